@@ -1,0 +1,102 @@
+"""The Rust engine. Private: `lance_mmkg.query` is its only caller."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+RULES: list[str]
+"""The optimizer rules that `disabled_rules` can name."""
+
+class Source(Protocol):
+    """One unchanging version of a table. Rows are numbered from 0, skipping deleted ones."""
+
+    @property
+    def schema(self) -> pa.Schema:
+        """Columns as `scan` and `take` return them. Binary ones are payloads."""
+    @property
+    def num_rows(self) -> int: ...
+    def scan(self, column: str, start: int, length: int) -> pa.Table:
+        """One column of a range of rows."""
+    def take(self, column: str, rows: pa.UInt64Array) -> pa.Table:
+        """One column of the given rows, which ascend and do not repeat."""
+    def locate(self, column: str, start: int, length: int) -> tuple[list[str], pa.Table] | None:
+        """Where a range of payloads lie, or None if they cannot be mapped.
+
+        Gives local paths, and for each row `file` (uint32, an index into the paths), `position`
+        and `size` (uint64). A null `file` sends that row to `take`.
+        """
+
+class Table:
+    """A table with its lazily loaded resident columns and indexes."""
+
+    def __init__(self, source: Source, previous: Table | None = None) -> None:
+        """`previous` is a version whose rows are a prefix of these; what it loaded is reused."""
+    @staticmethod
+    def from_arrow(stream: Any) -> Table:
+        """Wrap anything that has `__arrow_c_stream__`, without copying."""
+
+_Only = tuple[str, list[str]] | None
+
+class Batches(Iterator[pa.RecordBatch]):
+    @property
+    def schema(self) -> pa.Schema: ...
+    def __next__(self) -> pa.RecordBatch: ...
+
+class Graph:
+    """Tables seen as a graph, with a plan cache. Safe to share between threads."""
+
+    def __init__(
+        self,
+        tables: Mapping[str, Table],
+        labels: Sequence[tuple[str, str, str, _Only]],
+        relationships: Sequence[tuple[str, str, str, str, str | None, str | None, _Only]],
+        embed: Callable[[list[str] | list[bytes]], pa.FixedSizeListArray] | None = None,
+        absent: Sequence[str] = (),
+    ) -> None:
+        """Describe the graph.
+
+        A label is (label, table, id column, only). A relationship is (type, table, source column,
+        target column, source label, target label, only). `only` is (column, values) and keeps the
+        rows whose column has one of the values; `type(r)` is the first type that keeps the row.
+        `embed` gives one float32 vector for each text or image. `absent` names labels and types
+        that are configured but have no table, for a better message.
+        """
+    def execute(
+        self,
+        text: str,
+        parameters: Mapping[str, Any],
+        timeout: float | None = None,
+        memory_limit: int | None = None,
+        disabled_rules: Sequence[str] = (),
+    ) -> pa.Table: ...
+    def stream(
+        self,
+        text: str,
+        parameters: Mapping[str, Any],
+        timeout: float | None = None,
+        memory_limit: int | None = None,
+        disabled_rules: Sequence[str] = (),
+    ) -> Batches: ...
+    def explain(
+        self, text: str, parameters: Mapping[str, Any], disabled_rules: Sequence[str] = ()
+    ) -> str: ...
+    def to_sql(self, text: str, parameters: Mapping[str, Any]) -> str: ...
+
+class Parsed:
+    """A query that has passed the parser, and the names that it uses."""
+
+    def __init__(self, text: str) -> None: ...
+    labels: list[str]
+    relationship_types: list[str]
+    variables: list[str]
+    parameters: list[str]
+    ast: str
+
+def call_function(name: str, arguments: Sequence[pa.Array]) -> pa.Array:
+    """Run a similarity function. Arguments of one row are repeated to the longest's length."""
+
+def set_resident_budget(size: int) -> None:
+    """Cap the bytes of columns and indexes that the process keeps between queries."""
+
+def resident_bytes() -> int: ...

@@ -1,0 +1,58 @@
+"""The one family of exceptions that lance-mmkg raises for expected failures."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class MmkgError(Exception):
+    """An expected failure. The message names its cause."""
+
+
+class QueryError(MmkgError, ValueError, RuntimeError):
+    """A query was refused. lance-graph raises the two built-ins, so their handlers still work."""
+
+    line: int | None = None
+    column: int | None = None
+
+
+class QueryLimitError(QueryError):
+    """A query passed a limit on size, nesting, path length or memory."""
+
+
+class QueryTimeoutError(QueryLimitError, TimeoutError):
+    """A query ran past its time-out."""
+
+
+class StoreError(MmkgError):
+    """A graph could not be opened, read or written."""
+
+
+class InvalidInputError(MmkgError, ValueError):
+    """Rows or arguments were refused, and nothing was stored."""
+
+
+class NotFoundError(MmkgError, LookupError):
+    """No node, asset or version has the given id."""
+
+
+class MediaError(MmkgError):
+    """A media file or payload could not be decoded or encoded."""
+
+
+class ModelError(MmkgError):
+    """A model could not be loaded or reached, or does not fit the graph."""
+
+
+class MissingExtraError(MmkgError, ImportError):
+    """An optional dependency is not installed."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a missing optional dependency into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'{error.name} is not installed; in your lance-mmkg clone, run: pip install ".[{extra}]"'
+        ) from error
