@@ -1,0 +1,34 @@
+"""The `mmkg` command. Each subcommand is a like-named function in a like-named module."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+import typer
+
+from lance_mmkg.cli.common import print_error
+from lance_mmkg.errors import MmkgError
+
+COMMANDS = [
+    "info",
+]
+
+
+def build_app() -> typer.Typer:
+    """The application with every subcommand registered."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback(help="A multimodal knowledge graph in one Lance folder.")(lambda: None)
+    for name in COMMANDS:
+        app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line and return its exit status. An expected failure prints one line."""
+    try:
+        build_app()(arguments, prog_name="mmkg")
+    except SystemExit as finished:
+        return int(finished.code or 0)
+    except (MmkgError, OSError) as error:
+        print_error(str(error))
+        return 1
+    return 0
