@@ -1,0 +1,95 @@
+"""What every model shares: loading once, the folder of converted models, and no telemetry."""
+
+import hashlib
+import os
+import re
+import shutil
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import cache, wraps
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+from lance_mmkg.errors import MmkgError, ModelError, needs_extra
+
+# Both libraries report home unless told otherwise, and read these when they are imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# One lock for all models: transformers' lazy imports and its loader, which patches torch while it
+# runs, both break when two threads load at once.
+_LOADING = threading.RLock()
+
+
+def once(load: Callable[P, T]) -> Callable[P, T]:
+    """Keep the result for each set of arguments. A loaded model never waits for one that loads."""
+    loaded: dict[Hashable, T] = {}
+
+    @wraps(load)
+    def get(*args: P.args, **kwargs: P.kwargs) -> T:
+        key = (args, tuple(kwargs.items()))
+        if key not in loaded:
+            with _LOADING:
+                if key not in loaded:
+                    loaded[key] = load(*args, **kwargs)
+        return loaded[key]
+
+    return get
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Report whatever a library raises while it fetches or reads a model as one line."""
+    try:
+        with needs_extra("ingest"):
+            yield
+    except MmkgError:
+        raise
+    except Exception as error:
+        cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
+        raise ModelError(f"cannot load the model {name!r}: {cause}") from error
+
+
+def converted(name: str, recipe: str, convert: Callable[[Path], None]) -> Path:
+    """The folder that `convert` fills for a model, made on first use.
+
+    It appears whole or not at all, and of several processes only one converts.
+    """
+    from filelock import FileLock
+    from platformdirs import user_cache_path
+
+    root = Path(os.environ.get("MMKG_MODEL_CACHE") or user_cache_path("lance-mmkg") / "models")
+    readable = re.sub(r"[^\w.-]+", "--", name)[-80:]
+    folder = root / f"{readable}-{recipe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    if folder.is_dir():
+        return folder
+    root.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not folder.is_dir():
+            partial = Path(f"{folder}.partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            convert(partial)
+            partial.rename(folder)
+    return folder
+
+
+def hub_file(repository: str, name: str) -> Path:
+    """A file of a Hugging Face repository, with no request if it was fetched before."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repository, name)
+    return Path(cached if isinstance(cached, str) else hf_hub_download(repository, name))
+
+
+@cache
+def torch_device() -> str:
+    """The GPU if PyTorch finds one, else "cpu"."""
+    import torch
+
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    return accelerator.type if accelerator else "cpu"

@@ -1,0 +1,90 @@
+"""The model that puts pictures and texts in one vector space."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from lance_mmkg.errors import MediaError, needs_extra
+from lance_mmkg.models.loading import loading, once
+from lance_mmkg.models.vectors import unit_vectors
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from lance_mmkg.models.clip import Clip
+
+DEFAULT_PICTURE_MODEL = "ViT-B-16-SigLIP"
+
+Picture: TypeAlias = "bytes | memoryview | Image | np.ndarray"
+
+
+@dataclass(frozen=True)
+class PictureModel:
+    """An open_clip model. Get one from `picture_model`; its weights load on first use."""
+
+    name: str
+    """The full name, which a graph records."""
+    dim: int
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """One float32 unit vector for each text."""
+        return unit_vectors(texts, lambda batch: _clip(self.name).encode_texts(batch), self.dim)
+
+    def embed_images(self, images: Sequence[Picture]) -> np.ndarray:
+        """One float32 unit vector for each file's bytes, PIL image or RGB array.
+
+        A video's bytes stand for its middle frame.
+        """
+
+        def encode(batch: Sequence[Picture]) -> np.ndarray:
+            pictures = [as_picture(image) for image in batch]
+            return _clip(self.name).encode_pictures(pictures)
+
+        return unit_vectors(images, encode, self.dim)
+
+
+_DEFAULT = PictureModel("ViT-B-16-SigLIP/webli", 768)
+
+
+def picture_model(name: str = DEFAULT_PICTURE_MODEL) -> PictureModel:
+    """The open_clip model `ARCHITECTURE[/WEIGHTS]`, `hf-hub:REPOSITORY` or `local-dir:FOLDER`."""
+    return _DEFAULT if name in (DEFAULT_PICTURE_MODEL, _DEFAULT.name) else _describe(name)
+
+
+@once
+def _describe(name: str) -> PictureModel:
+    with loading(name):
+        from lance_mmkg.models import clip
+
+        full_name = clip.full_name(name)
+        return PictureModel(full_name, clip.dimension(full_name))
+
+
+@once
+def _clip(name: str) -> Clip:
+    with loading(name):
+        from lance_mmkg.models.clip import Clip
+
+        return Clip(name)
+
+
+def as_picture(image: Picture) -> Image:
+    """An upright RGB picture from any of the forms that the models take."""
+    with needs_extra("ingest"):
+        import PIL.Image
+
+        if isinstance(image, np.ndarray):
+            return PIL.Image.fromarray(image).convert("RGB")
+        if isinstance(image, PIL.Image.Image):
+            return image.convert("RGB")
+
+        from lance_mmkg.media.payloads import payload_pictures
+
+    pictures = payload_pictures(image)
+    if not pictures:
+        raise MediaError("expected a picture or a video, but these bytes hold only sound")
+    return pictures[0]
