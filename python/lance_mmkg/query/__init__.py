@@ -1,0 +1,22 @@
+"""Cypher over Arrow and Lance tables: lance-graph's Python API, extended."""
+
+from lance_mmkg.query.config import GraphConfig, GraphConfigBuilder
+from lance_mmkg.query.cypher_query import CypherQuery, ExecutionStrategy
+from lance_mmkg.query.engine import CypherEngine, Embedder, QueryOptions
+from lance_mmkg.query.media import media_engine
+from lance_mmkg.query.namespace import DirNamespace
+from lance_mmkg.query.vector_search import DistanceMetric, VectorSearch
+
+__all__ = [
+    "CypherEngine",
+    "CypherQuery",
+    "DirNamespace",
+    "DistanceMetric",
+    "Embedder",
+    "ExecutionStrategy",
+    "GraphConfig",
+    "GraphConfigBuilder",
+    "QueryOptions",
+    "VectorSearch",
+    "media_engine",
+]

@@ -1,0 +1,129 @@
+"""A Lance dataset as the engine's table source."""
+
+import copy
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import lance
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# Keeps each batch far below the 2 GiB that 32-bit offsets can address.
+_BATCH_BYTES = 64 << 20
+# A list of row offsets is parsed as SQL, so it is kept to a size that parses quickly.
+_OFFSETS_PER_READ = 4096
+# The kind of a format 2.2 blob that lies in the data file. Others lie in files of their own.
+_INLINE_BLOB = 0
+
+
+class LanceSource:
+    """One version of a Lance dataset, with blob columns of every encoding read as binary.
+
+    Implements `_native.Source`.
+    """
+
+    def __init__(self, dataset: lance.LanceDataset) -> None:
+        # Writing through a dataset object moves it to the new version; a copy stays put.
+        self.dataset = copy.copy(dataset)
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """The columns, as `scan` and `take` return them."""
+        return self.dataset.scanner(blob_handling="all_binary").projected_schema
+
+    @cached_property
+    def num_rows(self) -> int:
+        """The number of rows that are not deleted."""
+        return self.dataset.count_rows()
+
+    def scan(self, column: str, start: int, length: int) -> pa.Table:
+        """One column of a range of rows."""
+        return self._read(column, offset=start, limit=length)
+
+    def take(self, column: str, rows: pa.UInt64Array) -> pa.Table:
+        """One column of the given rows, which ascend and do not repeat."""
+        if len(rows) == 0:
+            return self.scan(column, 0, 0)
+        # Lance's own take gives a blob's descriptor, and puts all rows in one batch.
+        if column not in self._blob_columns and self.schema.field(column).type != pa.binary():
+            return self.dataset.take(rows, [column])
+        offsets = [str(row) for row in rows.to_pylist()]
+        groups = range(0, len(offsets), _OFFSETS_PER_READ)
+        lists = (",".join(offsets[first : first + _OFFSETS_PER_READ]) for first in groups)
+        return pa.concat_tables(self._read(column, filter=f"_rowoffset IN ({x})") for x in lists)
+
+    def locate(self, column: str, start: int, length: int) -> tuple[list[str], pa.Table] | None:
+        """The local files and byte ranges of a range of payloads, if Lance stores them as blobs."""
+        is_blob = (
+            column in self._blob_columns and self.schema.field(column).type == pa.large_binary()
+        )
+        if not is_blob or self._data_folder is None:
+            return None
+        rows = self.dataset.to_table([column], offset=start, limit=length, with_row_address=True)
+        blobs = rows[column]
+        size = pc.struct_field(blobs, "size").fill_null(0)
+        # The formats tell a null from an empty payload in different ways, which is left to Lance.
+        in_data_file = pc.greater(size, pa.scalar(0, pa.uint64()))
+        if "kind" in blobs.type.names:
+            inline = pc.equal(pc.struct_field(blobs, "kind"), _INLINE_BLOB)
+            in_data_file = pc.and_kleene(in_data_file, inline)
+
+        fragments, fragment_of_row = np.unique(
+            rows["_rowaddr"].to_numpy() >> np.uint64(32), return_inverse=True
+        )
+        field_id = self.dataset.lance_schema.field(column).id()
+        files = [self._data_file(self._data_folder, int(f), field_id) for f in fragments]
+        paths = {path: n for n, path in enumerate(filter(None, files))}
+        file_of_fragment = pa.array([paths.get(path or "") for path in files], pa.uint32())
+        return list(paths), pa.table(
+            {
+                "file": pc.if_else(in_data_file, file_of_fragment.take(fragment_of_row), None),
+                "position": pc.struct_field(blobs, "position").fill_null(0),
+                "size": size,
+            }
+        )
+
+    def extends(self, earlier: "LanceSource") -> bool:
+        """Whether the rows of `earlier` are, unchanged, the first rows of this version."""
+        return (
+            self.dataset.uri == earlier.dataset.uri
+            # Unlike Arrow's schema, Lance's tells a column from a new one of the same name.
+            and self.dataset.lance_schema == earlier.dataset.lance_schema
+            and self._fragments[: len(earlier._fragments)] == earlier._fragments
+        )
+
+    def _read(self, column: str, **selection: int | str) -> pa.Table:
+        return self.dataset.to_table(
+            [column], blob_handling="all_binary", batch_size_bytes=_BATCH_BYTES, **selection
+        )
+
+    @cached_property
+    def _fragments(self) -> list[lance.FragmentMetadata]:
+        return [fragment.metadata for fragment in self.dataset.get_fragments()]
+
+    @cached_property
+    def _blob_columns(self) -> set[str]:
+        """The columns that hold a blob at any depth."""
+        described = self.dataset.scanner().projected_schema
+        return {
+            field.name for field in described if field.type != self.schema.field(field.name).type
+        }
+
+    @cached_property
+    def _data_folder(self) -> Path | None:
+        uri = self.dataset.uri
+        if uri.startswith("file:"):
+            return Path(url2pathname(urlsplit(uri).path), "data")
+        return None if "://" in uri else Path(uri, "data").expanduser().absolute()
+
+    def _data_file(self, folder: Path, fragment_id: int, field_id: int) -> str | None:
+        """The file that holds a column of a fragment, if it lies in `folder` and is the only one."""
+        fragment = self.dataset.get_fragment(fragment_id).metadata
+        files = [file for file in fragment.files if field_id in file.fields]
+        if fragment.overlays or len(files) != 1 or files[0].base_id is not None:
+            return None
+        path = folder / files[0].path
+        return str(path) if path.is_file() else None

@@ -1,0 +1,91 @@
+"""A Cypher query followed by a vector search, through Lance's index where that is asked for."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lance_mmkg import _native
+from lance_mmkg.query.config import GraphConfig, find_name
+from lance_mmkg.query.tables import BoundTable
+from lance_mmkg.query.vector_search import VectorSearch
+
+if TYPE_CHECKING:
+    from lance_mmkg.query.lance_source import LanceSource
+
+Run = Callable[[str, Mapping[str, Any]], pa.RecordBatchReader]
+
+
+def rerank(
+    run: Run,
+    config: GraphConfig,
+    tables: Mapping[str, BoundTable],
+    query: str,
+    parameters: Mapping[str, Any],
+    search: VectorSearch,
+) -> pa.Table:
+    """The rows of `query` that are nearest to the search's vector.
+
+    With an index, the clauses before RETURN run first, to list the nodes that pass. The index
+    picks the nearest of those, and RETURN runs on them alone, so only their vectors are read.
+    """
+    if not (search._use_index and search._top_k):
+        return search.search(run(query, parameters))
+    parsed = _native.Parsed(query)
+    returned = run(query, parameters).schema.names
+    variable, _, column = search.column.rpartition(".")
+    if not variable and len(parsed.variables) == 1 and not find_name(column, returned):
+        variable = parsed.variables[0]
+        search = replace(search, column=f"{variable}.{column}")
+    if parsed.return_start is None or not find_name(variable, parsed.variables):
+        return search.search(run(query, parameters))
+
+    clauses, returning = query[: parsed.return_start], query[parsed.return_start :]
+    node, narrowed, searched = _quote(variable), dict(parameters), set()
+    named = {label.lower() for label in parsed.labels}
+    for label in config.nodes:
+        source = tables[label.table].lance if label.table in tables else None
+        if source is None or label.name.lower() not in named:
+            continue
+        vectors = find_name(column, source.schema.names)
+        if vectors is None:
+            continue
+        has_label, node_id = f"{node}:{_quote(label.name)}", f"{node}.{_quote(label.id_field)}"
+        passing = run(f"{clauses} WITH {node} WHERE {has_label} RETURN {node_id}", narrowed)
+        ids = passing.read_all()[0]
+        if len(ids):
+            name = f"_nearest_{len(searched)}"
+            narrowed[name] = _nearest_ids(source, label.id_field, ids, vectors, search)
+            clauses += f" WITH * WHERE NOT {has_label} OR {node_id} IN ${name} "
+        searched.add(label.name)
+
+    rows = run(clauses + returning, narrowed)
+    if searched and not find_name(search.column, returned):
+        return rows.read_all()
+    return search.search(rows)
+
+
+def _nearest_ids(
+    source: "LanceSource", id_field: str, among: pa.ChunkedArray, vectors: str, search: VectorSearch
+) -> list[Any]:
+    from lance.dataset import serialize_row_addrs
+
+    id_column = find_name(id_field, source.schema.names)
+    rows = source.dataset.to_table([id_column], with_row_id=True)
+    allowed = rows["_rowid"].filter(pc.is_in(rows[0].cast(among.type), among))
+    nearest = source.dataset.to_table(
+        [id_column],
+        nearest=search._nearest(source.schema.field(vectors)),
+        prefilter=True,
+        row_addr_allowlist=(
+            None if len(allowed) == len(rows) else serialize_row_addrs(allowed.to_pylist())
+        ),
+        disable_scoring_autoprojection=True,
+    )
+    return nearest[0].to_pylist()
+
+
+def _quote(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
