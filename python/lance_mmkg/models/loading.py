@@ -13,9 +13,10 @@ from typing import ParamSpec, TypeVar
 
 from lance_mmkg.errors import MmkgError, ModelError, needs_extra
 
-# Both libraries report home unless told otherwise, and read these when they are imported.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# These libraries report home unless told otherwise, and read this when they are imported.
+os.environ.update(
+    ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", HF_XET_TELEMETRY_ENABLED="0"
+)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -93,3 +94,19 @@ def torch_device() -> str:
 
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     return accelerator.type if accelerator else "cpu"
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Keep transformers' loading bars and reports of unused weights off the terminal."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

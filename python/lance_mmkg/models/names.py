@@ -1,0 +1,48 @@
+"""Finding the names of people and places in a transcript."""
+
+import threading
+from typing import Any, Literal, NamedTuple
+
+from lance_mmkg.models.loading import loading, once, quiet_transformers, torch_device
+
+NAME_MODEL = "dslim/bert-base-NER"
+
+_LEAST_CONFIDENCE = 0.7
+_KINDS: dict[str, Literal["PERSON", "LOCATION"]] = {"PER": "PERSON", "LOC": "LOCATION"}
+# The pipeline's tokenizer cannot be used by two threads at once.
+_FINDING = threading.Lock()
+
+
+class Name(NamedTuple):
+    type: Literal["PERSON", "LOCATION"]
+    text: str
+    confidence: float
+
+
+def find_names(text: str) -> list[Name]:
+    """The people and places that an English text names, as it spells them."""
+    if not text.strip():
+        return []
+    pipeline = _load()
+    with _FINDING:
+        found = pipeline(text)
+    return [
+        Name(kind, text[name["start"] : name["end"]], float(name["score"]))
+        for name in found
+        if (kind := _KINDS.get(name["entity_group"])) and name["score"] >= _LEAST_CONFIDENCE
+    ]
+
+
+@once
+def _load() -> Any:
+    with loading(NAME_MODEL), quiet_transformers():
+        from transformers import pipeline
+
+        # "first" keeps words whole; with a stride, a long text is read in windows, not cut short.
+        return pipeline(
+            "token-classification",
+            NAME_MODEL,
+            aggregation_strategy="first",
+            stride=64,
+            device=torch_device(),
+        )
