@@ -1,0 +1,1 @@
+"""What is said and shown: speech, captions and entities, at ingest or later."""
