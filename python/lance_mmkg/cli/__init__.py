@@ -10,6 +10,7 @@ from lance_mmkg.errors import MmkgError
 
 COMMANDS = [
     "info",
+    "query",
 ]
 
 

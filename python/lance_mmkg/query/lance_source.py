@@ -120,7 +120,7 @@ class LanceSource:
         return None if "://" in uri else Path(uri, "data").expanduser().absolute()
 
     def _data_file(self, folder: Path, fragment_id: int, field_id: int) -> str | None:
-        """The file that holds a column of a fragment, if it lies in `folder` and is the only one."""
+        """The file that holds a column of a fragment, if there is just one, in `folder`."""
         fragment = self.dataset.get_fragment(fragment_id).metadata
         files = [file for file in fragment.files if field_id in file.fields]
         if fragment.overlays or len(files) != 1 or files[0].base_id is not None:

@@ -32,7 +32,7 @@ def rerank(
     picks the nearest of those, and RETURN runs on them alone, so only their vectors are read.
     """
     if not (search._use_index and search._top_k):
-        return search.search(run(query, parameters))
+        return search.search(run(query, parameters).read_all())
     parsed = _native.Parsed(query)
     returned = run(query, parameters).schema.names
     variable, _, column = search.column.rpartition(".")
@@ -40,7 +40,7 @@ def rerank(
         variable = parsed.variables[0]
         search = replace(search, column=f"{variable}.{column}")
     if parsed.return_start is None or not find_name(variable, parsed.variables):
-        return search.search(run(query, parameters))
+        return search.search(run(query, parameters).read_all())
 
     clauses, returning = query[: parsed.return_start], query[parsed.return_start :]
     node, narrowed, searched = _quote(variable), dict(parameters), set()
@@ -61,9 +61,9 @@ def rerank(
             clauses += f" WITH * WHERE NOT {has_label} OR {node_id} IN ${name} "
         searched.add(label.name)
 
-    rows = run(clauses + returning, narrowed)
+    rows = run(clauses + returning, narrowed).read_all()
     if searched and not find_name(search.column, returned):
-        return rows.read_all()
+        return rows
     return search.search(rows)
 
 

@@ -10,8 +10,8 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lance_mmkg import _native
 from lance_mmkg.errors import QueryError
+from lance_mmkg.query import functions
 from lance_mmkg.query.config import find_name
 from lance_mmkg.query.tables import arrow_stream, lance_source
 
@@ -131,7 +131,7 @@ class VectorSearch:
         query = pa.FixedSizeListArray.from_arrays(vector, len(vector))
         metric = pa.array([self._metric.value])
         parts = [
-            _native.call_function("vector_distance", [chunk, query, metric]).cast(pa.float32())
+            functions.call("vector_distance", chunk, query, metric)
             for chunk in vectors.chunks
             if len(chunk)
         ]
