@@ -11,6 +11,9 @@ from lance_mmkg.errors import MmkgError
 COMMANDS = [
     "info",
     "query",
+    "search",
+    "ask",
+    "mcp",
 ]
 
 

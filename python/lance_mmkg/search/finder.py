@@ -1,0 +1,139 @@
+"""The entry points of search."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+from lance_mmkg.errors import InvalidInputError, ModelError, NotFoundError
+from lance_mmkg.search import relevance
+from lance_mmkg.search.merging import best_moments
+from lance_mmkg.search.moment import Moment
+from lance_mmkg.search.passages import passages_of
+from lance_mmkg.search.ranking import PictureRanking, Ranking, Scope, TextRanking
+from lance_mmkg.search.wording import read_query
+from lance_mmkg.store import GraphStore
+
+MAX_QUERY_CHARS = 2_000
+MAX_TOP_K = 1_000
+
+Query: TypeAlias = str | bytes | PathLike[str]
+"""Text, or a picture as a file's bytes or its `Path`."""
+
+_NO_PICTURE_MODEL = (
+    "this graph has no picture model to search it with; open it with embedder= set to the model "
+    "that made its vectors"
+)
+
+
+def search(
+    graph: GraphStore,
+    query: Query,
+    top_k: int = 5,
+    include_visual: bool = True,
+    include_audio: bool = True,
+    video_ids: Sequence[str] | None = None,
+) -> list[Moment]:
+    """The `top_k` moments that best match a text or a picture. See `MediaGraph.search`."""
+    if not 1 <= top_k <= MAX_TOP_K:
+        raise InvalidInputError(f"top_k is {top_k}; expected 1 to {MAX_TOP_K:,}")
+    if not (include_visual or include_audio):
+        raise InvalidInputError("there is nothing to search with both visual and audio left out")
+    graph = graph.snapshot()
+    scope = Scope(include_visual, include_audio, resolve_videos(graph, video_ids))
+    return list(islice(_moments(graph, query, scope), top_k))
+
+
+def pick_clips(
+    graph: GraphStore,
+    texts: Sequence[str],
+    per_text: int = 3,
+    video_ids: Sequence[str] | None = None,
+) -> list[str]:
+    """Clip ids for a supercut: up to `per_text` for each text in turn, with no repeats.
+
+    A text gives its best moment, and after that only likely matches.
+    """
+    if per_text < 1:
+        raise InvalidInputError(f"the number of clips for each text is {per_text}; the least is 1")
+    graph = graph.snapshot()
+    videos = resolve_videos(graph, video_ids)
+    filmed = graph.query("MATCH (c:Clip) RETURN DISTINCT c.asset_id AS id")["id"].to_pylist()
+    if videos is not None:
+        filmed = list(set(filmed).intersection(videos))
+    if not filmed:
+        raise NotFoundError("there are no video clips to choose from")
+    scope = Scope(visual=True, audio=True, asset_ids=None if None in filmed else filmed)
+    picked: list[str] = []
+    for text in texts:
+        fresh = (clip for clip in _good_clips(graph, text, scope) if clip not in picked)
+        for clip in islice(fresh, per_text):
+            picked.append(clip)
+    return picked
+
+
+def check_text(text: str) -> None:
+    """Refuse a query or question that is blank, too long or not valid text."""
+    if not text.strip():
+        raise InvalidInputError("the query is empty")
+    if len(text) > MAX_QUERY_CHARS:
+        raise InvalidInputError(
+            f"the query has {len(text):,} characters; the limit is {MAX_QUERY_CHARS:,}"
+        )
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InvalidInputError(f"the query is not valid Unicode: {error.reason}") from None
+
+
+def resolve_videos(graph: GraphStore, video_ids: Sequence[str] | None) -> list[str] | None:
+    """The asset ids that a filter names, by id or by file name."""
+    if video_ids is None:
+        return None
+    wanted = [video_ids] if isinstance(video_ids, str) else list(video_ids)
+    # Appended nodes may have an asset id that has no row in Assets.
+    in_use = "MATCH (n:Media) WHERE n.asset_id IN $ids RETURN DISTINCT n.asset_id AS id"
+    known = set(graph.query(in_use, {"ids": wanted})["id"].to_pylist()) if wanted else set()
+    return [video if video in known else graph.resolve_asset(video) for video in wanted]
+
+
+def _good_clips(graph: GraphStore, text: str, scope: Scope) -> Iterator[str]:
+    moments = (moment for moment in _moments(graph, text, scope) if moment.clip_ids)
+    for rank, moment in enumerate(moments):
+        if rank and moment.score < relevance.LIKELY:
+            return
+        yield from moment.clip_ids
+
+
+def _moments(graph: GraphStore, query: Query, scope: Scope) -> Iterator[Moment]:
+    if isinstance(query, str):
+        check_text(query)
+        rankings = _text_rankings(graph, query, scope)
+    else:
+        picture = Path(query).read_bytes() if isinstance(query, PathLike) else query
+        rankings = [_picture_ranking(graph, picture, scope)]
+    return iter(()) if scope.asset_ids == [] else best_moments(graph, rankings)
+
+
+def _text_rankings(graph: GraphStore, text: str, scope: Scope) -> list[Ranking]:
+    wording, passages = read_query(text), passages_of(graph)
+    rankings: list[Ranking] = [TextRanking(passages, scope, wording)] if passages else []
+    if scope.visual and graph.embedder is not None:
+        vector = graph.embedder.embed_texts([wording.topic])[0]
+        scale = relevance.TEXT_TO_PICTURE.shifted(
+            wording.asks_for_speech * relevance.WRONG_MODALITY
+        )
+        rankings.append(PictureRanking(graph, scope, vector, scale))
+    elif scope.visual and not passages:
+        raise ModelError(_NO_PICTURE_MODEL)
+    return rankings
+
+
+def _picture_ranking(graph: GraphStore, picture: bytes, scope: Scope) -> Ranking:
+    if not scope.visual:
+        raise InvalidInputError("a picture can only be searched for among visual results")
+    if graph.embedder is None:
+        raise ModelError(_NO_PICTURE_MODEL)
+    vector = graph.embedder.embed_images([picture])[0]
+    return PictureRanking(graph, scope, vector, relevance.PICTURE_TO_PICTURE)

@@ -1,0 +1,54 @@
+"""One scale for every kind of evidence: the log-odds that a node is what was asked for.
+
+Raw scores cannot be compared (a true picture match has a cosine near 0.1, and unrelated
+sentences reach 0.3), and fusing by rank gives the best speech the same weight as the best picture
+even when it has nothing to do with the query. So each score is mapped to log-odds, from its value
+alone. `benchmarks/search_recall.py` measures the effect of changing these figures.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Maps a cosine to log-odds."""
+
+    even: float
+    """The cosine at which a match is as likely as not."""
+    slope: float
+
+    def __call__(self, cosine: float) -> float:
+        return self.slope * (cosine - self.even)
+
+    def shifted(self, log_odds: float) -> "Scale":
+        """This scale with `log_odds` added to every result."""
+        return Scale(self.even - log_odds / self.slope, self.slope)
+
+
+TEXT_TO_PICTURE = Scale(even=0.05, slope=70)
+PICTURE_TO_PICTURE = Scale(even=0.75, slope=20)
+
+WRONG_MODALITY = -3.0
+"""Added to pictures when the query asks for speech, and the reverse."""
+
+ALIKE = 1.5
+"""Neighbours within this much of a moment's best hit are part of it."""
+
+LIKELY = 0.5
+"""The score from which a moment is taken to be a match."""
+
+PLAUSIBLE = 0.3
+"""The score from which a moment is worth showing to a model that can judge it."""
+
+
+def passage(cosine: np.ndarray, words: np.ndarray, phrase: np.ndarray) -> np.ndarray:
+    """For texts' cosines with the query, the share of its words in each, and who holds it whole."""
+    return 10 * cosine + 4 * words**2 + 2 * phrase - 5
+
+
+def to_score(log_odds: float) -> float:
+    """The 0 to 1 score that results carry."""
+    return (1 + math.tanh(log_odds / 2)) / 2

@@ -1,0 +1,57 @@
+"""Reading a query: what it is about, and whether it asks for speech or for pictures."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+import lance
+
+_SPEAKER = r"(?:the (?:speaker|narrator)|some(?:one|body)|any(?:one|body)|s?he|they|we|i|you)"
+_SAYS = r"(?:says?|said|mention(?:s|ed)?|discuss(?:es|ed)?|(?:talk(?:s|ed)?|speaks?|spoke) (?:about|of))"
+_ASKS = re.compile(
+    r"^(?:(?:when|where|at what (?:time|point)) (?:do|does|did|is|are|was|were|can)"
+    r"|(?:is|are|was|were) there|(?:please )?(?:show me|find(?: me)?)"
+    r"(?: the (?:moment|scene|part|shot) (?:when|where|with))?) ",
+    re.IGNORECASE,
+)
+_SAID = re.compile(
+    rf"^(?:(?:what )?(?:did|does|do) )?{_SPEAKER} {_SAYS}(?: about)? "
+    rf"|^(?:what (?:is|was) said about|who {_SAYS}|mentions? of) "
+    r"| (?:get )?(?:mentioned|discussed|talked about)$",
+    re.IGNORECASE,
+)
+_SHOWN = re.compile(
+    r"^(?:we|i|you) see | (?:first )?(?:appears?|shown|visible|seen|on screen)$", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Wording:
+    """A query without the question around it.
+
+    "When did the speaker mention the budget?" has the topic "the budget" and asks for speech.
+    """
+
+    topic: str
+    asks_for_speech: bool
+    asks_for_pictures: bool
+
+
+def read_query(text: str) -> Wording:
+    """Find the topic of a query. Only English questions are recognised; the rest is kept whole."""
+    whole = " ".join(unicodedata.normalize("NFKC", text).split())
+    topic = _ASKS.sub("", whole.rstrip("?!. "))
+    topic, said = _SAID.subn("", topic)
+    topic, shown = _SHOWN.subn("", topic)
+    quoted = re.fullmatch('["\u201c](.+)["\u201d]', topic)
+    return Wording(quoted[1] if quoted else topic or whole, bool(said or quoted), bool(shown))
+
+
+def stems(text: str, *, keep_stop_words: bool = False) -> list[str]:
+    """A text's words as full-text search compares them: without case, accents or endings."""
+    tokens = lance.tokenize(
+        unicodedata.normalize("NFKC", text).replace("\u2019", "'"),
+        base_tokenizer="icu",
+        remove_stop_words=not keep_stop_words,
+    )
+    return [token.text for token in tokens]
