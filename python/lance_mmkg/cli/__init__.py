@@ -1,5 +1,6 @@
 """The `mmkg` command. Each subcommand is a like-named function in a like-named module."""
 
+import os
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -10,6 +11,10 @@ from lance_mmkg.errors import MmkgError
 
 COMMANDS = [
     "info",
+    "check",
+    "rm",
+    "compact",
+    "index",
     "query",
     "search",
     "ask",
@@ -28,6 +33,8 @@ def build_app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status. An expected failure prints one line."""
+    # Lance warns of conflicts and cleanups that the store handles.
+    os.environ.setdefault("LANCE_LOG", "error")
     try:
         build_app()(arguments, prog_name="mmkg")
     except SystemExit as finished:

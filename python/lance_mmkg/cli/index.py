@@ -1,0 +1,21 @@
+"""`mmkg index`."""
+
+from typing import Annotated
+
+import typer
+
+from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph, print_json
+
+
+def index(
+    graph: GraphArgument,
+    retrain: Annotated[bool, typer.Option("--retrain", help="Build it anew.")] = False,
+    as_json: JsonOption = False,
+    storage_option: StorageOptions = None,
+) -> None:
+    """Build or refresh the vector index for approximate search. Cypher stays exact."""
+    version = open_graph(graph, storage_option).index(retrain=retrain)
+    if as_json:
+        print_json({"version": version})
+    else:
+        print(f"version {version}: the vector index is up to date")

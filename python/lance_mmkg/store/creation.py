@@ -1,0 +1,63 @@
+"""Making an empty graph."""
+
+from uuid import uuid4
+
+import lance
+import pyarrow as pa
+from lance.commit import CommitConflictError
+
+from lance_mmkg.errors import StoreError
+from lance_mmkg.store.commit import tag_name
+from lance_mmkg.store.location import Location
+from lance_mmkg.store.record import RECORDS, Record
+from lance_mmkg.store.schema import FILE_FORMAT, schemas
+
+
+def create_graph(location: Location, embedding_dim: int, model: str | None) -> bool:
+    """Make the tables, then the first record. False if another writer made a graph first."""
+    if location.folder:
+        if location.folder.is_file():
+            raise StoreError(f"{location.uri} is a file, and a graph is a folder")
+        location.folder.mkdir(parents=True, exist_ok=True)
+    with location.committing():
+        if location.find(RECORDS) is not None:
+            return False
+        try:
+            pins = {n: _create_table(location, n, s) for n, s in schemas(embedding_dim).items()}
+            record = Record(uuid4().hex, uuid4().hex, pins, embedding_dim, model)
+            lance.LanceDataset.commit(
+                location.table_uri(RECORDS),
+                lance.LanceOperation.Overwrite(record.as_schema(), []),
+                read_version=0,
+                max_retries=0,
+                storage_options=location.storage_options,
+            )
+        except (OSError, StoreError):
+            if location.find(RECORDS) is None:
+                raise
+            return False
+        location.flush_manifest(RECORDS, 1)
+    return True
+
+
+def _create_table(location: Location, name: str, schema: pa.Schema) -> int:
+    # An empty table is what a killed or concurrent creator leaves. Any other is someone's data.
+    found = location.find(name)
+    if found is not None and found.count_rows():
+        raise StoreError(f"{location.table_uri(name)} already holds rows, and is in no graph")
+    try:
+        table = lance.write_dataset(
+            schema.empty_table(),
+            location.table_uri(name),
+            mode="create" if found is None else "overwrite",
+            data_storage_version=FILE_FORMAT,
+            storage_options=location.storage_options,
+        )
+    except OSError as error:
+        rival_made_it = found is None and location.find(name) is not None
+        if not rival_made_it and not isinstance(error, CommitConflictError):
+            raise
+        return _create_table(location, name, schema)
+    location.flush_manifest(name, table.version)
+    table.tags.create(tag_name(table.version), table.version)
+    return table.version

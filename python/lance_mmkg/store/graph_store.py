@@ -1,0 +1,155 @@
+"""Writing and maintaining a graph."""
+
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from typing import Self
+
+import pyarrow as pa
+
+from lance_mmkg.errors import InvalidInputError, ModelError, StoreError
+from lance_mmkg.models import DEFAULT_PICTURE_MODEL, picture_model
+from lance_mmkg.store.columns import add_columns
+from lance_mmkg.store.commit import Draft, commit
+from lance_mmkg.store.compaction import CompactReport, compact
+from lance_mmkg.store.creation import create_graph
+from lance_mmkg.store.indexing import refresh_index
+from lance_mmkg.store.location import Location, Uri
+from lance_mmkg.store.model_names import with_models
+from lance_mmkg.store.reader import GraphReader, NamedEmbedder
+from lance_mmkg.store.removal import remove_assets
+from lance_mmkg.store.retention import take_over
+from lance_mmkg.store.rows import Rows
+from lance_mmkg.store.snapshot import Snapshot
+from lance_mmkg.store.staged import Staged, prepare
+from lance_mmkg.store.transaction import Transaction
+
+DEFAULT_KEEP = timedelta(days=7)
+MAX_EMBEDDING_DIM = 65_536
+
+
+class GraphStore(GraphReader):
+    """A graph that can be written. Each write goes on top of the latest version, and moves there.
+
+    Any number of threads and processes may write at once. A write is stored whole or not at all.
+    """
+
+    @classmethod
+    def create(
+        cls,
+        uri: Uri,
+        embedding_dim: int | None = None,
+        *,
+        model: str | None = None,
+        embedder: NamedEmbedder | None = None,
+        storage_options: Mapping[str, str] | None = None,
+        exist_ok: bool = False,
+    ) -> Self:
+        """Make an empty graph for the vectors of an open_clip `model`, by default SigLIP.
+
+        Give `embedding_dim` to bring your own vectors (`model` is then only their label), or
+        `embedder` to bring your own model. With `exist_ok` a graph that is there is opened,
+        provided that it fits what was given.
+        """
+        if embedder is not None:
+            model, embedding_dim = embedder.name, embedder.dim
+        if embedding_dim is None:
+            described = picture_model(model or DEFAULT_PICTURE_MODEL)
+            name, dim = described.name, described.dim
+        elif isinstance(embedding_dim, int) and 1 <= embedding_dim <= MAX_EMBEDDING_DIM:
+            name, dim = model, embedding_dim
+        else:
+            raise InvalidInputError(
+                f"embedding_dim must be from 1 to {MAX_EMBEDDING_DIM:,}, not {embedding_dim!r}"
+            )
+        location = Location(uri, storage_options)
+        with location.errors("create"):
+            if not create_graph(location, dim, name) and not exist_ok:
+                raise StoreError(f"there is already a graph at {location.uri}; open it instead")
+            snapshot = Snapshot.open(location)
+            with_models(snapshot, model)
+        stored_dim = snapshot.record.embedding_dim
+        if (model or embedding_dim) and stored_dim != dim:
+            raise ModelError(f"this graph's vectors have {stored_dim} dimensions, not {dim}")
+        return cls(snapshot, embedder)
+
+    def append(
+        self,
+        media: Rows = None,
+        temporal_edges: Rows = None,
+        semantic_edges: Rows = None,
+        entities: Rows = None,
+        *,
+        assets: Rows = None,
+        text_vectors: Rows = None,
+        model: str | None = None,
+        text_model: str | None = None,
+    ) -> int:
+        """Add rows to any of the tables in one commit, and give the new version.
+
+        Rows are Arrow tables, data frames, dicts of columns or lists of dicts. A repeated id, an
+        edge with no end, a wrong dimension or `end_time < start_time` raises `InvalidInputError`
+        naming the row. `model` says what made the embeddings: `ModelError` if not the graph's.
+        """
+        with self.transaction(model=model, text_model=text_model) as transaction:
+            transaction.append(
+                media,
+                temporal_edges,
+                semantic_edges,
+                entities,
+                assets=assets,
+                text_vectors=text_vectors,
+            )
+        return transaction.version
+
+    def transaction(
+        self, *, model: str | None = None, text_model: str | None = None
+    ) -> Transaction:
+        """Start a write of any size, in bounded memory, that ends in one commit."""
+        with self._reading() as base:
+            return Transaction(base.latest(), self._commit, model, text_model)
+
+    def commit(self, staged: Staged) -> int:
+        """Commit what `Transaction.stage` gave, in this process or another."""
+
+        def edit(draft: Draft) -> None:
+            for table in prepare(staged, draft):
+                table.apply(draft)
+
+        try:
+            return self._commit(edit)
+        finally:
+            take_over(self._location, staged.id)
+
+    def add_columns(self, table: str, *fields: pa.Field) -> int:
+        """Add your own columns to a table. Existing rows hold null, as do rows that omit them."""
+        return self._commit(lambda draft: add_columns(draft, table, fields))
+
+    def remove(self, *assets: str) -> int:
+        """Remove assets, by id or name, with their nodes and edges. `compact` frees the bytes."""
+        return self._commit(lambda draft: remove_assets(draft, assets))
+
+    def compact(self, keep: timedelta = DEFAULT_KEEP) -> CompactReport:
+        """Merge small files, refresh the index, and retire versions replaced over `keep` ago.
+
+        A reader of a retired version gets `VersionRetiredError`.
+        """
+        if not isinstance(keep, timedelta) or keep < timedelta(0):
+            raise InvalidInputError(f"keep must be a timedelta of zero or more, not {keep!r}")
+        with self._location.errors("compact"):
+            snapshot, report = compact(self._view.snapshot, keep)
+        # What was loaded maps the old files, which would keep their space in use.
+        self._move(snapshot, keep_loaded=False)
+        return report
+
+    def index(self, *, retrain: bool = False) -> int:
+        """Build or refresh the vector index that `nearest` uses, and give the new version."""
+        with self._location.errors("index"):
+            snapshot = refresh_index(self._view.snapshot, retrain)
+        self._move(snapshot)
+        return snapshot.version
+
+    def _commit(self, edit: Callable[[Draft], None]) -> int:
+        with self._location.errors("write to"):
+            snapshot = commit(self._view.snapshot, edit)
+        self._move(snapshot)
+        return snapshot.version

@@ -1,0 +1,45 @@
+"""A description of one version."""
+
+from typing import Any
+
+import pyarrow.compute as pc
+
+from lance_mmkg.store.location import Location
+from lance_mmkg.store.record import RECORDS
+from lance_mmkg.store.schema import ASSETS, TABLES, TYPES
+from lance_mmkg.store.snapshot import Snapshot
+
+
+def describe(base: Snapshot) -> dict[str, Any]:
+    record = base.record
+    assets = base.table(ASSETS).to_table(["id", "name", "kind", "duration", "content_hash"])
+    return {
+        "uri": base.location.uri,
+        "version": base.version,
+        "oldest_version": base.oldest_version(),
+        "format_version": record.format_version,
+        "embedding_model": record.embedding_model,
+        "embedding_dim": record.embedding_dim,
+        "text_model": record.text_model,
+        "indexed": record.index is not None,
+        "size_bytes": sum(
+            int(base.table(name).get_version()["metadata"]["total_files_size"]) for name in TABLES
+        ),
+        "tables": {name: base.table(name).count_rows() for name in TABLES},
+        "types": {name: _count_types(base, name) for name in TYPES},
+        "assets": assets.to_pylist(),
+    }
+
+
+def stored_bytes(location: Location) -> int:
+    """The size of every file of every version."""
+    listings = (location.open(name).all_files().read_all() for name in (RECORDS, *TABLES))
+    return sum(pc.sum(files["size_bytes"]).as_py() for files in listings)
+
+
+def _count_types(base: Snapshot, name: str) -> dict[str, int]:
+    counts = dict.fromkeys(TYPES[name], 0)
+    for batch in base.table(name).to_batches(["type"]):
+        for entry in pc.value_counts(batch["type"]).to_pylist():
+            counts[entry["values"]] += entry["counts"]
+    return counts

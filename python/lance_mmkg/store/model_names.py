@@ -1,0 +1,46 @@
+"""Keeping the vectors of different models apart."""
+
+from dataclasses import replace
+
+from lance_mmkg.errors import MmkgError, ModelError
+from lance_mmkg.models import picture_model
+from lance_mmkg.store.record import Record
+from lance_mmkg.store.schema import MEDIA
+from lance_mmkg.store.snapshot import Snapshot
+
+
+def with_models(base: Snapshot, model: str | None, text_model: str | None = None) -> Record:
+    """The record once it has taken vectors from these models, or a `ModelError` if it cannot."""
+    record = base.record
+    if model is not None and record.embedding_model is None:
+        if base.table(MEDIA).count_rows("embedding IS NOT NULL"):
+            raise ModelError(
+                f"this graph holds vectors that were brought to it, from no recorded model, so it "
+                f"cannot take those of {model}; use a new graph"
+            )
+        record = replace(record, embedding_model=model)
+    if model is not None:
+        require_model(record, model)
+    if text_model is not None and record.text_model not in (None, text_model):
+        raise ModelError(_mixing("sentence vectors", record.text_model, text_model))
+    return replace(record, text_model=record.text_model or text_model)
+
+
+def require_model(record: Record, model: str) -> None:
+    recorded = record.embedding_model
+    if recorded is not None and recorded != model and _full_name(recorded) != _full_name(model):
+        raise ModelError(_mixing("vectors", recorded, model))
+
+
+def _full_name(model: str) -> str:
+    try:
+        return picture_model(model).name
+    except MmkgError:
+        return model  # The user's own model, which is only a label here.
+
+
+def _mixing(vectors: str, recorded: str | None, given: str) -> str:
+    return (
+        f"this graph's {vectors} were made by {recorded}, and cannot be compared with those of "
+        f"{given}; use that model, or a new graph"
+    )

@@ -1,0 +1,289 @@
+"""Reading a graph: a handle on one version, which moves only when told to."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import TYPE_CHECKING, Any, Protocol, Self, Unpack
+
+import lance
+import pyarrow as pa
+
+from lance_mmkg.errors import InvalidInputError, ModelError, StoreError
+from lance_mmkg.models import picture_model
+from lance_mmkg.store.check import CheckReport, check_graph
+from lance_mmkg.store.info import describe
+from lance_mmkg.store.location import Location, Uri, plain_message
+from lance_mmkg.store.model_names import require_model
+from lance_mmkg.store.nearest import VectorReader
+from lance_mmkg.store.payloads import read_payloads
+from lance_mmkg.store.removal import resolve_asset
+from lance_mmkg.store.schema import ASSETS, MEDIA, TABLES, TEXT_VECTORS
+from lance_mmkg.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from lance_mmkg.query import CypherEngine, QueryOptions
+
+
+class NamedEmbedder(Protocol):
+    """A model that can make a graph's vectors."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def dim(self) -> int: ...
+    def embed_texts(self, texts: Any, /) -> "np.ndarray": ...
+    def embed_images(self, images: Any, /) -> "np.ndarray": ...
+
+
+@dataclass
+class _View:
+    """A version, and what has been built over it."""
+
+    snapshot: Snapshot
+    earlier_engine: "CypherEngine | None" = None
+    engine: "CypherEngine | None" = None
+    vectors: VectorReader | None = None
+    lock: Lock = field(default_factory=Lock)
+
+
+class GraphReader:
+    """One version of a graph. Safe to share between threads."""
+
+    def __init__(self, snapshot: Snapshot, embedder: NamedEmbedder | None = None) -> None:
+        self._location = snapshot.location
+        self._embedder = embedder
+        self._open_view: _View | None = _View(snapshot)
+        self._moving = Lock()
+        if embedder is not None and snapshot.record.embedding_model is not None:
+            require_model(snapshot.record, embedder.name)
+
+    @classmethod
+    def open(
+        cls,
+        uri: Uri,
+        version: int | None = None,
+        *,
+        embedder: NamedEmbedder | None = None,
+        storage_options: Mapping[str, str] | None = None,
+    ) -> Self:
+        """Open the graph in a folder or at an `s3://` address, at its latest or a past version.
+
+        `embedder` stands in for the recorded model, and must have its name. Raises `StoreError`
+        if there is no graph, and `NotFoundError` if the version does not exist or is retired.
+        """
+        location = Location(uri, storage_options)
+        with location.errors("open"):
+            return cls(Snapshot.open(location, version), embedder)
+
+    @property
+    def uri(self) -> str:
+        """The graph's absolute path or address."""
+        return self._location.uri
+
+    @property
+    def storage_options(self) -> dict[str, str] | None:
+        """The object store settings that it was opened with."""
+        return self._location.storage_options
+
+    @property
+    def version(self) -> int:
+        """The version that reads see."""
+        return self._view.snapshot.version
+
+    @property
+    def embedding_dim(self) -> int:
+        """The length of the media embeddings."""
+        return self._view.snapshot.record.embedding_dim
+
+    @property
+    def embedding_model(self) -> str | None:
+        """The model that made the media embeddings, or None if they were brought."""
+        return self._view.snapshot.record.embedding_model
+
+    @property
+    def text_model(self) -> str | None:
+        """The model that made the sentence vectors, or None if none has been written."""
+        return self._view.snapshot.record.text_model
+
+    @property
+    def embedder(self) -> NamedEmbedder | None:
+        """The model for text and pictures, if the graph has one. It loads on first use."""
+        model = self.embedding_model
+        return self._embedder or (picture_model(model) if model else None)
+
+    def refresh(self) -> bool:
+        """Move to the latest version. True if that is a later one."""
+        with self._reading() as base:
+            return self._move(base.latest())
+
+    def snapshot(self) -> Self:
+        """A handle that stays on this version whatever this one does, sharing what is loaded."""
+        other = copy(self)
+        other._open_view, other._moving = self._view, Lock()
+        return other
+
+    def close(self) -> None:
+        """Let go of memory and files. Results already returned stay valid."""
+        self._open_view = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        state = f"version={self.version}" if self._open_view else "closed"
+        return f"{type(self).__name__}({self.uri!r}, {state})"
+
+    @property
+    def engine(self) -> "CypherEngine":
+        """The query engine over this version."""
+        view = self._view
+        return view.engine or self._build_engine(view)
+
+    def query(
+        self,
+        cypher: str,
+        params: Mapping[str, Any] | None = None,
+        **options: "Unpack[QueryOptions]",
+    ) -> pa.Table:
+        """Run a Cypher query. Raises `QueryError` if it is refused."""
+        view = self._view
+        try:
+            return (view.engine or self._build_engine(view)).execute(cypher, params, **options)
+        except (OSError, ValueError, RuntimeError) as error:
+            if "not found" in str(error).lower():
+                view.snapshot.raise_if_retired()
+            raise
+
+    def stream(
+        self,
+        cypher: str,
+        params: Mapping[str, Any] | None = None,
+        **options: "Unpack[QueryOptions]",
+    ) -> pa.RecordBatchReader:
+        """Run a Cypher query, producing its rows a batch at a time."""
+        return self.engine.stream(cypher, params, **options)
+
+    def explain(self, cypher: str, params: Mapping[str, Any] | None = None, **options: Any) -> str:
+        """A query's plan, which shows where payloads are fetched."""
+        return self.engine.explain(cypher, params, **options)
+
+    def nearest(self, query: Any, k: int = 10, *, where: str | None = None) -> pa.Table:
+        """The `k` media nodes most like a vector, a text or a picture's bytes, best first.
+
+        Approximate once `index` has run, and exact before. With `where`, a Lance SQL filter on
+        MediaNodes, it is always exact. `similarity` is the cosine.
+        """
+        if isinstance(query, str | bytes):
+            embedder = self.embedder
+            if embedder is None:
+                raise ModelError("this graph records no model, so search it with a vector")
+            embed = embedder.embed_texts if isinstance(query, str) else embedder.embed_images
+            query = embed([query])[0]
+        view = self._view
+        with self._reading(view) as base:
+            media = base.table(MEDIA)
+            if where is not None:
+                try:
+                    media.scanner(columns=["id"], filter=where).explain_plan()
+                except ValueError as error:
+                    raise InvalidInputError(f"bad filter: {plain_message(error)}") from error
+            view.vectors = view.vectors or VectorReader(media)
+            return view.vectors.nearest(query, k, base.record.index, where)
+
+    def table(self, name: str) -> lance.LanceDataset:
+        """A table as a Lance dataset at this version, for reading."""
+        with self._reading() as base:
+            return copy(base.table(name))
+
+    def payloads(self, ids: Sequence[str]) -> list[bytes | None]:
+        """Copies of media nodes' payloads, in the order of `ids`."""
+        with self._reading() as base:
+            return read_payloads(base, ids)
+
+    def assets(self) -> pa.Table:
+        """The Assets table."""
+        with self._reading() as base:
+            return base.table(ASSETS).to_table()
+
+    def find_asset(self, content_hash: str) -> str | None:
+        """The id of the asset with this content, if there is one."""
+        with self._reading() as base:
+            found = base.rows(ASSETS, "content_hash", pa.array([content_hash]), ["id"])
+        return next(iter(found["id"].to_pylist()), None)
+
+    def resolve_asset(self, id_or_name: str) -> str:
+        """The id of an asset. Raises `NotFoundError`, or `InvalidInputError` for a shared name."""
+        with self._reading() as base:
+            return resolve_asset(base, id_or_name)
+
+    def info(self) -> dict[str, Any]:
+        """This version's model, size, counts and assets, as plain values."""
+        with self._reading() as base:
+            return describe(base)
+
+    def check(self, *, decode: bool = False) -> CheckReport:
+        """Read everything: ids must be unique, edges must have ends, payloads their checksums.
+
+        With `decode`, each payload must also decode as a picture, video or sound.
+        """
+        with self._reading() as base:
+            return check_graph(base, decode)
+
+    @property
+    def _view(self) -> _View:
+        view = self._open_view
+        if view is None:
+            raise StoreError(f"the graph at {self.uri} is closed")
+        return view
+
+    @contextmanager
+    def _reading(self, view: _View | None = None) -> Iterator[Snapshot]:
+        snapshot = (view or self._view).snapshot
+        with self._location.errors("read"):
+            try:
+                yield snapshot
+            except (OSError, ValueError) as error:
+                if "not found" in str(error).lower():
+                    snapshot.raise_if_retired()
+                raise
+
+    def _move(self, snapshot: Snapshot, *, keep_loaded: bool = True) -> bool:
+        with self._moving:
+            view = self._open_view
+            if view is None or snapshot.version <= view.snapshot.version:
+                return False
+            loaded = view.engine or view.earlier_engine
+            self._open_view = _View(snapshot, loaded if keep_loaded else None)
+        return True
+
+    def _build_engine(self, view: _View) -> "CypherEngine":
+        from lance_mmkg.query import media_engine
+
+        with view.lock, self._reading(view) as base:
+            if view.engine is None:
+                tables = {name: base.table(name) for name in TABLES if name != TEXT_VECTORS}
+                model = base.record.embedding_model
+                embedder = self._embedder or (_LazyModel(model) if model else None)
+                view.engine = media_engine(tables, embedder, view.earlier_engine)
+                view.earlier_engine = None
+        return view.engine
+
+
+@dataclass(frozen=True)
+class _LazyModel:
+    """Even looking a model up can import torch, which a query with vectors must not."""
+
+    name: str
+
+    def embed_texts(self, texts: list[str]) -> "np.ndarray":
+        return picture_model(self.name).embed_texts(texts)
+
+    def embed_images(self, images: list[bytes]) -> "np.ndarray":
+        return picture_model(self.name).embed_images(images)

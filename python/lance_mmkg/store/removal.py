@@ -1,0 +1,53 @@
+"""Removing assets with their nodes and edges."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lance_mmkg.errors import InvalidInputError, NotFoundError
+from lance_mmkg.store.commit import Draft
+from lance_mmkg.store.edits import TableEdit
+from lance_mmkg.store.keys import ADDRESS, Keys
+from lance_mmkg.store.schema import ASSETS, MEDIA, REFERENCES, TABLES
+from lance_mmkg.store.snapshot import Snapshot
+
+
+def resolve_asset(base: Snapshot, id_or_name: str) -> str:
+    """The id of the asset with this id or name. Nodes may name an asset that has no row."""
+    key = pa.array([id_or_name], pa.string())
+    if base.rows(ASSETS, "id", key).num_rows:
+        return id_or_name
+    named = base.rows(ASSETS, "name", key, ["id"])["id"].to_pylist()
+    if len(named) > 1:
+        raise InvalidInputError(
+            f"{len(named)} assets are named {id_or_name!r}; give one of the ids {', '.join(named)}"
+        )
+    if named:
+        return named[0]
+    if not _matching(base, MEDIA, ["asset_id"], key).num_rows:
+        raise NotFoundError(f"no asset has the id or name {id_or_name!r}")
+    return id_or_name
+
+
+def remove_assets(draft: Draft, ids_or_names: Sequence[str]) -> None:
+    base = draft.base
+    assets = pa.array([resolve_asset(base, asset) for asset in ids_or_names], pa.string())
+    nodes = _matching(base, MEDIA, ["asset_id"], assets, "id")
+    doomed = {MEDIA: nodes, ASSETS: base.rows(ASSETS, "id", assets)}
+    for name in TABLES:
+        if ends := [column for owner, column, to in REFERENCES if (owner, to) == (name, MEDIA)]:
+            doomed[name] = _matching(base, name, ends, nodes["id"])
+        if name in doomed:
+            edit = TableEdit(base, name)
+            edit.delete(doomed[name][ADDRESS])
+            edit.apply(draft)
+
+
+def _matching(base: Snapshot, name: str, columns: list[str], keys: Keys, *also: str) -> pa.Table:
+    """The rows with one of `keys` in any of `columns`."""
+    rows = base.table(name).to_table([*columns, *also], with_row_address=True)
+    mask = pc.is_in(rows[columns[0]], keys)
+    for column in columns[1:]:
+        mask = pc.or_(mask, pc.is_in(rows[column], keys))
+    return rows.filter(mask)

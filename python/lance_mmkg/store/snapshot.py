@@ -1,0 +1,94 @@
+"""One version of a graph, and how to reach the others."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import lance
+import pyarrow as pa
+
+from lance_mmkg.errors import NotFoundError, StoreError
+from lance_mmkg.store.keys import KeyIndex, Keys
+from lance_mmkg.store.location import Location
+from lance_mmkg.store.record import RECORDS, Record
+
+
+class VersionRetiredError(StoreError, NotFoundError):
+    """`compact` has removed the version."""
+
+
+class Snapshot:
+    """A record and the tables that it pins, each opened on first use. It never changes."""
+
+    def __init__(
+        self,
+        location: Location,
+        records: lance.LanceDataset,
+        earlier: "Snapshot | None" = None,
+        opened: dict[str, lance.LanceDataset] | None = None,
+    ) -> None:
+        self.location = location
+        self.records = records
+        self.version: int = records.version
+        self.record = Record.read(records)
+        if earlier and earlier.record.graph_id != self.record.graph_id:
+            raise StoreError(f"the graph at {location.uri} was replaced by another; open it again")
+        known = (earlier._tables if earlier else {}) | (opened or {})
+        self._tables: dict[str, lance.LanceDataset] = {
+            name: table for name, table in known.items() if table.version == self.record.pins[name]
+        }
+        self._keys: dict[str, dict[str, KeyIndex]] = earlier._keys if earlier else defaultdict(dict)
+
+    @classmethod
+    def open(cls, location: Location, version: int | None = None) -> "Snapshot":
+        """The latest version, or the one given."""
+        records = location.find(RECORDS)
+        if records is None:
+            raise StoreError(f"there is no graph at {location.uri}")
+        latest = cls(location, records)
+        if version is None:
+            return latest
+        if not 1 <= version <= latest.version:
+            raise NotFoundError(f"there is no version {version}; the latest is {latest.version}")
+        records = location.find(RECORDS, version)
+        if records is None:
+            raise _retired(version)
+        return cls(location, records)
+
+    def latest(self) -> "Snapshot":
+        """The latest version, sharing what this one has loaded."""
+        records = self.location.find(RECORDS)
+        if records is None:
+            raise StoreError(f"there is no longer a graph at {self.location.uri}")
+        return (
+            self if Record.read(records) == self.record else Snapshot(self.location, records, self)
+        )
+
+    def table(self, name: str) -> lance.LanceDataset:
+        if name not in self._tables:
+            if name not in self.record.pins:
+                raise NotFoundError(f"no table {name!r}; there are {', '.join(self.record.pins)}")
+            table = self.location.find(name, self.record.pins[name])
+            if table is None:
+                self.raise_if_retired()
+                raise StoreError(f"{self.location.table_uri(name)} has lost a version in use")
+            self._tables[name] = table
+        return self._tables[name]
+
+    def rows(self, table: str, column: str, keys: Keys, columns: Iterable[str] = ()) -> pa.Table:
+        """The rows whose `column` holds one of `keys`: that key, their address and `columns`."""
+        index = self._keys[table].setdefault(column, KeyIndex(column))
+        return index.rows(self.table(table), keys, list(columns))
+
+    def oldest_version(self) -> int:
+        return min((ref["version"] for ref in self.records.version_refs()), default=0)
+
+    def raise_if_retired(self) -> None:
+        """Explain a failed read, if `compact` is the cause."""
+        if self.version < self.oldest_version():
+            raise _retired(self.version)
+
+
+def _retired(version: int) -> VersionRetiredError:
+    return VersionRetiredError(
+        f"version {version} was retired by compact; open the latest version, or refresh()"
+    )
