@@ -10,6 +10,7 @@ from lance_mmkg.cli.common import print_error
 from lance_mmkg.errors import MmkgError
 
 COMMANDS = [
+    "ingest",
     "info",
     "check",
     "rm",
@@ -17,7 +18,9 @@ COMMANDS = [
     "index",
     "query",
     "search",
+    "supercut",
     "ask",
+    "serve",
     "mcp",
 ]
 

@@ -1,0 +1,62 @@
+"""Media bytes as HTTP responses, with Range requests."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import filetype
+from fastapi import HTTPException, Request, Response
+from fastapi.responses import StreamingResponse
+
+from lance_mmkg.server.limits import MIB
+
+# RFC 9110 lets a server ignore a Range that it does not serve, such as a list of ranges.
+_RANGE = re.compile(r"bytes=(?:([0-9]{1,20})-([0-9]{0,20})|-([0-9]{1,20}))", re.IGNORECASE)
+_SIGNATURE_BYTES = 8192
+
+
+def documented(*content_types: str) -> dict[str, Any]:
+    """The OpenAPI entry of a response that is a file."""
+    binary = {"schema": {"type": "string", "format": "binary"}}
+    return {"content": dict.fromkeys(content_types, binary)}
+
+
+def content_type(payload: memoryview) -> str:
+    """The type of a picture, video or sound. Anything else is opaque, so no browser runs it."""
+    found = filetype.guess_mime(bytes(payload[:_SIGNATURE_BYTES])) or ""
+    if not found.startswith(("image/", "video/", "audio/")):
+        return "application/octet-stream"
+    return found.replace("/x-wav", "/wav")
+
+
+def payload_response(request: Request, payload: memoryview) -> Response:
+    """All of the payload, or the range of it that the request asks for."""
+    size = len(payload)
+    headers = {"Accept-Ranges": "bytes", "Cache-Control": "private, max-age=60"}
+    part = _requested_range(request, size)
+    if part:
+        headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
+    body = payload[part] if part else payload
+    headers["Content-Length"] = str(len(body))
+    chunks = [] if request.method == "HEAD" else _chunks(body)
+    return StreamingResponse(chunks, 206 if part else 200, headers, content_type(payload))
+
+
+def _chunks(body: memoryview) -> Iterator[memoryview]:
+    """Pieces small enough that a slow client never makes the server buffer a whole payload."""
+    return (body[start : start + MIB] for start in range(0, len(body), MIB))
+
+
+def _requested_range(request: Request, size: int) -> slice | None:
+    asked = _RANGE.fullmatch(request.headers.get("range", ""))
+    # No validator is ever sent, so an If-Range cannot match.
+    if not asked or request.method != "GET" or "if-range" in request.headers:
+        return None
+    first, last, suffix = asked.groups()
+    start = max(size - int(suffix), 0) if suffix else int(first)
+    stop = min(int(last) + 1, size) if last else size
+    if start >= stop:
+        raise HTTPException(
+            416, f"the range holds none of the {size} bytes", {"Content-Range": f"bytes */{size}"}
+        )
+    return slice(start, stop)

@@ -1,0 +1,106 @@
+"""POST /query."""
+
+import base64
+from typing import Annotated, Any
+
+import pyarrow as pa
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+from pydantic import AfterValidator, BaseModel, Field
+
+from lance_mmkg.errors import InvalidInputError, QueryLimitError
+from lance_mmkg.query.results import to_json_rows
+from lance_mmkg.server.bodies import Body
+from lance_mmkg.server.limits import Limits, size_text
+from lance_mmkg.server.payloads import content_type, documented
+from lance_mmkg.server.state import LatestGraph, ThisServer, turn
+
+ARROW = "application/vnd.apache.arrow.stream"
+
+router = APIRouter(tags=["graph"])
+
+Base64 = Annotated[
+    str,
+    AfterValidator(lambda text: base64.b64decode("".join(text.split()), validate=True)),
+    Field(json_schema_extra={"contentEncoding": "base64"}),
+]
+
+
+class QueryRequest(Body):
+    query: str = Field(description="Read-only Cypher.")
+    parameters: dict[str, Any] = {}
+    binary_parameters: dict[str, Base64] = Field(
+        {}, description="Parameters that are bytes, such as a picture, in base64."
+    )
+
+    model_config = {
+        "json_schema_extra": {
+            "examples": [
+                {"query": "MATCH (c:Clip) RETURN c.id LIMIT $rows", "parameters": {"rows": 3}}
+            ]
+        }
+    }
+
+
+class QueryResponse(BaseModel):
+    columns: list[str]
+    rows: list[dict[str, Any]] = Field(
+        description='Bytes appear as `{"bytes": size, "content_type": ..., "base64": ...}`.'
+    )
+
+
+@router.post(
+    "/query",
+    dependencies=[turn("query")],
+    response_model=QueryResponse,
+    responses={200: documented(ARROW)},
+)
+def query(body: QueryRequest, graph: LatestGraph, server: ThisServer, request: Request) -> Response:
+    """Run Cypher. With `Accept: application/vnd.apache.arrow.stream` the result is Arrow IPC."""
+    if twice := body.parameters.keys() & body.binary_parameters.keys():
+        raise InvalidInputError(f"{min(twice)!r} is in both parameters and binary_parameters")
+    limits = server.limits
+    with graph.stream(
+        body.query,
+        body.parameters | body.binary_parameters,
+        timeout=limits.query_seconds,
+        memory_limit=limits.query_memory_bytes,
+    ) as batches:
+        table = _read_within(limits, batches)
+    if ARROW in request.headers.get("accept", ""):
+        return Response(_to_ipc(table), media_type=ARROW)
+    return JSONResponse({"columns": table.column_names, "rows": to_json_rows(table, _inline)})
+
+
+def _read_within(limits: Limits, batches: pa.RecordBatchReader) -> pa.Table:
+    """Stop the query as soon as it passes a limit. A result is whole or refused, never cut."""
+    kept, rows, size = [], 0, 0
+    for batch in batches:
+        kept.append(batch)
+        rows += batch.num_rows
+        size += batch.nbytes
+        if rows > limits.result_rows:
+            raise QueryLimitError(
+                f"the result is over the limit of {limits.result_rows} rows; use SKIP and LIMIT"
+            )
+        if size > limits.result_bytes:
+            raise QueryLimitError(
+                f"the result is over the limit of {size_text(limits.result_bytes)}; "
+                "use LIMIT, or return ids and fetch the payloads from /media"
+            )
+    return pa.Table.from_batches(kept, batches.schema)
+
+
+def _to_ipc(table: pa.Table) -> memoryview:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return memoryview(sink.getvalue())
+
+
+def _inline(payload: pa.Buffer) -> dict[str, Any]:
+    return {
+        "bytes": payload.size,
+        "content_type": content_type(memoryview(payload)),
+        "base64": base64.b64encode(payload).decode(),
+    }

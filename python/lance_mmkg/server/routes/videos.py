@@ -1,0 +1,137 @@
+"""/videos: what the library holds, and adding to and removing from it."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from fastapi import APIRouter, Query, Request, Response, UploadFile
+from pydantic import BaseModel, Field
+
+from lance_mmkg.errors import InvalidInputError, NotFoundError
+from lance_mmkg.graph import MediaGraph
+from lance_mmkg.media.pictures import encode_jpeg, read_picture
+from lance_mmkg.server.jobs import Job
+from lance_mmkg.server.payloads import documented, payload_response
+from lance_mmkg.server.state import LatestGraph, ThisServer, turn
+
+THUMBNAIL_SIZE = (480, 480)
+
+_TIMELINE = """
+MATCH (n:Media {asset_id: $video}) WHERE NOT n:Frame OR n.text IS NOT NULL
+RETURN n.id AS id, n.type AS type, n.start_time AS start, n.end_time AS stop, n.text AS text
+ORDER BY start, id
+"""
+_FRAME_AT = """
+MATCH (n:Frame {asset_id: $video}) WHERE n.start_time >= $time
+RETURN n.blob_data ORDER BY n.start_time LIMIT 1
+"""
+_LAST_FRAME = """
+MATCH (n:Frame {asset_id: $video}) RETURN n.blob_data ORDER BY n.start_time DESC LIMIT 1
+"""
+
+router = APIRouter(prefix="/videos", tags=["videos"])
+
+
+class Video(BaseModel):
+    """An ingested file: a video, a sound recording or a photo."""
+
+    video_id: str
+    name: str
+    kind: str | None = Field(description="`video`, `audio` or `image`.")
+    duration: float | None = Field(description="In seconds.")
+    ingested_at: datetime | None
+
+
+class Videos(BaseModel):
+    videos: list[Video]
+
+
+class Chunk(BaseModel):
+    chunk_id: str
+    type: Literal["IMAGE", "VIDEO_CLIP", "AUDIO_SEGMENT"]
+    timestamp_start: float
+    timestamp_end: float
+    content: str = Field(description="The transcript or caption, if there is one.")
+
+
+class Timeline(Video):
+    chunks: list[Chunk] = Field(description="Clips, sound and captioned frames, in time order.")
+
+
+@router.get("")
+def list_videos(graph: LatestGraph) -> Videos:
+    """Everything that has been ingested."""
+    return Videos(videos=[Video(video_id=row["id"], **row) for row in graph.assets().to_pylist()])
+
+
+@router.post("/ingest", status_code=202, dependencies=[turn("write")])
+def ingest(file: UploadFile, server: ThisServer, request: Request, response: Response) -> Job:
+    """Upload a video, sound file or photo. It is ingested in the background."""
+    name = re.split(r"[/\\]", file.filename or "")[-1] or "upload"
+    if not file.size:
+        raise InvalidInputError(f"{name}: the file is empty")
+    job = server.jobs.submit(file.file, name)
+    response.headers["Location"] = str(request.url_for("job", job_id=job.job_id))
+    return job
+
+
+@router.get("/jobs/{job_id}")
+async def job(job_id: str, server: ThisServer) -> Job:
+    """An upload's progress, or its outcome."""
+    return server.jobs.get(job_id)
+
+
+@router.get(
+    "/{video_id:path}/thumbnail",
+    dependencies=[turn("thumbnail")],
+    response_class=Response,
+    responses={200: documented("image/jpeg")},
+)
+def thumbnail(
+    video_id: str,
+    graph: LatestGraph,
+    request: Request,
+    t: Annotated[float, Query(ge=0, le=1e9, description="Seconds into the video.")] = 0,
+) -> Response:
+    """A small picture of the first stored frame from `t` on, or else of the last one."""
+    parameters = {"video": video_id, "time": pa.scalar(round(t * 1e6), pa.timestamp("us")).as_py()}
+    for cypher in (_FRAME_AT, _LAST_FRAME):
+        for payload in filter(None, graph.query(cypher, parameters).column(0).to_pylist()):
+            picture = read_picture(payload)
+            picture.thumbnail(THUMBNAIL_SIZE)
+            return payload_response(request, memoryview(encode_jpeg(picture)))
+    raise NotFoundError(f"no frame belongs to a video with the id {video_id!r}")
+
+
+@router.get("/{video_id:path}")
+def timeline(video_id: str, graph: LatestGraph) -> Timeline:
+    """One video, with the clips that play it and its transcript."""
+    asset = _asset(graph, video_id)
+    nodes = graph.query(_TIMELINE, {"video": video_id})
+    chunks = {
+        "chunk_id": nodes["id"],
+        "type": nodes["type"],
+        "timestamp_start": _seconds(nodes["start"]),
+        "timestamp_end": _seconds(nodes["stop"]),
+        "content": nodes["text"].fill_null(""),
+    }
+    return Timeline(video_id=video_id, chunks=pa.table(chunks).to_pylist(), **asset)
+
+
+@router.delete("/{video_id:path}", status_code=204, dependencies=[turn("write")])
+def delete_video(video_id: str, graph: LatestGraph, server: ThisServer) -> None:
+    """Remove a video with its nodes and edges. `mmkg compact` later frees the space."""
+    server.graph.remove(_asset(graph, video_id)["id"])
+
+
+def _asset(graph: MediaGraph, video_id: str) -> dict[str, Any]:
+    found = graph.assets().filter(pc.field("id") == video_id).to_pylist()
+    if not found:
+        raise NotFoundError(f"no video has the id {video_id!r}")
+    return found[0]
+
+
+def _seconds(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.divide(times.cast(pa.int64()), 1e6)

@@ -1,0 +1,29 @@
+// A video's stored pieces. The graph holds clips, not the source file.
+
+import { get, videoPath } from "./api.js";
+
+/** The video, with `parts` (what plays, in order) and `lines` (what is said or captioned). */
+export async function loadTimeline(videoId) {
+  const video = await get(videoPath(videoId));
+  const ofType = (type) => video.chunks.filter((chunk) => chunk.type === type);
+  const clips = ofType("VIDEO_CLIP");
+  return {
+    ...video,
+    parts: clips.length ? clips : ofType("AUDIO_SEGMENT"),
+    lines: video.chunks.filter((chunk) => chunk.content),
+  };
+}
+
+/** The index of the part that plays at `time`. */
+export function partAt(parts, time) {
+  const index = parts.findIndex((part) => time < part.timestamp_end);
+  return index < 0 ? parts.length - 1 : index;
+}
+
+/** The parts that a moment overlaps. */
+export function partsOf(parts, { timestamp_start, timestamp_end }) {
+  const first = partAt(parts, timestamp_start);
+  return parts.filter(
+    (part, index) => index === first || (index > first && part.timestamp_start < timestamp_end),
+  );
+}
