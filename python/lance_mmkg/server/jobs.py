@@ -28,11 +28,11 @@ class Job(BaseModel):
     job_id: str
     name: str
     status: Literal["queued", "running", "completed", "failed"] = "queued"
-    progress: float = Field(0.0, description="From 0 to 1.")
-    video_id: str | None = Field(None, description="Set once the job has completed.")
-    duplicate: bool = Field(False, description="The graph already held this content.")
+    progress: float = Field(default=0.0, description="From 0 to 1.")
+    video_id: str | None = Field(default=None, description="Set once the job has completed.")
+    duplicate: bool = Field(default=False, description="The graph already held this content.")
     warnings: list[str] = []
-    error: str | None = Field(None, description="Why the job failed.")
+    error: str | None = Field(default=None, description="Why the job failed.")
 
 
 class Jobs:

@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.sse import EventSourceResponse, format_sse_event
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from lance_mmkg.agent import Answer, Step
 from lance_mmkg.errors import MmkgError
@@ -22,7 +22,7 @@ router = APIRouter(tags=["ask"])
 class ChatRequest(Question):
     session_id: str | None = Field(None, description="Continues an earlier conversation.")
 
-    model_config = {"json_schema_extra": {"examples": [{"query": "Why did the car stop?"}]}}
+    model_config = ConfigDict(json_schema_extra={"examples": [{"query": "Why did the car stop?"}]})
 
 
 class ChatResponse(BaseModel):

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import pyarrow as pa
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from lance_mmkg.errors import InvalidInputError, QueryLimitError
 from lance_mmkg.query.results import to_json_rows
@@ -28,18 +28,18 @@ Base64 = Annotated[
 
 class QueryRequest(Body):
     query: str = Field(description="Read-only Cypher.")
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, Any] = Field({}, description="Values for the `$names` in the query.")
     binary_parameters: dict[str, Base64] = Field(
         {}, description="Parameters that are bytes, such as a picture, in base64."
     )
 
-    model_config = {
-        "json_schema_extra": {
+    model_config = ConfigDict(
+        json_schema_extra={
             "examples": [
                 {"query": "MATCH (c:Clip) RETURN c.id LIMIT $rows", "parameters": {"rows": 3}}
             ]
         }
-    }
+    )
 
 
 class QueryResponse(BaseModel):

@@ -4,7 +4,7 @@ from typing import Literal
 from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Request
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from lance_mmkg.search import MAX_QUERY_CHARS, MAX_TOP_K, Moment
 from lance_mmkg.server.bodies import Body
@@ -24,7 +24,7 @@ class SearchRequest(Question):
     include_visual: bool = True
     include_audio: bool = True
 
-    model_config = {"json_schema_extra": {"examples": [{"query": "a red car", "top_k": 5}]}}
+    model_config = ConfigDict(json_schema_extra={"examples": [{"query": "a red car", "top_k": 5}]})
 
 
 class Hit(BaseModel):
