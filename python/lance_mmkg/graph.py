@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING
 from lance_mmkg.store import GraphStore
 
 if TYPE_CHECKING:
+    from os import PathLike
+
     from lance_mmkg.agent import Answer, Step
     from lance_mmkg.models import ChatModel
     from lance_mmkg.search import Moment, Query
+    from lance_mmkg.supercut import Supercut
 
 
 class MediaGraph(GraphStore):
@@ -33,6 +36,16 @@ class MediaGraph(GraphStore):
         from lance_mmkg.search import search
 
         return search(self, query, top_k, include_visual, include_audio, video_ids)
+
+    def supercut(self, node_ids: Sequence[str], path: "str | PathLike[str]") -> "Supercut":
+        """Join nodes, in the order given, into an MP4 file, from their stored bytes alone.
+
+        A frame or a speech segment stands for the clips that it is part of. A photo is shown for
+        two seconds, and sound with no picture plays over black.
+        """
+        from lance_mmkg.supercut import supercut
+
+        return supercut(self, node_ids, path)
 
     def ask(
         self,

@@ -11,7 +11,7 @@ import numpy as np
 
 from lance_mmkg.errors import MediaError
 from lance_mmkg.media.container import Payload
-from lance_mmkg.media.source import Source, check_length
+from lance_mmkg.media.source import Clock, Source, check_length
 
 SAMPLE_RATE = 16_000
 """Of speech: what the recogniser hears, and what WAV payloads hold."""
@@ -25,7 +25,7 @@ def read_sound(source: Source, rate: int = SAMPLE_RATE, channels: int = 1) -> It
     position = 0
     for frame in _resampled(source, rate, channels):
         samples = frame.to_ndarray()
-        drift = 0 if frame.pts is None else round(frame.time * rate) - position
+        drift = round(frame.time * rate) - position
         if position == 0 or abs(drift) > _MAX_DRIFT * rate:
             check_length((position + drift) / rate)
             for filled in range(0, drift, rate):
@@ -39,11 +39,17 @@ def read_sound(source: Source, rate: int = SAMPLE_RATE, channels: int = 1) -> It
 class SoundReader:
     """Hands out a source's sound in consecutive spans, and silence once it has ended."""
 
-    def __init__(self, source: Source, rate: int = SAMPLE_RATE, channels: int = 1) -> None:
-        self._chunks = read_sound(source, rate, channels)
+    def __init__(self, source: Source | None, rate: int = SAMPLE_RATE, channels: int = 1) -> None:
+        self._chunks = read_sound(source, rate, channels) if source else iter(())
         self._rate = rate
         self._position = 0
+        self._decoded = 0
         self._ahead = np.zeros((channels, 0), np.float32)
+
+    @property
+    def seconds_decoded(self) -> float:
+        """The sound's length, once it has been read to its end."""
+        return self._decoded / self._rate
 
     def read_until(self, time: Fraction | float, *, pad: bool = True) -> np.ndarray:
         """The samples from the last span's end to `time`; fewer at the end, unless `pad`."""
@@ -52,6 +58,7 @@ class SoundReader:
         while held < count and (chunk := next(self._chunks, None)) is not None:
             chunks.append(chunk)
             held += chunk.shape[1]
+            self._decoded += chunk.shape[1]
         if pad and held < count:
             chunks.append(np.zeros((len(self._ahead), count - held), np.float32))
         span, self._ahead = np.split(np.concatenate(chunks, axis=1), [count], axis=1)
@@ -89,7 +96,8 @@ def _resampled(source: Source, rate: int, channels: int) -> Iterator[av.AudioFra
 
 
 def _timed(source: Source) -> Iterator[av.AudioFrame]:
-    for time, frame in source.decode("audio"):
+    clock = Clock()
+    for stated, frame in source.decode("audio"):
         frame.time_base = Fraction(1, frame.sample_rate)
-        frame.pts = None if time is None else round(time * frame.sample_rate)
+        frame.pts = round(clock.time(stated, frame.samples * frame.time_base) / frame.time_base)
         yield frame

@@ -1,6 +1,6 @@
 """A video or sound file: its best streams, their one timeline, and what was lost in decoding."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
@@ -31,10 +31,10 @@ class Source:
     def __init__(self, data: Path | Payload) -> None:
         self._data = data
         self._origin = Fraction(0)
-        self._damaged: dict[Kind, int] = {}
+        self._damaged: set[tuple[Kind, int | None]] = set()
         self._unreadable: list[Kind] = []
-        self.ends: dict[Kind, Fraction] = {}
-        """How far each stream has been read."""
+        self.sound_end = Fraction(0)
+        """Where the sound ends, once the video has been decoded."""
         with open_container(data) as container:
             streams = _best_streams(container)
             self._indexes = {kind: stream.index for kind, stream in streams.items()}
@@ -54,23 +54,23 @@ class Source:
 
     def decode(self, kind: Kind) -> Generator[tuple[Fraction | None, Any], None, None]:
         """Every frame that decodes, with its time if it has one."""
-        self._damaged[kind] = 0
         with open_container(self._data) as container:
             stream: Any = container.streams[self._indexes[kind]]
             if stream.codec_context is None:  # FFmpeg has no decoder for it.
                 return
             stream.codec_context.thread_type = "AUTO"
-            # These containers store only the order of decoding, so FFmpeg's guess may be shuffled.
-            decode_order = kind == "video" and container.format.name in ("avi", "asf")
-            for packet in self._packets(container, kind):
+            stamp_of = _stamp_reader(container.format.name, stream)
+            failed = False
+            for number, packet in enumerate(self._packets(container, kind)):
+                # Sound often ends in a tag that passes for a packet, so its last does not count.
+                if failed and (packet is not None or kind == "video"):
+                    self._damaged.add((kind, number))
                 try:
-                    frames = stream.codec_context.decode(packet)
+                    frames, failed = stream.codec_context.decode(packet), False
                 except av.FFmpegError:
-                    self._damaged[kind] += 1
-                    continue
+                    frames, failed = [], True
                 for frame in frames:
-                    frame.time_base = stream.time_base
-                    stamp = frame.dts if decode_order else frame.pts
+                    stamp, frame.time_base = stamp_of(frame), stream.time_base
                     yield (None if stamp is None else stamp * frame.time_base - self._origin), frame
 
     def losses(self, duration: float) -> list[str]:
@@ -83,7 +83,7 @@ class Source:
                 f"it is truncated: {duration:.1f} s of {stated:.1f} s decoded, "
                 "and the rest is missing"
             )
-        elif damaged := sum(self._damaged.values()):
+        elif damaged := len(self._damaged):
             losses.append(f"it is damaged: {damaged} of its packets did not decode")
         return losses
 
@@ -101,11 +101,10 @@ class Source:
             raise MediaError("none of its video or sound can be decoded")
         sound_leads = len(starts) == 2 and headers["audio"] + SLACK < headers["video"]
         self._origin = starts["audio" if sound_leads or "video" not in starts else "video"]
-        self.ends.clear()
 
     def _packets(self, container: InputContainer, kind: Kind) -> Iterator[av.Packet | None]:
         """One stream's packets, then None to drain its decoder."""
-        splices = _Splices() if container.format.flags & av.format.Flags.ts_discont.value else None
+        splices = _Splices() if container.format.name in ("mpegts", "mpeg") else None
         # The pictures' reader needs to know where the sound ends; splices need both streams.
         kinds = self._indexes if splices or kind == "video" else [kind]
         wanted = {self._indexes[each]: each for each in kinds}
@@ -118,14 +117,33 @@ class Source:
                     continue
                 if splices:
                     splices.mend(packet)
-                if packet.pts is not None and not packet.is_discard:
-                    end = (packet.pts + (packet.duration or 0)) * packet.time_base - self._origin
-                    self.ends[wanted[packet.stream.index]] = end
                 if wanted[packet.stream.index] == kind:
                     yield packet
+                elif kind == "video" and packet.pts is not None and not packet.is_discard:
+                    end = (packet.pts + (packet.duration or 0)) * packet.time_base
+                    self.sound_end = end - self._origin
         except av.FFmpegError:
-            self._damaged[kind] += 1
+            self._damaged.add((kind, None))
         yield None
+
+
+class Clock:
+    """Times a stream's frames: it fills in a missing time, and goes on where time starts again."""
+
+    def __init__(self) -> None:
+        self._next: Fraction | None = None
+        self._shift = Fraction(0)
+
+    def time(self, stated: Fraction | None, duration: Fraction) -> Fraction:
+        """When the next frame starts."""
+        if stated is None:
+            time = self._next or Fraction(0)
+        else:
+            if self._next is not None and stated + self._shift < self._next - duration - SLACK:
+                self._shift = self._next - stated
+            time = stated + self._shift
+        self._next = time + duration
+        return time
 
 
 class _Splices:
@@ -154,6 +172,16 @@ class _Splices:
 
     def _follows(self, index: int, time: Fraction) -> bool:
         return self._ends[index] - SLACK < time < max(self._ends.values()) + self._LONGEST_PAUSE
+
+
+def _stamp_reader(format_name: str, stream: Any) -> Callable[[Any], int | None]:
+    """Where a frame's time is. For what a container does not store, FFmpeg's guess may be wild."""
+    if stream.type == "video" and format_name in ("avi", "asf"):  # Only decoding times are stored.
+        return lambda frame: frame.dts
+    if stream.type == "audio" and format_name == "ogg":  # It runs from its start with no gaps.
+        start = iter([stream.start_time])
+        return lambda _: next(start, None)
+    return lambda frame: frame.pts
 
 
 def _best_streams(container: InputContainer) -> dict[Kind, Any]:

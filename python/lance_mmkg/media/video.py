@@ -11,7 +11,7 @@ from av import VideoFrame
 
 from lance_mmkg.errors import MediaError
 from lance_mmkg.media.filters import TICK, FilterChain, display_steps
-from lance_mmkg.media.source import SLACK, Source, check_length
+from lance_mmkg.media.source import SLACK, Clock, Source, check_length
 
 MAX_FRAME_PIXELS = 8192 * 8192
 _TIMESTAMP_ROUNDING = Fraction(1, 1000)
@@ -40,8 +40,7 @@ def read_video(source: Source) -> Iterator[Picture]:
         shown = frame
     if shown is not None:
         end = _time(shown) + _last_duration(shown, source.rate)
-        sound_end = source.ends.get("audio", end)
-        yield from hold(shown, start, sound_end if sound_end > end + SLACK else end)
+        yield from hold(shown, start, source.sound_end if source.sound_end > end + SLACK else end)
 
 
 def hold(frame: VideoFrame, start: Fraction, end: Fraction) -> Iterator[Picture]:
@@ -57,13 +56,11 @@ def hold(frame: VideoFrame, start: Fraction, end: Fraction) -> Iterator[Picture]
 def _timed(source: Source) -> Iterator[VideoFrame]:
     """Decoded frames with strictly rising times, in ticks."""
     period = 1 / source.rate
-    last, shift = -period, Fraction(0)
+    clock, last = Clock(), -period
     for stated, frame in source.decode("video"):
         if frame.width * frame.height > MAX_FRAME_PIXELS:
             raise MediaError(f"its {frame.width}x{frame.height} pictures are past the size limit")
-        if stated is not None and stated + shift < last - SLACK:  # The clock started again.
-            shift = last + period - stated
-        time = last + period if stated is None else _snapped(stated + shift, period)
+        time = _snapped(clock.time(stated, period), period)
         if round(time / TICK) > round(last / TICK):
             duration = _snapped(frame.duration * frame.time_base, period)
             frame.time_base, frame.pts = TICK, round(time / TICK)

@@ -23,7 +23,7 @@ _AAC = {"aac_coder": "fast", "b": "160k"}
 _MP4 = {"movflags": "faststart", "movie_timescale": str(TICK.denominator)}
 
 
-def track_reader(source: Source) -> SoundReader:
+def track_reader(source: Source | None) -> SoundReader:
     """A source's sound in the form that `Mp4Writer.write_sound` takes."""
     return SoundReader(source, _SOUND_RATE, channels=2)
 
