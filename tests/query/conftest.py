@@ -1,0 +1,16 @@
+import pytest
+from lance_mmkg import CypherEngine, _native
+from support.small_graph import CONFIG, TABLES
+
+
+@pytest.fixture(scope="session")
+def engine():
+    return CypherEngine(CONFIG, TABLES)
+
+
+@pytest.fixture
+def no_budget():
+    """Nothing stays resident between queries."""
+    budget = _native.set_resident_budget(1)
+    yield
+    _native.set_resident_budget(budget)
