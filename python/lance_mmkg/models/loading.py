@@ -4,10 +4,11 @@ import hashlib
 import os
 import re
 import shutil
+import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import cache, wraps
+from functools import wraps
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -87,7 +88,14 @@ def hub_file(repository: str, name: str) -> Path:
     return Path(cached if isinstance(cached, str) else hf_hub_download(repository, name))
 
 
-@cache
+@once
+def has_gpu() -> bool:
+    """Whether PyTorch finds a GPU. It is imported only on a machine that shows signs of one."""
+    signs = (sys.platform == "darwin", shutil.which("nvidia-smi"), Path("/dev/kfd").exists())
+    with needs_extra("ingest"):
+        return any(signs) and torch_device() != "cpu"
+
+
 def torch_device() -> str:
     """The GPU if PyTorch finds one, else "cpu"."""
     import torch

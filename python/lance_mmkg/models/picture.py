@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from lance_mmkg.errors import MediaError, needs_extra
-from lance_mmkg.models.loading import loading, once
+from lance_mmkg.errors import MediaError, ModelError, needs_extra
+from lance_mmkg.models import siglip
+from lance_mmkg.models.loading import has_gpu, loading, once
 from lance_mmkg.models.vectors import unit_vectors
 
 if TYPE_CHECKING:
@@ -32,7 +34,12 @@ class PictureModel:
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """One float32 unit vector for each text."""
-        return unit_vectors(texts, lambda batch: _clip(self.name).encode_texts(batch), self.dim)
+
+        def encode(batch: Sequence[str]) -> np.ndarray:
+            # Even beside a GPU: this answers before PyTorch would have been imported.
+            return (siglip if self._allows_int8() else _clip(self.name)).encode_texts(batch)
+
+        return unit_vectors(texts, encode, self.dim)
 
     def embed_images(self, images: Sequence[Picture]) -> np.ndarray:
         """One float32 unit vector for each file's bytes, PIL image or RGB array.
@@ -42,12 +49,19 @@ class PictureModel:
 
         def encode(batch: Sequence[Picture]) -> np.ndarray:
             pictures = [as_picture(image) for image in batch]
-            return _clip(self.name).encode_pictures(pictures)
+            in_int8 = self._allows_int8() and not has_gpu()
+            return (siglip if in_int8 else _clip(self.name)).encode_pictures(pictures)
 
         return unit_vectors(images, encode, self.dim)
 
+    def _allows_int8(self) -> bool:
+        precision = os.environ.get("MMKG_PRECISION") or "int8"
+        if precision not in ("int8", "float32"):
+            raise ModelError(f"MMKG_PRECISION is {precision!r}; expected int8 or float32")
+        return precision == "int8" and self.name == siglip.NAME
 
-_DEFAULT = PictureModel("ViT-B-16-SigLIP/webli", 768)
+
+_DEFAULT = PictureModel(siglip.NAME, siglip.DIM)
 
 
 def picture_model(name: str = DEFAULT_PICTURE_MODEL) -> PictureModel:

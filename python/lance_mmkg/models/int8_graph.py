@@ -1,0 +1,112 @@
+"""Building blocks for a transformer as an ONNX graph whose large products are in int8."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+_RUNTIME_DOMAIN = "com.microsoft"
+_RUNTIME_OPERATORS = ("DynamicQuantizeMatMul", "MultiHeadAttention")
+# AVX2 adds pairs of products in 16 bits, and with larger weights that sum would saturate.
+_LARGEST_WEIGHT = 64
+_MIXED_CHANNELS = 32
+
+
+class Affine(NamedTuple):
+    """The parameters of a linear layer (a row for each output) or of a layer norm."""
+
+    weight: np.ndarray
+    bias: np.ndarray
+
+
+def _hadamard(size: int) -> np.ndarray:
+    """An orthogonal matrix, its own inverse, that spreads each channel evenly over all."""
+    if size == 1:
+        return np.ones((1, 1), np.float32)
+    half = _hadamard(size // 2)
+    return np.block([[half, half], [half, -half]]) / np.float32(np.sqrt(2))
+
+
+_MIXER = _hadamard(_MIXED_CHANNELS)
+
+
+def _mix_rows(matrix: np.ndarray) -> np.ndarray:
+    return (matrix.reshape(-1, _MIXED_CHANNELS) @ _MIXER).reshape(matrix.shape)
+
+
+def with_mixed_outputs(layer: Affine) -> Affine:
+    """The layer followed by `Int8Graph.mix`, at no cost when it runs."""
+    return Affine(_mix_rows(layer.weight.T).T, _mix_rows(layer.bias))
+
+
+class Int8Graph:
+    """Collects operators over one sequence of tokens, shaped (1, tokens, width).
+
+    A few channels and tokens of a trained transformer are hundreds of times larger than the rest,
+    and plain int8 rounds the rest away. `mix` evens out the channels and `uneven_linear` the
+    tokens. Neither needs calibration data.
+    """
+
+    input = "tokens"
+
+    def __init__(self) -> None:
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+
+    def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        """Add an operator over named values and constants, and give its output's name."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        output = f"{kind}_{len(self._nodes)}"
+        domain = _RUNTIME_DOMAIN if kind in _RUNTIME_OPERATORS else None
+        self._nodes.append(helper.make_node(kind, names, [output], domain=domain, **attributes))
+        return output
+
+    def norm(self, x: str, layer: Affine) -> str:
+        return self.op("LayerNormalization", x, *layer, epsilon=1e-6)
+
+    def float_linear(self, x: str, layer: Affine) -> str:
+        return self.op("Add", self.op("MatMul", x, layer.weight.T), layer.bias)
+
+    def mix(self, x: str, width: int) -> str:
+        """Rotate each group of channels. The int8 layers undo it in their weights."""
+        groups = self.op("Reshape", x, np.array([-1, _MIXED_CHANNELS], np.int64))
+        mixed = self.op("MatMul", groups, _MIXER)
+        return self.op("Reshape", mixed, np.array([1, -1, width], np.int64))
+
+    def linear(self, mixed: str, layer: Affine) -> str:
+        """An int8 layer over mixed tokens of like size, such as a layer norm gives."""
+        return self.op("DynamicQuantizeMatMul", mixed, *_quantize(layer.weight), "", layer.bias)
+
+    def uneven_linear(self, mixed: str, layer: Affine) -> str:
+        """An int8 layer over mixed tokens, with a scale for each."""
+        highest, lowest = (self.op(end, mixed, [-1]) for end in ("ReduceMax", "ReduceMin"))
+        size = self.op("Max", highest, self.op("Neg", lowest), np.float32(1e-12))
+        scaled = self.op("Div", mixed, size)
+        product = self.op("DynamicQuantizeMatMul", scaled, *_quantize(layer.weight))
+        return self.op("Add", self.op("Mul", product, size), layer.bias)
+
+    def save(self, output: str, tokens: int, width: int, path: Path) -> None:
+        graph = helper.make_graph(
+            self._nodes,
+            path.stem,
+            [helper.make_tensor_value_info(self.input, onnx.TensorProto.FLOAT, [1, tokens, width])],
+            [helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, None)],
+            self._constants,
+        )
+        operators = [helper.make_opsetid("", 20), helper.make_opsetid(_RUNTIME_DOMAIN, 1)]
+        model = helper.make_model(graph, opset_imports=operators, ir_version=10)
+        # Weights in a file of their own are mapped, not parsed, so the model starts sooner.
+        onnx.save(model, path, save_as_external_data=True, location=f"{path.stem}.weights")
+
+    def _constant(self, value: Any) -> str:
+        name = f"constant_{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+
+def _quantize(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mixed = _mix_rows(weight)
+    scales = np.maximum(np.abs(mixed).max(axis=1), 1e-12) / np.float32(_LARGEST_WEIGHT)
+    return np.rint(mixed / scales[:, None]).astype(np.int8).T, scales
