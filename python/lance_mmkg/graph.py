@@ -1,14 +1,18 @@
 """`MediaGraph`: the store, with the operations that are built on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lance_mmkg.errors import needs_extra
 from lance_mmkg.store import GraphStore
 
 if TYPE_CHECKING:
     from os import PathLike
 
     from lance_mmkg.agent import Answer, Step
+    from lance_mmkg.knowledge.enrich import EnrichReport
+    from lance_mmkg.knowledge.tag import TagReport
     from lance_mmkg.models import ChatModel
     from lance_mmkg.search import Moment, Query
     from lance_mmkg.supercut import Supercut
@@ -76,3 +80,45 @@ class MediaGraph(GraphStore):
         from lance_mmkg.agent import ask_stream
 
         return ask_stream(self, question, session_id, video_ids, model)
+
+    def enrich(
+        self,
+        *,
+        speech: bool = False,
+        captions: bool = False,
+        entities: bool = False,
+        video_ids: Sequence[str] | None = None,
+        speech_model: str | None = None,
+        on_asset: Callable[[str], None] | None = None,
+    ) -> "EnrichReport":
+        """Add missing speech, captions or entities from the stored payloads, an asset a commit.
+
+        Stored text that lacks its sentence vector always gets one. `on_asset` is called with each
+        asset's name as work on it starts.
+        """
+        with needs_extra("ingest"):
+            from lance_mmkg.knowledge.enrich import enrich
+
+        return enrich(self, speech, captions, entities, video_ids, speech_model, on_asset)
+
+    def tag(
+        self,
+        name: str,
+        type: str = "PERSON",
+        *,
+        node_ids: Sequence[str] | None = None,
+        video_id: str | None = None,
+        start: float | None = None,
+        end: float | None = None,
+        like: bytes | Path | None = None,
+        threshold: float | None = None,
+    ) -> "TagReport":
+        """Name a `PERSON`, `OBJECT` or `LOCATION` on media. A tagged frame's clip is tagged too.
+
+        Choose `node_ids`; or a `video_id`, from `start` to `end` seconds if given; or the frames
+        whose cosine to the picture `like` reaches `threshold` (0.8), within such a range if given.
+        Raises `NotFoundError` if that chooses nothing.
+        """
+        from lance_mmkg.knowledge.tag import tag
+
+        return tag(self, name, type, node_ids, video_id, start, end, like, threshold)

@@ -11,6 +11,8 @@ from lance_mmkg.errors import MmkgError
 
 COMMANDS = [
     "ingest",
+    "enrich",
+    "tag",
     "info",
     "check",
     "rm",

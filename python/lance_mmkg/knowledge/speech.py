@@ -22,7 +22,7 @@ _TITLES = ("Mr.", "Mrs.", "Ms.", "Dr.", "St.")
 
 @dataclass(frozen=True)
 class Utterance:
-    """A sentence or a phrase between pauses. Times are seconds from the first sample."""
+    """A sentence or a phrase between pauses. Times are in seconds."""
 
     start: float
     end: float
@@ -38,14 +38,14 @@ class _Voice(NamedTuple):
 
 
 def transcribe(
-    samples: Iterable[np.ndarray], model: str = DEFAULT_SPEECH_MODEL
+    samples: Iterable[np.ndarray], model: str = DEFAULT_SPEECH_MODEL, start: float = 0.0
 ) -> Iterator[Utterance]:
-    """The speech in consecutive chunks of 16 kHz mono sound. About a minute is held at a time.
+    """The speech in consecutive chunks of 16 kHz mono sound that begin at `start` seconds.
 
     Whisper hears only what holds a voice, so it invents nothing on silence, and the times come from
-    where the voice was found.
+    where the voice was found. About a minute of sound is held at a time.
     """
-    for voices in _batches(_voices(samples)):
+    for voices in _batches(_voices(samples, round(start * SAMPLE_RATE))):
         words = hear_words(np.concatenate([voice.samples for voice in voices]), model)
         ends = np.cumsum([len(voice.samples) for voice in voices]) / SAMPLE_RATE
         owners = np.searchsorted(ends[:-1], [(word.start + word.end) / 2 for word in words])
@@ -55,8 +55,8 @@ def transcribe(
             yield from _utterances(voice, [Word(t, a - shift, b - shift) for t, a, b in own])
 
 
-def _voices(chunks: Iterable[np.ndarray]) -> Iterator[_Voice]:
-    offset, held, size = 0, [], 0
+def _voices(chunks: Iterable[np.ndarray], offset: int) -> Iterator[_Voice]:
+    held, size = [], 0
     for chunk in chunks:
         held.append(chunk)
         size += len(chunk)
