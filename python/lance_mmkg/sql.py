@@ -4,7 +4,6 @@ Everything passes through pyarrow, since DataFusion's own FFI crashes across maj
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,7 +19,8 @@ with needs_extra("sql"):
     import datafusion
 
 _ROWS_PER_BATCH = 8192
-_PAYLOADS_PER_BATCH = 128
+_PAYLOAD_TYPES = (pa.binary(), pa.large_binary())
+_ROW = "_rowoffset"
 
 
 def register(context: datafusion.SessionContext, graph: Any = None) -> None:
@@ -30,77 +30,79 @@ def register(context: datafusion.SessionContext, graph: Any = None) -> None:
     replacing any of the same name, and read only when a query needs them.
     """
     vector = pa.list_(pa.float32())
-    signatures = dict.fromkeys(functions.SIMILARITIES, (vector, vector))
-    signatures |= dict.fromkeys(functions.WITH_METRIC, (vector, vector, pa.utf8()))
+    signatures = {name: [vector, vector] for name in functions.SIMILARITIES}
+    signatures |= {name: [vector, vector, pa.utf8()] for name in functions.WITH_METRIC}
     for name, arguments in signatures.items():
         call = partial(functions.call, name)
-        context.register_udf(datafusion.udf(call, list(arguments), pa.float32(), "immutable", name))
+        context.register_udf(datafusion.udf(call, arguments, pa.float32(), "immutable", name))
     if graph is None:
         return
     engine = graph if isinstance(graph, CypherEngine) else graph.engine
     for name, data in engine.datasets.items():
         source = lance_source(data)
         if source is None:
-            table = pyarrow.dataset.dataset(pa.table(arrow_stream(f"table {name}", data)))
+            table = context.from_arrow(arrow_stream(f"table {name}", data))
         else:
-            table = _LanceTable(source)
+            table = _view(context, name, source)
         # SQL folds a name that is not quoted to lower case.
-        quoted = '"' + name.lower().replace('"', '""') + '"'
+        quoted = _quote(name.lower())
         context.deregister_table(quoted)
         context.register_table(quoted, table)
 
 
-class _LanceTable(pyarrow.dataset.Dataset):
+def _view(context: datafusion.SessionContext, name: str, source: Any) -> datafusion.DataFrame:
+    """A table whose payloads are read only for the rows that pass a query's filters."""
+    columns = []
+    for field in source.schema:
+        if field.type in _PAYLOAD_TYPES:
+            take = partial(_take, source, field.name)
+            fetch = datafusion.udf(
+                take, [pa.uint64()], field.type, "stable", f"{name}.{field.name}"
+            )
+            columns.append(fetch(datafusion.col(_ROW)).alias(field.name))
+        else:
+            columns.append(datafusion.col(_quote(field.name)))
+    # Without the limit DataFusion hands filters to pyarrow, whose NOT IN keeps nulls.
+    return context.read_table(_Rows(source)).limit(source.num_rows).select(*columns)
+
+
+def _take(source: Any, column: str, rows: pa.UInt64Array) -> pa.Array:
+    ascending, order = np.unique(rows.to_numpy(), return_inverse=True)
+    return source.take(column, pa.array(ascending))[0].combine_chunks().take(order)
+
+
+def _quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+class _Rows(pyarrow.dataset.Dataset):
     """As much of a pyarrow dataset as DataFusion calls, which pylance's own does not supply.
 
-    It is also its own single fragment.
+    It has row numbers in place of payloads, and is its own scanner and single fragment.
     """
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, columns: list[str] | None = None) -> None:
         self._source = source
+        fields = {field.name: field for field in source.schema if field.type not in _PAYLOAD_TYPES}
+        fields[_ROW] = pa.field(_ROW, pa.uint64())
+        self.projected_schema = pa.schema(
+            fields[n] for n in (fields if columns is None else columns)
+        )
 
     @property
     def schema(self) -> pa.Schema:
-        return self._source.schema
+        return self.projected_schema
 
-    def get_fragments(self, filter: Any = None) -> list["_LanceTable"]:
+    def get_fragments(self, filter: None = None) -> list["_Rows"]:
         return [self]
 
-    def scanner(
-        self, *_: Any, columns: list[str] | None = None, filter: Any = None, **__: Any
-    ) -> "_Scan":
-        names = self.schema.names if columns is None else columns
-        return _Scan(self._source, pa.schema([self.schema.field(n) for n in names]), filter)
-
-
-@dataclass
-class _Scan:
-    """Filters first, and reads the other columns only for the rows that pass."""
-
-    source: Any
-    projected_schema: pa.Schema
-    condition: pyarrow.dataset.Expression | None
+    def scanner(self, *_: Any, columns: list[str] | None = None, **__: Any) -> "_Rows":
+        return _Rows(self._source, columns)
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:
-        schema = self.projected_schema
-        has_payloads = any(kind in (pa.binary(), pa.large_binary()) for kind in schema.types)
-        step = _PAYLOADS_PER_BATCH if has_payloads else _ROWS_PER_BATCH
-        for start in range(0, self.source.num_rows, _ROWS_PER_BATCH):
-            passing = self._passing(start, min(_ROWS_PER_BATCH, self.source.num_rows - start))
-            for first in range(0, len(passing), step):
-                rows = passing[first : first + step]
-                if not schema.names:
-                    yield pa.record_batch({"row": rows}).select([])
-                    continue
-                columns = [self.source.take(name, rows)[0] for name in schema.names]
-                yield from pa.table(columns, schema=schema).to_batches()
-
-    def _passing(self, start: int, length: int) -> pa.UInt64Array:
-        rows = pa.array(np.arange(start, start + length, dtype=np.uint64))
-        if self.condition is None:
-            return rows
-        # An expression does not list its columns, but its text holds all their names.
-        names = [name for name in self.source.schema.names if name in str(self.condition)]
-        columns = [self.source.scan(name, start, length)[0] for name in names]
-        tested = pa.table([rows, *columns], names=["_rowoffset", *names])
-        return tested.filter(self.condition)[0].combine_chunks()
+        names, total = self.schema.names, self._source.num_rows
+        for start in range(0, total, _ROWS_PER_BATCH):
+            length = min(_ROWS_PER_BATCH, total - start)
+            columns = {n: self._source.scan(n, start, length)[0] for n in names if n != _ROW}
+            columns[_ROW] = np.arange(start, start + length, dtype=np.uint64)
+            yield from pa.table(columns).select(names).to_batches()

@@ -120,8 +120,11 @@ def test_columns_of_every_type_compare_group_and_sort(values):
     engine = CypherEngine(config_of(["N"]), {"N": pa.table({"id": range(4), "v": column})})
     grouped = engine.execute("MATCH (n:N) RETURN n.v AS v, count(*) ORDER BY v")
     assert rows_of(grouped) == [[low, 1], [high, 2], [None, 1]]
-    equal = engine.execute("MATCH (n:N) WHERE n.v = $v RETURN n.id ORDER BY n.id", {"v": high})
-    assert equal[0].to_pylist() == [0, 3]
+    for test in ("= $v", "IN [$v]", ">= $v"):
+        equal = engine.execute(
+            f"MATCH (n:N) WHERE n.v {test} RETURN n.id ORDER BY n.id", {"v": high}
+        )
+        assert equal[0].to_pylist() == [0, 3], test
     same = engine.execute("MATCH (a:N), (b:N) WHERE a.v = b.v AND a.id < b.id RETURN a.id, b.id")
     assert rows_of(same) == [[0, 3]]
 

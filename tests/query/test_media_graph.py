@@ -162,6 +162,7 @@ def test_the_command_explains(graph, mmkg):
     ("query", "rows"),
     [
         ("SELECT count(*) FROM MediaNodes", [[14]]),
+        ("SELECT count(*) FROM MediaNodes WHERE text NOT IN ('a', 'b', 'c', 'd', 'e')", [[1]]),
         ("SELECT blob_data FROM MediaNodes WHERE id = 'c1'", [[b"c1"]]),
         ("SELECT count(*) FROM MediaNodes WHERE type = 'IMAGE' AND text IS NULL", [[11]]),
         ("SELECT id FROM MediaNodes WHERE start_time > TIMESTAMP '1970-01-01 00:00:08'", [["f9"]]),

@@ -58,7 +58,7 @@ class CypherEngine:
         earlier = previous._tables if previous else {}
         self._config = config
         self._embedder = embedder
-        self._tables = {
+        self._tables: dict[str, BoundTable] = {
             name: bind(name, datasets[key], earlier.get(name))
             for name in config.table_names()
             if (key := find_name(name, datasets)) is not None

@@ -3,6 +3,7 @@
 import copy
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -74,8 +75,9 @@ class LanceSource:
         fragments, fragment_of_row = np.unique(
             rows["_rowaddr"].to_numpy() >> np.uint64(32), return_inverse=True
         )
-        field_id = self.dataset.lance_schema.field(column).id()
-        files = [self._data_file(self._data_folder, int(f), field_id) for f in fragments]
+        field_id = next(f.id() for f in self.dataset.lance_schema.fields() if f.name() == column)
+        by_id = {fragment.id: fragment for fragment in self._fragments}
+        files = [_data_file(self._data_folder, by_id[f], field_id) for f in fragments.tolist()]
         paths = {path: n for n, path in enumerate(filter(None, files))}
         file_of_fragment = pa.array([paths.get(path or "") for path in files], pa.uint32())
         return list(paths), pa.table(
@@ -95,7 +97,7 @@ class LanceSource:
             and self._fragments[: len(earlier._fragments)] == earlier._fragments
         )
 
-    def _read(self, column: str, **selection: int | str) -> pa.Table:
+    def _read(self, column: str, **selection: Any) -> pa.Table:
         return self.dataset.to_table(
             [column], blob_handling="all_binary", batch_size_bytes=_BATCH_BYTES, **selection
         )
@@ -119,11 +121,11 @@ class LanceSource:
             return Path(url2pathname(urlsplit(uri).path), "data")
         return None if "://" in uri else Path(uri, "data").expanduser().absolute()
 
-    def _data_file(self, folder: Path, fragment_id: int, field_id: int) -> str | None:
-        """The file that holds a column of a fragment, if there is just one, in `folder`."""
-        fragment = self.dataset.get_fragment(fragment_id).metadata
-        files = [file for file in fragment.files if field_id in file.fields]
-        if fragment.overlays or len(files) != 1 or files[0].base_id is not None:
-            return None
-        path = folder / files[0].path
-        return str(path) if path.is_file() else None
+
+def _data_file(folder: Path, fragment: lance.FragmentMetadata, field_id: int) -> str | None:
+    """The file that holds a column of a fragment, if there is just one, in `folder`."""
+    files = [file for file in fragment.files if field_id in file.fields]
+    if fragment.overlays or len(files) != 1 or files[0].base_id is not None:
+        return None
+    path = folder / files[0].path
+    return str(path) if path.is_file() else None

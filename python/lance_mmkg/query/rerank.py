@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 Run = Callable[[str, Mapping[str, Any]], pa.RecordBatchReader]
 
+# A filtered search looks at as many passing rows as this many whole partitions hold.
+_PROBES = 8
+
 
 def rerank(
     run: Run,
@@ -43,7 +46,7 @@ def rerank(
         return search.search(run(query, parameters).read_all())
 
     clauses, returning = query[: parsed.return_start], query[parsed.return_start :]
-    node, narrowed, searched = _quote(variable), dict(parameters), set()
+    node, narrowed, searched = _quote(variable), dict(parameters), False
     named = {label.lower() for label in parsed.labels}
     for label in config.nodes:
         source = tables[label.table].lance if label.table in tables else None
@@ -56,10 +59,10 @@ def rerank(
         passing = run(f"{clauses} WITH {node} WHERE {has_label} RETURN {node_id}", narrowed)
         ids = passing.read_all()[0]
         if len(ids):
-            name = f"_nearest_{len(searched)}"
+            name = f"_nearest_{len(narrowed)}"
             narrowed[name] = _nearest_ids(source, label.id_field, ids, vectors, search)
             clauses += f" WITH * WHERE NOT {has_label} OR {node_id} IN ${name} "
-        searched.add(label.name)
+        searched = True
 
     rows = run(clauses + returning, narrowed).read_all()
     if searched and not find_name(search.column, returned):
@@ -70,21 +73,24 @@ def rerank(
 def _nearest_ids(
     source: "LanceSource", id_field: str, among: pa.ChunkedArray, vectors: str, search: VectorSearch
 ) -> list[Any]:
-    from lance.dataset import serialize_row_addrs
+    from lance._dataset.scanner import serialize_row_addrs
 
-    id_column = find_name(id_field, source.schema.names)
+    id_column = find_name(id_field, source.schema.names) or id_field
     rows = source.dataset.to_table([id_column], with_row_id=True)
     allowed = rows["_rowid"].filter(pc.is_in(rows[0].cast(among.type), among))
-    nearest = source.dataset.to_table(
+    nearest, allowlist = search._nearest(source.schema.field(vectors)), None
+    if len(allowed) < len(rows):
+        allowlist = serialize_row_addrs(allowed.to_pylist())
+        # Lance stops at the first k rows that pass, which misses nearer ones if few do.
+        nearest["minimum_nprobes"] = _PROBES * len(rows) // len(allowed)
+    scanner = source.dataset.scanner(
         [id_column],
-        nearest=search._nearest(source.schema.field(vectors)),
+        nearest=nearest,
         prefilter=True,
-        row_addr_allowlist=(
-            None if len(allowed) == len(rows) else serialize_row_addrs(allowed.to_pylist())
-        ),
+        row_addr_allowlist=allowlist,
         disable_scoring_autoprojection=True,
     )
-    return nearest[0].to_pylist()
+    return scanner.to_table()[0].to_pylist()
 
 
 def _quote(name: str) -> str:
