@@ -1,0 +1,93 @@
+"""Writers in other processes, which can be killed at a chosen step."""
+
+import multiprocessing
+import os
+import resource
+import signal
+from datetime import timedelta
+from itertools import count
+
+import lance
+from lance.dataset import Tags
+from lance_mmkg.store import DuplicateAssetError, GraphStore
+from lance_mmkg.store.location import Location
+from support.rows import DIM, asset
+
+# Children are forked from a server that has imported Lance and never used it: quick and safe.
+processes = multiprocessing.get_context("forkserver")
+processes.set_forkserver_preload(["lance_mmkg.store", "pandas"])
+
+STEPS = [
+    (lance.LanceDataset, "commit"),
+    (lance.LanceDataset, "restore"),
+    (lance.LanceDataset, "cleanup_old_versions"),
+    (Tags, "create"),
+    (Tags, "delete"),
+    (Location, "flush"),
+]
+
+
+def killed_at(step, work, *arguments):
+    """Run `work` and SIGKILL it after that many writes. False if it finished first."""
+    process = processes.Process(target=_die_at, args=(step, work, arguments))
+    process.start()
+    process.join()
+    assert process.exitcode in (0, -signal.SIGKILL)
+    return process.exitcode != 0
+
+
+def _die_at(step, work, arguments):
+    steps = count(1)
+
+    def fatal(write):
+        def wrapper(*args, **kwargs):
+            result = write(*args, **kwargs)
+            if next(steps) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return result
+
+        return wrapper
+
+    for owner, name in STEPS:
+        setattr(owner, name, fatal(getattr(owner, name)))
+    work(*arguments)
+
+
+def create(uri):
+    GraphStore.create(uri, DIM)
+
+
+def append(uri, name, options=None):
+    GraphStore.open(uri, storage_options=options).append(**asset(name))
+
+
+def remove(uri, name):
+    GraphStore.open(uri).remove(name)
+
+
+def compact(uri):
+    GraphStore.open(uri).compact(timedelta(0))
+
+
+def append_all(uri, names, options=None):
+    """Give the names that this writer was first to store."""
+    graph = GraphStore.create(uri, DIM, exist_ok=True, storage_options=options)
+    stored = []
+    for name in names:
+        try:
+            graph.append(**asset(name))
+            stored.append(name)
+        except DuplicateAssetError:
+            pass
+    return stored
+
+
+def append_with_small_files(uri, name, limit):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    GraphStore.open(uri).append(**asset(name, size=limit))
+
+
+def stage(uri, name):
+    transaction = GraphStore.open(uri).transaction()
+    transaction.append(**asset(name, size=20_000))
+    return transaction.stage()
