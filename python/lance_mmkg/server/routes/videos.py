@@ -1,7 +1,7 @@
 """/videos: what the library holds, and adding to and removing from it."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
@@ -19,7 +19,7 @@ from lance_mmkg.server.state import LatestGraph, ThisServer, turn
 THUMBNAIL_SIZE = (480, 480)
 
 _TIMELINE = """
-MATCH (n:Media {asset_id: $video}) WHERE NOT n:Frame OR n.text IS NOT NULL
+MATCH (n:Media {asset_id: $video}) WHERE $is_photo OR NOT n:Frame OR n.text IS NOT NULL
 RETURN n.id AS id, n.type AS type, n.start_time AS start, n.end_time AS stop, n.text AS text
 ORDER BY start, id
 """
@@ -57,7 +57,7 @@ class Chunk(BaseModel):
 
 
 class Timeline(Video):
-    chunks: list[Chunk] = Field(description="Clips, sound and captioned frames, in time order.")
+    chunks: list[Chunk] = Field(description="Clips, sound and captioned frames, or the photo.")
 
 
 @router.get("")
@@ -96,7 +96,7 @@ def thumbnail(
     t: Annotated[float, Query(ge=0, le=1e9, description="Seconds into the video.")] = 0,
 ) -> Response:
     """A small picture of the first stored frame from `t` on, or else of the last one."""
-    parameters = {"video": video_id, "time": pa.scalar(round(t * 1e6), pa.timestamp("us")).as_py()}
+    parameters = {"video": video_id, "time": datetime(1970, 1, 1) + timedelta(seconds=t)}
     for cypher in (_FRAME_AT, _LAST_FRAME):
         for payload in filter(None, graph.query(cypher, parameters).column(0).to_pylist()):
             picture = read_picture(payload)
@@ -109,7 +109,7 @@ def thumbnail(
 def timeline(video_id: str, graph: LatestGraph) -> Timeline:
     """One video, with the clips that play it and its transcript."""
     asset = _asset(graph, video_id)
-    nodes = graph.query(_TIMELINE, {"video": video_id})
+    nodes = graph.query(_TIMELINE, {"video": video_id, "is_photo": asset["kind"] == "image"})
     chunks = {
         "chunk_id": nodes["id"],
         "type": nodes["type"],

@@ -20,7 +20,11 @@ form.onsubmit = async (event) => {
   form.elements.query.value = "";
   const steps = element("ul");
   const summary = element("summary", {}, "Thinking…");
-  const reply = element("li", { className: "answer" }, element("details", { open: true }, summary, steps));
+  const reply = element(
+    "li",
+    { className: "answer" },
+    element("details", { open: true }, summary, steps),
+  );
   messages.append(element("li", { className: "question" }, query), reply);
   const add = (parent, ...nodes) => {
     parent.append(...nodes);
@@ -36,7 +40,11 @@ form.onsubmit = async (event) => {
         } else {
           asked.id = data.session_id;
           await loadLibrary();
-          add(reply, answerText(data), element("ol", { className: "sources" }, ...data.sources.map(source)));
+          add(
+            reply,
+            answerText(data),
+            element("ol", { className: "sources" }, ...data.sources.map(source)),
+          );
         }
       }
     });
@@ -65,5 +73,10 @@ function source(moment, index) {
     element("span", { className: "name" }, `[${index + 1}] ${nameOf(moment)} · ${span(moment)}`),
     element("small", {}, moment.content),
   );
-  return element("li", {}, open, iconButton("+", "Add to the supercut", () => pick(moment)));
+  return element(
+    "li",
+    {},
+    open,
+    iconButton("+", "Add to the supercut", () => pick(moment)),
+  );
 }

@@ -3,12 +3,17 @@ import { $, clock, count, element, onSubmit } from "./dom.js";
 
 const ROWS_SHOWN = 200;
 const ITEMS_SHOWN = 8;
-const PLAYERS = new Map([["image", "img"], ["video", "video"], ["audio", "audio"]]);
+const PLAYERS = new Map([
+  ["image", "img"],
+  ["video", "video"],
+  ["audio", "audio"],
+]);
 
 const form = $("#cypher-form");
 
 form.onkeydown = (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.querySelector(".primary").click();
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey))
+    form.querySelector(".primary").click();
 };
 
 onSubmit(form, $("#table"), async ({ query, parameters, picture }) => {
@@ -20,7 +25,12 @@ onSubmit(form, $("#table"), async ({ query, parameters, picture }) => {
   });
   const { columns, rows } = parseExactly(await response.text());
   const line = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
-  const body = rows.slice(0, ROWS_SHOWN).map((row) => line("td", columns.map((name) => render(row[name]))));
+  const body = rows.slice(0, ROWS_SHOWN).map((row) =>
+    line(
+      "td",
+      columns.map((name) => render(row[name])),
+    ),
+  );
   $("#table").replaceChildren(element("table", {}, line("th", columns), ...body));
   return (rows.length > ROWS_SHOWN ? `First ${ROWS_SHOWN} of ` : "") + count(rows.length, "row");
 });
@@ -56,7 +66,8 @@ function render(value) {
   if (Array.isArray(value)) {
     const items = value.slice(0, ITEMS_SHOWN).map((item) => element("span", {}, render(item)));
     const rest = value.length - items.length;
-    const note = (rest > 0 || !value.length) && element("small", {}, rest ? `and ${rest} more` : "[]");
+    const note =
+      (rest > 0 || !value.length) && element("small", {}, rest ? `and ${rest} more` : "[]");
     return element("div", { className: "list" }, ...items, note);
   }
   if (typeof value.content_type === "string" && "base64" in value) return renderPayload(value);

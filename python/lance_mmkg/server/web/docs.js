@@ -1,1 +1,6 @@
-SwaggerUIBundle({ url: "openapi.json", dom_id: "#docs", tryItOutEnabled: true, validatorUrl: null });
+SwaggerUIBundle({
+  url: "openapi.json",
+  dom_id: "#docs",
+  tryItOutEnabled: true,
+  validatorUrl: null,
+});

@@ -34,7 +34,12 @@ function entry({ video_id, name, kind, duration }) {
     element("span", { className: "name" }, name),
     element("small", {}, kind === "image" ? "Photo" : clock(duration ?? 0)),
   );
-  return element("li", {}, open, iconButton("×", `Remove ${name}`, () => remove(video_id, name)));
+  return element(
+    "li",
+    {},
+    open,
+    iconButton("×", `Remove ${name}`, () => remove(video_id, name)),
+  );
 }
 
 async function remove(videoId, name) {

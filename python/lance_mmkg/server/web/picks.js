@@ -11,7 +11,10 @@ let downloaded;
 export async function pick(moment) {
   const { parts } = names.has(moment.video_id) ? await loadTimeline(moment.video_id) : {};
   const chunks = parts?.length ? partsOf(parts, moment) : [moment];
-  const times = { timestamp_start: chunks[0].timestamp_start, timestamp_end: chunks.at(-1).timestamp_end };
+  const times = {
+    timestamp_start: chunks[0].timestamp_start,
+    timestamp_end: chunks.at(-1).timestamp_end,
+  };
   update([...picks, { ...moment, ...times, ids: chunks.map((chunk) => chunk.chunk_id) }]);
   $("#picks").lastChild.scrollIntoView({ block: "nearest" });
 }

@@ -1,6 +1,6 @@
 // Plays a video's clips as one film, with the transcript following along.
 
-import { mediaUrl, thumbnailUrl } from "./api.js";
+import { mediaUrl } from "./api.js";
 import { $, clock, element, notify } from "./dom.js";
 import { names } from "./moments.js";
 import { pick } from "./picks.js";
@@ -25,7 +25,7 @@ export async function play(moment) {
     seek(moment.timestamp_start);
     resume();
   } else {
-    still.src = moment.url ?? thumbnailUrl(moment.video_id, 0);
+    still.src = mediaUrl(moment.chunk_id ?? video.chunks[0]?.chunk_id);
   }
 }
 
@@ -61,7 +61,11 @@ function transcriptLine(line) {
   };
   const className = line.type === "AUDIO_SEGMENT" ? "said" : "seen";
   const time = element("time", {}, clock(line.timestamp_start));
-  return element("li", {}, element("button", { className, onclick }, time, element("span", {}, line.content)));
+  return element(
+    "li",
+    {},
+    element("button", { className, onclick }, time, element("span", {}, line.content)),
+  );
 }
 
 function load(target, part) {
@@ -94,7 +98,8 @@ function follow() {
   $("#clock").textContent = `${clock(time)} / ${clock($("#position").max)}`;
   $("#toggle").ariaLabel = showing.paused ? "Play" : "Pause";
   const transcript = $("#transcript");
-  const current = transcript.children[video.lines.findLastIndex((line) => line.timestamp_start <= time + 0.01)];
+  const current =
+    transcript.children[video.lines.findLastIndex((line) => line.timestamp_start <= time + 0.01)];
   if (current?.ariaCurrent) return;
   transcript.querySelector("[aria-current]")?.removeAttribute("aria-current");
   if (!current) return;

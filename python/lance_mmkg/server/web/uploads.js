@@ -13,7 +13,13 @@ let queue = Promise.resolve();
 function add(file) {
   const status = element("small", {}, "Waiting");
   const bar = element("progress", { value: 0 });
-  const row = element("li", {}, element("span", { className: "name", title: file.name }, file.name), status, bar);
+  const row = element(
+    "li",
+    {},
+    element("span", { className: "name", title: file.name }, file.name),
+    status,
+    bar,
+  );
   $("#jobs").append(row);
   const report = (stage, fraction) => {
     status.textContent = `${stage} ${Math.round(fraction * 100)}%`;
@@ -27,7 +33,10 @@ function add(file) {
     try {
       const job = await ingest(file, report);
       await loadLibrary();
-      finish([job.duplicate ? "Already in the library" : "Added", ...job.warnings].join(". "), "done");
+      finish(
+        [job.duplicate ? "Already in the library" : "Added", ...job.warnings].join(". "),
+        "done",
+      );
       if (!job.duplicate && !job.warnings.length) setTimeout(() => row.remove(), 10000);
     } catch (error) {
       finish(error.message, "error");
