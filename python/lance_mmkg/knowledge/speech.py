@@ -1,7 +1,8 @@
-"""Cutting a stream of sound into transcribed utterances."""
+"""Cutting a stream of sound into transcribed sentences."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +14,16 @@ from lance_mmkg.models.whisper import LONGEST_SECONDS, Word, find_voice, hear_wo
 _WINDOW = 2 * LONGEST_SECONDS * SAMPLE_RATE
 # A voice this near a window's end may go on in the next window.
 _UNSETTLED = SAMPLE_RATE
+_LONGEST_PAUSE = SAMPLE_RATE
 _SHORTEST_SENTENCE_SECONDS = 2
-_LONGEST_UTTERANCE_SECONDS = 15
-_LONGEST_PAUSE_SECONDS = 1.5
+_LONGEST_SENTENCE_SECONDS = 15
 _SENTENCE_ENDS = tuple(".?!\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH QUESTION MARK}")
-_TITLES = ("Mr.", "Mrs.", "Ms.", "Dr.", "St.")
+_TITLES = (" Mr.", " Mrs.", " Ms.", " Dr.", " St.")
 
 
 @dataclass(frozen=True)
 class Utterance:
-    """A sentence or a phrase between pauses. Times are in seconds."""
+    """A sentence, or as much of one as is said without a long pause. Times are in seconds."""
 
     start: float
     end: float
@@ -31,10 +32,17 @@ class Utterance:
 
 
 class _Voice(NamedTuple):
-    """A stretch of sound with no long pause, and the number of its first sample."""
+    """A stretch of sound with no pause. `offset` is the number of its first sample."""
 
     offset: int
     samples: np.ndarray
+    before: np.ndarray
+    """The sound just before it, which fills the pause if a sentence runs across."""
+    text: str = ""
+
+    @property
+    def end(self) -> int:
+        return self.offset + len(self.samples)
 
 
 def transcribe(
@@ -45,34 +53,37 @@ def transcribe(
     Whisper hears only what holds a voice, so it invents nothing on silence, and the times come from
     where the voice was found. About a minute of sound is held at a time.
     """
-    for voices in _batches(_voices(samples, round(start * SAMPLE_RATE))):
-        words = hear_words(np.concatenate([voice.samples for voice in voices]), model)
-        ends = np.cumsum([len(voice.samples) for voice in voices]) / SAMPLE_RATE
-        owners = np.searchsorted(ends[:-1], [(word.start + word.end) / 2 for word in words])
-        for index, voice in enumerate(voices):
-            shift = float(ends[index - 1]) if index else 0.0
-            own = (word for word, owner in zip(words, owners, strict=True) if owner == index)
-            yield from _utterances(voice, [Word(t, a - shift, b - shift) for t, a, b in own])
+    batches = _batches(_voices(samples, round(start * SAMPLE_RATE)))
+    for said in _joined(phrase for voices in batches for phrase in _phrases(voices, model)):
+        times = said.offset / SAMPLE_RATE, said.end / SAMPLE_RATE
+        yield Utterance(*times, said.text.strip(), encode_wav(said.samples))
 
 
 def _voices(chunks: Iterable[np.ndarray], offset: int) -> Iterator[_Voice]:
-    held, size = [], 0
+    # `sound` starts with a pause's length of what is already settled.
+    sound = np.zeros(_LONGEST_PAUSE, np.float32)
+    held, size = [sound], 0
+
+    def voice(first: int, last: int) -> _Voice:
+        before, samples = np.split(sound[first : last + _LONGEST_PAUSE].copy(), [_LONGEST_PAUSE])
+        return _Voice(offset + first, samples, before)
+
     for chunk in chunks:
         held.append(chunk)
         size += len(chunk)
         if size < _WINDOW:
             continue
         sound = np.concatenate(held, dtype=np.float32)
-        while len(sound) >= _WINDOW:
-            found, settled = find_voice(sound[:_WINDOW]), _WINDOW - _UNSETTLED
+        while size >= _WINDOW:
+            found, settled = find_voice(sound[_LONGEST_PAUSE:][:_WINDOW]), _WINDOW - _UNSETTLED
             if found and found[-1][1] > settled:
                 settled = found.pop()[0]
-            yield from (_Voice(offset + a, sound[a:b].copy()) for a, b in found)
-            offset, sound = offset + settled, sound[settled:]
-        held, size = [sound], len(sound)
+            yield from (voice(*span) for span in found)
+            offset, sound, size = offset + settled, sound[settled:], size - settled
+        held = [sound]
     if size:
         sound = np.concatenate(held, dtype=np.float32)
-        yield from (_Voice(offset + a, sound[a:b]) for a, b in find_voice(sound))
+        yield from (voice(*span) for span in find_voice(sound[_LONGEST_PAUSE:]))
 
 
 def _batches(voices: Iterable[_Voice]) -> Iterator[list[_Voice]]:
@@ -87,39 +98,62 @@ def _batches(voices: Iterable[_Voice]) -> Iterator[list[_Voice]]:
         yield batch
 
 
-def _utterances(voice: _Voice, words: Sequence[Word]) -> Iterator[Utterance]:
-    """Cut a voice between its sentences. Together the parts keep all of its sound."""
-    sentences = list(_sentences(words))
-    start = 0
-    for index, sentence in enumerate(sentences):
-        end = len(voice.samples)
-        if index + 1 < len(sentences):
-            pause = (sentence[-1].end + sentences[index + 1][0].start) / 2
-            end = min(end, max(start, round(pause * SAMPLE_RATE)))
-        text = "".join(word.text for word in sentence).strip()
-        if end > start and any(character.isalnum() for character in text):
-            first, last = (voice.offset + start) / SAMPLE_RATE, (voice.offset + end) / SAMPLE_RATE
-            yield Utterance(first, last, text, encode_wav(voice.samples[start:end]))
-        start = end
+def _phrases(voices: Sequence[_Voice], model: str) -> Iterator[_Voice]:
+    """The voices with their words, each cut between its sentences."""
+    words = hear_words(np.concatenate([voice.samples for voice in voices]), model)
+    starts = np.cumsum([0] + [len(voice.samples) for voice in voices[:-1]])
+    # By its end, since Whisper counts a pause as the start of the word after it.
+    owners = np.searchsorted(starts[1:], [word.end * SAMPLE_RATE for word in words])
+    for index, voice in enumerate(voices):
+        sentences = list(_sentences([words[i] for i in np.flatnonzero(owners == index)]))
+        first = 0
+        for sentence, following in zip_longest(sentences, sentences[1:]):
+            last = len(voice.samples)
+            if following:
+                last = round((sentence[-1].end + following[0].start) / 2 * SAMPLE_RATE)
+                last -= int(starts[index])
+            samples, text = voice.samples[first:last], "".join(word.text for word in sentence)
+            if len(samples) and any(character.isalnum() for character in text):
+                yield _Voice(voice.offset + first, samples, voice.before, text)
+                first = last
 
 
 def _sentences(words: Sequence[Word]) -> Iterator[list[Word]]:
     sentence: list[Word] = []
     for word in words:
-        if sentence and _breaks(sentence, word):
+        sentence.append(word)
+        seconds = word.end - sentence[0].start
+        least = _SHORTEST_SENTENCE_SECONDS if _is_finished(word.text) else _LONGEST_SENTENCE_SECONDS
+        if seconds >= least:
             yield sentence
             sentence = []
-        sentence.append(word)
     if sentence:
         yield sentence
 
 
-def _breaks(sentence: Sequence[Word], following: Word) -> bool:
-    last = sentence[-1].text.strip()
-    length = sentence[-1].end - sentence[0].start
-    finished = last.endswith(_SENTENCE_ENDS) and last not in _TITLES
+def _joined(phrases: Iterable[_Voice]) -> Iterator[_Voice]:
+    """Join the phrases of a sentence across short pauses."""
+    held = None
+    for phrase in phrases:
+        if held and _goes_on(held, phrase):
+            pause = phrase.before[_LONGEST_PAUSE - (phrase.offset - held.end) :]
+            samples = np.concatenate([held.samples, pause, phrase.samples])
+            held = held._replace(samples=samples, text=held.text + phrase.text)
+            continue
+        if held:
+            yield held
+        held = phrase
+    if held:
+        yield held
+
+
+def _goes_on(sentence: _Voice, phrase: _Voice) -> bool:
     return (
-        (finished and length >= _SHORTEST_SENTENCE_SECONDS)
-        or length >= _LONGEST_UTTERANCE_SECONDS
-        or following.start - sentence[-1].end >= _LONGEST_PAUSE_SECONDS
+        not _is_finished(sentence.text)
+        and 0 <= phrase.offset - sentence.end <= _LONGEST_PAUSE
+        and phrase.end - sentence.offset <= _LONGEST_SENTENCE_SECONDS * SAMPLE_RATE
     )
+
+
+def _is_finished(text: str) -> bool:
+    return text.endswith(_SENTENCE_ENDS) and not text.endswith(_TITLES)

@@ -26,11 +26,18 @@ def find_names(text: str) -> list[Name]:
     pipeline = _load()
     with _FINDING:
         found = pipeline(text)
-    return [
-        Name(kind, text[name["start"] : name["end"]], float(name["score"]))
-        for name in found
-        if (kind := _KINDS.get(name["entity_group"])) and name["score"] >= _LEAST_CONFIDENCE
-    ]
+    names: list[Name] = []
+    previous_end = 0
+    for part in found:
+        kind, start, end = _KINDS.get(part["entity_group"]), part["start"], part["end"]
+        if kind is None:
+            continue
+        # The model often ends a name at its hyphen, as in Jean-Luc.
+        if names and names[-1].type == kind and text[previous_end:start] in ("", "-"):
+            start = previous_end - len(names.pop().text)
+        names.append(Name(kind, text[start:end], float(part["score"])))
+        previous_end = end
+    return [name for name in names if name.confidence >= _LEAST_CONFIDENCE]
 
 
 @once

@@ -16,6 +16,9 @@ LONGEST_SECONDS = 30
 _ORIGINALS = {size: f"openai/whisper-{size}" for size in ("tiny", "base", "small")}
 # Whisper's own sign of a decoder that is stuck repeating itself.
 _LOOPING_COMPRESSION_RATIO = 2.4
+# A stuck decoder is stopped at twenty tokens a second, which no speech reaches.
+_LEAST_SAMPLES_PER_TOKEN = 800
+_MOST_TOKENS = 440
 
 
 class Word(NamedTuple):
@@ -52,14 +55,21 @@ def hear_words(samples: np.ndarray, name: str) -> list[Word]:
             temperature=0,
             condition_on_previous_text=False,
             word_timestamps=True,
+            max_new_tokens=min(_MOST_TOKENS, 20 + len(samples) // _LEAST_SAMPLES_PER_TOKEN),
             **options,
         )
-        return list(segments)
+        return [segment for segment in segments if not _is_noise(segment)]
 
     segments = decode()
     if any(segment.compression_ratio > _LOOPING_COMPRESSION_RATIO for segment in segments):
         segments = decode(no_repeat_ngram_size=4)
     return [Word(w.word, float(w.start), float(w.end)) for part in segments for w in part.words]
+
+
+def _is_noise(segment: Any) -> bool:
+    """A growl or a yawn passes for a voice, and Whisper doubtfully writes "Hmm" for it."""
+    unsure = segment.avg_logprob < -1 or len({word.word for word in segment.words}) <= 2
+    return segment.no_speech_prob > 0.5 and unsure
 
 
 @once
@@ -84,6 +94,8 @@ def _in_ctranslate2_form(name: str) -> str:
     folder = Path(name).expanduser()
     if (folder / "config.json").is_file():
         source, config = str(folder.resolve()), folder / "config.json"
+    elif folder.is_absolute() or name.startswith("."):
+        raise FileNotFoundError("no such model folder: it would hold a config.json")
     elif "/" in (source := _ORIGINALS.get(name, name)):
         config = hub_file(source, "config.json")
     else:

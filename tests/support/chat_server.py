@@ -1,0 +1,47 @@
+"""A chat completions server on loopback that gives scripted responses."""
+
+import json
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Response:
+    body: object
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+
+
+def says(text):
+    return Response({"choices": [{"message": {"role": "assistant", "content": text}}]})
+
+
+@contextmanager
+def scripted_server(*responses):
+    """Yields the server, with `url` and the `requests` it got. The last response repeats."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            response = responses[min(len(requests), len(responses) - 1)]
+            requests.append({"path": self.path, "headers": self.headers, "body": body})
+            text = response.body if isinstance(response.body, str) else json.dumps(response.body)
+            self.send_response(response.status)
+            for name, value in response.headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url, server.requests = f"http://127.0.0.1:{server.server_port}/v1", requests
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
