@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from lance_mmkg.search import Moment, search
 from lance_mmkg.search.moment import clock
-from lance_mmkg.search.relevance import PLAUSIBLE
+from lance_mmkg.search.relevance import LIKELY
 from lance_mmkg.search.timeline import FRAME, SPEECH, Node, Timeline, text_of
 from lance_mmkg.store import GraphStore
 
@@ -56,7 +56,7 @@ def retrieve(graph: GraphStore, query: str, video_ids: Sequence[str] | None) -> 
         moment
         for visual in (True, False)
         for moment in search(graph, query, _MOMENTS_PER_MODALITY, visual, not visual, video_ids)
-        if moment.score >= PLAUSIBLE
+        if moment.score >= LIKELY
     ]
     evidence = []
     for moment in sorted(found, key=lambda moment: -moment.score):

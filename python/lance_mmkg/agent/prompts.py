@@ -70,7 +70,7 @@ def reason(
     evidence: Sequence[Evidence],
     pictures: Mapping[Picture, bytes],
 ) -> str:
-    """An answer from the evidence that cites at least one source, and no source that is not there."""
+    """An answer from the evidence. It cites at least one source, and only ones that exist."""
     prompts = list(_reasoning_prompts(question, evidence, pictures))
     prompt = next((p for p in prompts if model.fits([p], ANSWER_TOKENS)), prompts[-1])
     reply = model.reply(_with_history(model, prompt, history), max_tokens=ANSWER_TOKENS)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from lance_mmkg.errors import InvalidInputError, ModelError, NotFoundError
+from lance_mmkg.models import picture_model
 from lance_mmkg.search import relevance
 from lance_mmkg.search.merging import best_moments
 from lance_mmkg.search.moment import Moment
@@ -120,14 +121,24 @@ def _text_rankings(graph: GraphStore, text: str, scope: Scope) -> list[Ranking]:
     wording, passages = read_query(text), passages_of(graph)
     rankings: list[Ranking] = [TextRanking(passages, scope, wording)] if passages else []
     if scope.visual and graph.embedder is not None:
-        vector = graph.embedder.embed_texts([wording.topic])[0]
-        scale = relevance.TEXT_TO_PICTURE.shifted(
-            wording.asks_for_speech * relevance.WRONG_MODALITY
-        )
+        # Picture models learn from captions, which say "a red car" and seldom "the red car".
+        vector = graph.embedder.embed_texts([wording.topic.removeprefix("the ")])[0]
+        scale = _text_to_picture(graph).shifted(wording.asks_for_speech * relevance.WRONG_MODALITY)
         rankings.append(PictureRanking(graph, scope, vector, scale))
     elif scope.visual and not passages:
         raise ModelError(_NO_PICTURE_MODEL)
     return rankings
+
+
+def _text_to_picture(graph: GraphStore) -> relevance.Scale:
+    scale = relevance.TEXT_TO_PICTURE
+    if graph.embedding_model == picture_model().name:
+        return scale
+    baseline = graph.query(
+        "MATCH (n:Frame) WITH n LIMIT 1000 RETURN avg(visual_similarity(n, $text)) AS cosine",
+        {"text": relevance.NEUTRAL_TEXT},
+    )["cosine"][0].as_py()
+    return relevance.Scale(scale.even + (baseline or 0), scale.slope)
 
 
 def _picture_ranking(graph: GraphStore, picture: bytes, scope: Scope) -> Ranking:

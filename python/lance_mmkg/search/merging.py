@@ -2,45 +2,51 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
 from lance_mmkg.search import relevance
 from lance_mmkg.search.moment import Moment
 from lance_mmkg.search.ranking import Ranking
-from lance_mmkg.search.timeline import SPEECH, Node, Timeline
+from lance_mmkg.search.timeline import FRAME, SPEECH, Node, Timeline
 from lance_mmkg.store import GraphStore
 
-_LONGEST_GAP_SECONDS = 3
+_LONGEST_GAP_SECONDS = 2.5
 
 
 def best_moments(graph: GraphStore, rankings: Sequence[Ranking]) -> Iterator[Moment]:
-    """Every moment, best first. No node is in two, and no clip is shown by two."""
+    """Every moment, best first. No node is in two."""
     taken: set[str] = set()
     for hit in heapq.merge(*rankings, key=lambda hit: -hit.log_odds):
         if hit.id in taken:
             continue
         timeline = Timeline(graph, hit.id)
-        around = chain.from_iterable(r.around(timeline) for r in rankings if timeline.nodes[1:])
-        alike = {near.id for near in around if near.log_odds >= hit.log_odds - relevance.ALIKE}
-        run = _run_through(timeline.hit, timeline.of_type(timeline.hit.type), alike - taken)
-        moment = timeline.moment(run, timeline.hit, relevance.to_score(hit.log_odds))
+        best, nodes = timeline.hit, timeline.of_type(timeline.hit.type)
+        alike = {
+            near.id
+            for ranking in (rankings if len(nodes) > 1 else ())
+            for near in ranking.around(timeline)
+            if near.log_odds >= hit.log_odds - relevance.ALIKE
+        }
+        at = nodes.index(best)
+        before = _extension(best, nodes[:at][::-1], alike, taken)
+        run = [*reversed(before), best, *_extension(best, nodes[at + 1 :], alike, taken)]
+        moment = timeline.moment(run, best, relevance.to_score(hit.log_odds))
         taken.update(moment.node_ids)
-        if timeline.hit.type != SPEECH:
-            shown = timeline.scenery(moment.timestamp_start, moment.timestamp_end)
-            taken.update(node.id for node in shown)
+        if best.type != SPEECH:
+            # The rest of its clips would only repeat it, unless the thing comes back in them.
+            again = alike.intersection(node.id for node in nodes) if best.type == FRAME else set()
+            scenery = timeline.scenery(moment.timestamp_start, moment.timestamp_end)
+            taken.update({node.id for node in scenery} - again)
         yield moment
 
 
-def _run_through(best: Node, nodes: list[Node], alike: set[str]) -> list[Node]:
-    """The unbroken run of alike nodes that holds the best one."""
-
-    def continues(earlier: int, joining: int) -> bool:
-        gap = nodes[earlier + 1].start - nodes[earlier].end
-        return nodes[joining].id in alike and gap <= _LONGEST_GAP_SECONDS
-
-    first = last = nodes.index(best)
-    while first > 0 and continues(first - 1, first - 1):
-        first -= 1
-    while last + 1 < len(nodes) and continues(last, last + 1):
-        last += 1
-    return nodes[first : last + 1]
+def _extension(best: Node, outwards: list[Node], alike: set[str], taken: set[str]) -> list[Node]:
+    """The nodes on one side of the best that belong with it: alike ones, and brief lapses."""
+    edge, length = best, 0
+    for position, node in enumerate(outwards):
+        gap = max(node.start - edge.end, edge.start - node.end)
+        next_frame = best.type == FRAME and position == length
+        if node.id in taken or (gap > _LONGEST_GAP_SECONDS and not next_frame):
+            break
+        if node.id in alike:
+            edge, length = node, position + 1
+    return outwards[:length]

@@ -50,9 +50,9 @@ class Passages:
     def log_odds(self, topic: str) -> np.ndarray:
         """How well each passage matches."""
         words = stems(topic, keep_stop_words=True)
-        phrase = self._holding(words) if len(words) > 1 else np.zeros(len(self))
-        share = self._share_of(stems(topic) or words)
-        return relevance.passage(self._cosines(topic), share, phrase)
+        keywords = stems(topic) or words
+        phrase = self._holding(words) if len(keywords) > 1 else np.zeros(len(self))
+        return relevance.passage(self._cosines(topic), self._share_of(keywords), phrase)
 
     def _cosines(self, topic: str) -> np.ndarray:
         query = embed_sentences([topic])[0]

@@ -28,7 +28,12 @@ class Scale:
         return Scale(self.even - log_odds / self.slope, self.slope)
 
 
-TEXT_TO_PICTURE = Scale(even=0.05, slope=70)
+TEXT_TO_PICTURE = Scale(even=0.06, slope=70)
+"""For the default model, whose cosines with a neutral text are about zero."""
+
+NEUTRAL_TEXT = "a photo"
+"""Shows where another model's cosines start: CLIP's are about 0.2 higher."""
+
 PICTURE_TO_PICTURE = Scale(even=0.75, slope=20)
 
 WRONG_MODALITY = -3.0
@@ -40,13 +45,13 @@ ALIKE = 1.5
 LIKELY = 0.5
 """The score from which a moment is taken to be a match."""
 
-PLAUSIBLE = 0.3
-"""The score from which a moment is worth showing to a model that can judge it."""
-
 
 def passage(cosine: np.ndarray, words: np.ndarray, phrase: np.ndarray) -> np.ndarray:
     """For texts' cosines with the query, the share of its words in each, and who holds it whole."""
-    return 10 * cosine + 4 * words**2 + 2 * phrase - 5
+    by_meaning = 14 * (cosine - 0.43) + 4 * words**4
+    # A name in a long passage barely moves its vector, so holding every word is enough.
+    by_words = 7 * words**2 - 5
+    return np.maximum(by_meaning, by_words) + 1.5 * phrase
 
 
 def to_score(log_odds: float) -> float:

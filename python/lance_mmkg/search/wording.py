@@ -6,8 +6,14 @@ from dataclasses import dataclass
 
 import lance
 
-_SPEAKER = r"(?:the (?:speaker|narrator)|some(?:one|body)|any(?:one|body)|s?he|they|we|i|you)"
-_SAYS = r"(?:says?|said|mention(?:s|ed)?|discuss(?:es|ed)?|(?:talk(?:s|ed)?|speaks?|spoke) (?:about|of))"
+_SPEAKER = (
+    r"(?:(?:the|a) (?:speaker|narrator|reader|presenter|man|woman|person|voice)|people"
+    r"|(?:some|any)(?:one|body)|s?he|they|we|i|you|(?-i:[A-Z][\w.]*(?: [A-Z][\w.]*){0,2}))"
+)
+_SAYS = (
+    r"(?:say(?:s|ing)?|said|mention(?:s|ed|ing)?|discuss(?:es|ed|ing)?"
+    r"|(?:talk(?:s|ed|ing)?|speak(?:s|ing)?|spoke) (?:about|of))"
+)
 _ASKS = re.compile(
     r"^(?:(?:when|where|at what (?:time|point)) (?:do|does|did|is|are|was|were|can)"
     r"|(?:is|are|was|were) there|(?:please )?(?:show me|find(?: me)?)"
@@ -15,8 +21,8 @@ _ASKS = re.compile(
     re.IGNORECASE,
 )
 _SAID = re.compile(
-    rf"^(?:(?:what )?(?:did|does|do) )?{_SPEAKER} {_SAYS}(?: about)? "
-    rf"|^(?:what (?:is|was) said about|who {_SAYS}|mentions? of) "
+    rf"^(?:(?:what )?(?:did|does|do) )?{_SPEAKER} {_SAYS}(?: about| that)? "
+    rf"|^(?:what (?:is|was) said about|mentions? of|(?:a )?(?:speech|talk(?:ing)?) about) "
     r"| (?:get )?(?:mentioned|discussed|talked about)$",
     re.IGNORECASE,
 )
