@@ -42,7 +42,7 @@ def supercut(graph: GraphStore, node_ids: Sequence[str], path: str | os.PathLike
     unfinished = path.with_name(f".{uuid.uuid4()}.mp4")
     try:
         unfinished.touch()
-        duration, copied = join([partial(_payload, graph, part) for part in parts], unfinished)
+        duration, copied = join(parts, partial(_payload, graph), unfinished)
         unfinished.replace(path)
     except OSError as error:
         raise MediaError(f"cannot write {path}: {error.strerror}") from error

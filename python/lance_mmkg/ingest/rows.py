@@ -1,27 +1,19 @@
 """One asset's nodes and edges, handed to a transaction as they are made."""
 
-import uuid
-from bisect import bisect_left, bisect_right
+from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from lance_mmkg.ingest.clips import Clip, Frame
 from lance_mmkg.ingest.options import Options
 from lance_mmkg.ingest.vectors import FrameEmbedder, clip_vector
 from lance_mmkg.knowledge.captions import caption, keyframe
 from lance_mmkg.knowledge.entities import EntityLinks
+from lance_mmkg.knowledge.nodes import Row, Span, media_node, sound_node, speech_edges
 from lance_mmkg.knowledge.speech import Utterance
 from lance_mmkg.knowledge.texts import text_rows
 from lance_mmkg.models import chat_model
 from lance_mmkg.store import Transaction
-
-Row = dict[str, Any]
-
-
-class _Span(NamedTuple):
-    id: str
-    start: float
-    end: float
 
 
 class AssetRows:
@@ -35,10 +27,11 @@ class AssetRows:
         self._options = options
         self._asset_id = asset_id
         self._url = url
+        self._node = partial(media_node, asset_id, url)
         self._links = EntityLinks()
         self._last_frame: list[str] = []
-        self.clips: list[_Span] = []
-        self.speech: list[_Span] = []
+        self.clips: list[Span] = []
+        self.speech: list[Span] = []
         self.frame_count = 0
 
     def add_photo(self, photo: Frame) -> None:
@@ -58,31 +51,20 @@ class AssetRows:
         ]
         self._append([node, *frames], edges)
         self._last_frame = frame_ids[-1:]
-        self.clips.append(_Span(node["id"], clip.start, clip.end))
+        self.clips.append(Span(node["id"], clip.start, clip.end))
 
     def add_sound(self, sound: Utterance) -> None:
         """Add a segment of sound, with its transcript if it has one."""
-        node = self._node("AUDIO_SEGMENT", sound.start, sound.end, sound.wav, "pcm_s16le")
+        node = sound_node(self._asset_id, self._url, sound)
         if sound.text:
-            node["text"] = sound.text
-            self.speech.append(_Span(node["id"], sound.start, sound.end))
+            self.speech.append(Span(node["id"], sound.start, sound.end))
             if self._options.entities:
                 self._links.add_speech(node["id"], sound.text)
         self._append([node])
 
     def finish(self) -> None:
         """Add the edges that need the whole file."""
-        starts, ends = [clip.start for clip in self.clips], [clip.end for clip in self.clips]
-        edges = [
-            _edge(speech.id, clip.id, "PART_OF")
-            for speech in self.speech
-            for clip in self.clips[
-                min(bisect_right(ends, speech.start), len(ends) - 1) : bisect_left(
-                    starts, speech.end
-                )
-            ]
-        ]
-        self._transaction.append(temporal_edges=edges or None)
+        self._transaction.append(temporal_edges=speech_edges(self.speech, self.clips) or None)
         self._transaction.link(*self._links.tables())
 
     def _frame_nodes(self, frames: list[Frame], clip_id: str | None) -> list[Row]:
@@ -99,30 +81,6 @@ class AssetRows:
             self._links.add_pictures([(node["id"], node["blob_data"]) for node in nodes], clip_id)
         self.frame_count += len(nodes)
         return nodes
-
-    def _node(
-        self,
-        node_type: str,
-        start: float,
-        end: float,
-        payload: bytes,
-        codec: str,
-        size: tuple[int, int] | None = None,
-    ) -> Row:
-        # The same part of the same content has the same id, whoever ingests it.
-        node_id = uuid.uuid5(uuid.UUID(self._asset_id), f"{node_type} {start} {end}")
-        resolution = "{}x{}".format(*size) if size else None
-        return {
-            "id": str(node_id),
-            "type": node_type,
-            "blob_data": payload,
-            "embedding": None,
-            "start_time": start,
-            "end_time": end,
-            "metadata": {"resolution": resolution, "codec": codec, "source_url": self._url},
-            "asset_id": self._asset_id,
-            "text": None,
-        }
 
     def _append(self, nodes: list[Row], edges: list[Row] | None = None) -> None:
         texts = {node["id"]: node["text"] for node in nodes if node["text"]}

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from functools import partial
 from itertools import groupby
 
 from av.video.reformatter import VideoReformatter
@@ -64,15 +65,16 @@ def _with_scene_ends(
 
 
 class _CutFinder:
-    """A cut is a large change that stands out a little, or a small one that stands out a lot.
+    """A cut is a change that stands out from those around it, in colour or in brightness alone.
 
-    The first rule finds cuts in fast action, the second in dim or black-and-white footage.
+    The second rule is for black-and-white footage, where two of the three channels never change.
     """
 
     def __init__(self) -> None:
+        detector = partial(AdaptiveDetector, min_scene_len=0, window_width=_WINDOW)
         self._detectors = [
-            AdaptiveDetector(ratio, min_scene_len=0, window_width=_WINDOW, min_content_val=change)
-            for ratio, change in ((1.8, 27.0), (4.0, 12.0))
+            detector(adaptive_threshold=2.0, min_content_val=27.0),
+            detector(adaptive_threshold=2.5, min_content_val=35.0, luma_only=True),
         ]
         self._reformatter = VideoReformatter()
         self._starts: deque[Fraction] = deque(maxlen=_WINDOW + 1)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-_THUMBNAIL_SIZE = (48, 48)
+_THUMBNAIL_SIZE = (32, 32)
 # The most that any one cell of a thumbnail may change, out of 255. The worst cell is judged and
-# not the mean, so that a small object in a still scene is never averaged away.
-_UNNOTICEABLE = 10
+# not the mean, so that a small object in a still scene is never averaged away. Frames this alike
+# differ in their vectors no more than two frames of an empty room do.
+_UNNOTICEABLE = 24
 
 
 def thumbnail(image: Image.Image) -> np.ndarray:

@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 from PIL import Image
 
+from lance_mmkg.errors import MediaError
 from lance_mmkg.media.container import open_container
 from lance_mmkg.media.filters import BT709, Canvas, FilterChain, display_steps
 from lance_mmkg.media.pictures import is_still, read_picture
@@ -16,8 +17,6 @@ from lance_mmkg.media.sound import SAMPLE_RATE, SoundReader, read_sound
 from lance_mmkg.media.source import Source
 from lance_mmkg.media.video import Picture, read_video
 from lance_mmkg.media.writer import Mp4Writer, track_reader
-
-Load = Callable[[], bytes]
 
 PHOTO_SECONDS = Fraction(2)
 _STILL_RATE = Fraction(25)
@@ -29,7 +28,6 @@ _BLANK_SIZE = (640, 360)
 class _Part:
     """What the film's format depends on. The payload is loaded again when its turn comes."""
 
-    load: Load
     canvas: Canvas | None = None
     """None for sound alone."""
     seconds: float = 0.0
@@ -40,34 +38,38 @@ class _Part:
     """The decoder's set-up, if the pictures can be copied as they are."""
 
 
-def join(payloads: Sequence[Load], path: Path) -> tuple[float, bool]:
-    """Write the film, one payload at a time. Gives its length, and whether pictures were copied.
+def join(names: Sequence[str], load: Callable[[str], bytes], path: Path) -> tuple[float, bool]:
+    """Write the film, loading a payload at a time. Gives its length, and whether it was copied.
 
     Sound is always encoded afresh: AAC comes in blocks with a lead-in, so copying would leave a
     gap at every join.
     """
-    parts = [_describe(load) for load in payloads]
+    parts = []
+    for name in names:
+        try:
+            parts.append(_describe(load(name)))
+        except MediaError as error:
+            raise MediaError(f"{name!r} cannot be played: {error}") from error
     copies = parts[0].headers is not None and len({part.headers for part in parts}) == 1
     rate, sound = max(part.rate for part in parts), any(part.has_sound for part in parts)
     with ExitStack() as stack:
         if copies:
-            model = stack.enter_context(open_container(parts[0].load())).streams.video[0]
+            model = stack.enter_context(open_container(load(names[0]))).streams.video[0]
         writer = Mp4Writer(path, model if copies else _film_canvas(parts), rate, sound=sound)
         stack.enter_context(writer)
         add = _copy if copies else _encode
-        return float(sum(add(part.load(), writer) for part in parts)), copies
+        return float(sum(add(load(name), writer) for name in names)), copies
 
 
-def _describe(load: Load) -> _Part:
-    data = load()
+def _describe(data: bytes) -> _Part:
     if is_still(data):
-        return _Part(load, Canvas.of(_photo_frame(data)))
+        return _Part(Canvas.of(_photo_frame(data)))
     source = Source(data)
     if not source.has("video"):
-        return _Part(load, has_sound=True)
+        return _Part(has_sound=True)
     canvas = Canvas.of(next(read_video(source)).frame)
     seconds = source.stated_duration or 1.0
-    return _Part(load, canvas, seconds, source.rate, source.has("audio"), _headers(data, canvas))
+    return _Part(canvas, seconds, source.rate, source.has("audio"), _headers(data, canvas))
 
 
 def _headers(data: bytes, shown: Canvas) -> bytes | None:

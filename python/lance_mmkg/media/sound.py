@@ -11,7 +11,8 @@ import numpy as np
 
 from lance_mmkg.errors import MediaError
 from lance_mmkg.media.container import Payload
-from lance_mmkg.media.source import Clock, Source, check_length
+from lance_mmkg.media.source import Source
+from lance_mmkg.media.timing import Clock, check_length
 
 SAMPLE_RATE = 16_000
 """Of speech: what the recogniser hears, and what WAV payloads hold."""

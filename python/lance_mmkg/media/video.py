@@ -11,7 +11,8 @@ from av import VideoFrame
 
 from lance_mmkg.errors import MediaError
 from lance_mmkg.media.filters import TICK, FilterChain, display_steps
-from lance_mmkg.media.source import SLACK, Clock, Source, check_length
+from lance_mmkg.media.source import Source
+from lance_mmkg.media.timing import SLACK, Clock, check_length
 
 MAX_FRAME_PIXELS = 8192 * 8192
 _TIMESTAMP_ROUNDING = Fraction(1, 1000)

@@ -18,7 +18,12 @@ from lance_mmkg.media.source import Source
 
 _SOUND_RATE = 48_000
 # With no B-frames and with headers that ignore the content, clips join without re-encoding.
-_H264 = {"preset": "veryfast", "crf": "21", "bf": "0", "x264-params": "stitchable=1"}
+# This takes half the time of "veryfast"; mbtree wins back most of the size.
+_H264 = {
+    "preset": "superfast",
+    "crf": "21",
+    "x264-params": "bframes=0:stitchable=1:mbtree=1:rc-lookahead=10:weightp=0",
+}
 _AAC = {"aac_coder": "fast", "b": "160k"}
 _MP4 = {"movflags": "faststart", "movie_timescale": str(TICK.denominator)}
 
