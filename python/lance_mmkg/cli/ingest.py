@@ -59,9 +59,11 @@ def ingest(
     """Add media to a graph, which is created if need be."""
     from lance_mmkg.graph import MediaGraph
     from lance_mmkg.ingest import MediaIngestor
+    from lance_mmkg.ingest.options import check_sampling
 
     if watch and ray:
         raise InvalidInputError("--watch and --ray cannot be used together")
+    check_sampling(fps, max_clip_seconds)  # Before a graph is created for nothing.
     ingestor = MediaIngestor(
         MediaGraph.create(
             graph, model=model, exist_ok=True, storage_options=parse_pairs(storage_option)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -87,7 +88,10 @@ def _start_on_loopback(settings: dict[str, Any]) -> None:
         mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
         mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         mock.patch("ray._private.node.Node.start_api_server"),
+        warnings.catch_warnings(),
     ):
+        # Ray forks only to run its own programs.
+        warnings.filterwarnings("ignore", "lance is not fork-safe")
         ray.init("local", include_dashboard=False, logging_level=logging.ERROR, **settings)
 
 

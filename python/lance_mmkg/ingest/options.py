@@ -20,13 +20,17 @@ class Options:
     entities: bool
 
     def __post_init__(self) -> None:
-        if not 0 < self.frames_per_second <= MAX_FRAMES_PER_SECOND:
-            raise InvalidInputError(
-                f"frames per second must be above 0 and at most {MAX_FRAMES_PER_SECOND}, "
-                f"not {self.frames_per_second}"
-            )
-        if not 1 <= self.max_clip_seconds <= MAX_CLIP_SECONDS:
-            raise InvalidInputError(
-                f"the longest clip must be from 1 to {MAX_CLIP_SECONDS} seconds, "
-                f"not {self.max_clip_seconds}"
-            )
+        check_sampling(self.frames_per_second, self.max_clip_seconds)
+
+
+def check_sampling(frames_per_second: float, max_clip_seconds: float) -> None:
+    """Refuse a frame rate or a clip length that is out of range."""
+    if not 0 < frames_per_second <= MAX_FRAMES_PER_SECOND:
+        raise InvalidInputError(
+            f"frames per second must be above 0 and at most {MAX_FRAMES_PER_SECOND}, "
+            f"not {frames_per_second}"
+        )
+    if not 1 <= max_clip_seconds <= MAX_CLIP_SECONDS:
+        raise InvalidInputError(
+            f"the longest clip must be from 1 to {MAX_CLIP_SECONDS} seconds, not {max_clip_seconds}"
+        )
