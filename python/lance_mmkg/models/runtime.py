@@ -4,20 +4,30 @@ import os
 from pathlib import Path
 from typing import Any
 
+# These models' layers are too small to share among more.
+_MOST_THREADS = 16
 
-def open_session(path: Path) -> Any:
-    """A CPU session for a model file. It is safe to run from several threads."""
+
+def open_session(path: Path, *, spin: bool = False) -> Any:
+    """A CPU session for a model file. It is safe to run from several threads.
+
+    With `spin`, threads stay awake between a call's layers. That shortens a query on idle cores,
+    but wastes half the time of a model that shares its cores with a decoder.
+    """
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = _threads()
-    # Spinning between calls would take the cores from decoding and from queries.
+    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def _threads() -> int:
-    """Obey OMP_NUM_THREADS, as PyTorch does and Ray expects; 0 is one thread for each core."""
+    """OMP_NUM_THREADS, as PyTorch obeys and Ray sets, or else the cores that we may run on."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return int(limit) if limit.isdecimal() else 0
+    if limit.isdecimal():
+        return int(limit)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_THREADS)

@@ -78,7 +78,7 @@ def _text_tower() -> tuple[Any, Any, np.ndarray]:
         tokenizer.enable_truncation(_CONTEXT)
         tokenizer.enable_padding(length=_CONTEXT, pad_id=tokenizer.token_to_id("</s>"))
         table = np.load(folder / "tokens.npy", mmap_mode="r")
-        return open_session(folder / "model.onnx"), tokenizer, table
+        return open_session(folder / "model.onnx", spin=True), tokenizer, table
 
 
 @once
