@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from lance_mmkg.agent.questions import Direction
 from lance_mmkg.search import Moment, search
 from lance_mmkg.search.moment import clock
 from lance_mmkg.search.relevance import LIKELY
@@ -18,8 +19,6 @@ _FLASHBACK = """
     MATCH (hit:Media {id: $id})
     UNWIND temporal_window(hit, %s=5) AS n WITH n WHERE n:Frame
     RETURN n.id"""
-
-Direction = Literal["before", "after"]
 
 
 class Picture(NamedTuple):

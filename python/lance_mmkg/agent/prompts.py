@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from lance_mmkg.agent import questions
 from lance_mmkg.agent.conversations import Turn
 from lance_mmkg.agent.evidence import Evidence, Picture
 from lance_mmkg.models import ChatModel, Message
@@ -12,10 +13,11 @@ from lance_mmkg.search.wording import stems
 ANSWER_TOKENS = 200
 SHORT_TOKENS = 24
 
+# A small model leans to yes, so yes is the safe answer here.
 _CLASSIFY = """New message: {question}
 
-Does the new message need a search of the video library, or does it only ask about the \
-conversation above? Reply with one word: SEARCH or CONVERSATION."""
+Is the new message about something in the videos, so that searching them would help? Reply yes, \
+or reply no if the conversation above already holds all that it needs."""
 
 _REWRITE = """Question: {question}
 
@@ -38,23 +40,25 @@ _LONGEST_QUERY_CHARS = 200
 
 
 def wants_search(model: ChatModel, question: str, history: Sequence[Turn]) -> bool:
-    """Whether the library is needed. It is, unless the model plainly says otherwise."""
-    if not history:
+    """Whether the library is needed. The model decides only what the wording leaves open."""
+    if history and questions.is_about_the_conversation(question):
+        return False
+    if not (history and questions.points_back(question)) or questions.direction(question):
         return True
     reply = _short_reply(model, _CLASSIFY.format(question=question), history)
-    return stems(reply) != stems("conversation")
+    return stems(reply, keep_stop_words=True) != ["no"]
 
 
 def rewrite(model: ChatModel, question: str, history: Sequence[Turn]) -> str | None:
     """A search query that stands alone, or None if the model's reply is not one."""
-    reply = _short_reply(model, _REWRITE.format(question=question), history)
+    earlier = history if questions.points_back(question) else ()
+    reply = _short_reply(model, _REWRITE.format(question=question), earlier)
     query = reply.partition("\n")[0].rpartition(": ")[2].strip("\"'`*. ")
     # A word that nobody used would find evidence for something that nobody asked.
-    used = stems(" ".join([question, *(f"{turn.question} {turn.answer}" for turn in history)]))
+    used = stems(" ".join([question, *(f"{turn.question} {turn.answer}" for turn in earlier)]))
     words = stems(query)
-    return (
-        query if words and set(words) <= set(used) and len(query) <= _LONGEST_QUERY_CHARS else None
-    )
+    grounded = words and set(words) <= set(used)
+    return query if grounded and len(query) <= _LONGEST_QUERY_CHARS else None
 
 
 def recall(model: ChatModel, question: str, history: Sequence[Turn]) -> str:

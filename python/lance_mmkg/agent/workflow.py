@@ -5,16 +5,15 @@ classify ─┬─ recall
                                   └─ flashback ── reason
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from lance_mmkg.agent import evidence, prompts
+from lance_mmkg.agent import evidence, prompts, questions
 from lance_mmkg.agent.conversations import Turn
-from lance_mmkg.agent.evidence import Direction, Evidence
+from lance_mmkg.agent.evidence import Evidence
 from lance_mmkg.agent.results import Step
 from lance_mmkg.errors import needs_extra
 from lance_mmkg.models import ChatModel
@@ -28,16 +27,6 @@ with needs_extra("agent"):
 
 NO_EVIDENCE = "I found nothing in the library about that."
 
-_BEFORE = re.compile(
-    r"\b(?:why|before|how come|cause[ds]?|le(?:d|ads?) (?:up )?to)\b", re.IGNORECASE
-)
-_AFTER = re.compile(r"\b(?:after(?:wards?)?|happen(?:s|ed)? next)\b", re.IGNORECASE)
-_ASKS_FOR_ORDER = re.compile(
-    r"^(?:and )?(?:(?:why|how come)(?: (?:do|does|did|is|are|was|were))?"
-    r"|what (?:caused|led (?:up )?to)"
-    r"|(?:what|who)\b.*? (?:before|after(?:wards?)?|next(?! to))|before|after)\b",
-    re.IGNORECASE,
-)
 _PICTURES_OF_MATCHES = 2
 
 Update = dict[str, Any]
@@ -73,7 +62,9 @@ def recall(state: State) -> Update:
 
 
 def rewrite(state: State) -> Update:
-    query = _event_in(prompts.rewrite(state.model, state.question, state.history) or state.question)
+    query = questions.event_in(
+        prompts.rewrite(state.model, state.question, state.history) or state.question
+    )
     if not stems(query):
         # "And before that?" is about whatever the last question was.
         query = state.history[-1].query if state.history else state.question
@@ -88,7 +79,7 @@ def retrieve(state: State) -> Update:
 
 def flashback(state: State) -> Update:
     best, *others = state.found
-    direction = _direction(state.question) or "before"
+    direction = questions.direction(state.question) or "before"
     frames = evidence.flashback(state.graph, best.moment, direction)
     if frames is None:
         return {"step": Step("flashback", f"no frames {direction} {best.moment.place}")}
@@ -105,17 +96,6 @@ def reason(state: State) -> Update:
     return {"answer": answer, "step": Step("reason", f"from {len(state.found)} sources")}
 
 
-def _direction(question: str) -> Direction | None:
-    if _BEFORE.search(question):
-        return "before"
-    return "after" if _AFTER.search(question) else None
-
-
-def _event_in(question: str) -> str:
-    """The thing to find: "the crash" in "What happened before the crash?"."""
-    return _ASKS_FOR_ORDER.sub("", question.strip()).strip()
-
-
 def _after_classify(state: State) -> str:
     return "rewrite" if state.needs_search else "recall"
 
@@ -125,7 +105,7 @@ def _after_recall(state: State) -> str:
 
 
 def _after_retrieve(state: State) -> str:
-    return "flashback" if state.found and _direction(state.question) else "reason"
+    return "flashback" if state.found and questions.direction(state.question) else "reason"
 
 
 @cache
