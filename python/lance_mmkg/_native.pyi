@@ -92,11 +92,12 @@ class Parsed:
     variables: list[str]
     parameters: list[str]
     ast: str
+    return_start: int | None
 
 def call_function(name: str, arguments: Sequence[pa.Array]) -> pa.Array:
     """Run a similarity function. Arguments of one row are repeated to the longest's length."""
 
-def set_resident_budget(size: int) -> None:
-    """Cap the bytes of columns and indexes that the process keeps between queries."""
+def set_resident_budget(size: int) -> int:
+    """Cap the bytes of columns and indexes that the process keeps; gives the cap before."""
 
 def resident_bytes() -> int: ...

@@ -1,1 +1,44 @@
+//! lance-graph's Cypher, extended with similarity, time windows and lazy payloads.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use arrow::array::record_batch;
+//! use lance_graph::GraphConfig;
+//! use mmkg_cypher::{CypherQuery, Value};
+//! use mmkg_fusion::table::{ArrowSource, Table};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let people = record_batch!(("id", Int64, [1, 2]), ("name", Utf8, ["Ada", "Bo"]))?;
+//! let people = Table::new(Arc::new(ArrowSource::new(people.schema(), vec![people])), None);
+//! let rows = CypherQuery::new("MATCH (p:Person {id: $id}) RETURN p.name")?
+//!     .with_config(GraphConfig::builder().with_node_label("Person", "id").build()?)
+//!     .with_parameter("id", Value::Int(2))
+//!     .execute(vec![("Person".into(), Arc::new(people))])?;
+//! assert_eq!(rows.batches[0].num_rows(), 1);
+//! # Ok(()) }
+//! ```
+//!
+//! A query is parsed (`syntax`), bound to a DataFusion plan (`bind`) and run on the calling
+//! thread. Keep a [`Graph`] to reuse plans.
 
+mod bind;
+mod catalog;
+mod error;
+mod functions;
+mod graph;
+mod query;
+mod results;
+mod run;
+mod sql;
+mod syntax;
+mod value;
+
+pub use catalog::{Condition, GraphSchema, Label, Relationship};
+pub use error::{Error, ErrorKind, Result};
+pub use graph::{Graph, Options};
+pub use query::CypherQuery;
+pub use results::{Batches, Rows};
+pub use run::{Content, Embedder};
+pub use syntax::Statement;
+pub use value::Value;

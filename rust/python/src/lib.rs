@@ -1,1 +1,34 @@
+//! `lance_mmkg._native`. Each binding converts its arguments, releases the GIL and calls the core.
 
+use pyo3::prelude::*;
+
+mod errors;
+mod functions;
+mod graph;
+mod parameters;
+mod parsed;
+mod table;
+
+#[pyfunction]
+fn set_resident_budget(size: usize) -> usize {
+    mmkg_fusion::table::set_resident_budget(size)
+}
+
+#[pyfunction]
+fn resident_bytes() -> usize {
+    mmkg_fusion::table::resident_bytes()
+}
+
+#[pymodule]
+fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    // A panic inside a query becomes that query's error, so it must not also be printed.
+    std::panic::set_hook(Box::new(|_| {}));
+    module.add("RULES", mmkg_fusion::rules::GRAPH_RULES.map(|rule| rule.name))?;
+    module.add_class::<table::Table>()?;
+    module.add_class::<graph::Graph>()?;
+    module.add_class::<graph::Batches>()?;
+    module.add_class::<parsed::Parsed>()?;
+    module.add_function(wrap_pyfunction!(functions::call_function, module)?)?;
+    module.add_function(wrap_pyfunction!(set_resident_budget, module)?)?;
+    module.add_function(wrap_pyfunction!(resident_bytes, module)?)
+}

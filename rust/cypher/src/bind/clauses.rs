@@ -1,0 +1,127 @@
+//! Queries, UNION, UNWIND and WHERE.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{LogicalPlan, Union};
+use itertools::Itertools;
+use mmkg_fusion::operators::Unwind;
+
+use super::{Binder, Typed};
+use crate::error::{Result, refuse};
+use crate::syntax::{Clause, Expr, Kind, Logic, Name, Query, Span};
+use crate::value::{Type, Value};
+
+/// A named value of WITH or RETURN.
+#[derive(Clone)]
+pub(super) struct Item {
+    pub name: String,
+    pub value: Typed,
+    pub span: Span,
+}
+
+/// The parts of a condition that must all hold.
+pub(super) fn conjuncts(condition: &Expr) -> Vec<&Expr> {
+    match &condition.kind {
+        // Past this many, one step for each would cost more than it saves.
+        Kind::Logic(Logic::And, operands) if operands.len() <= 32 => {
+            operands.iter().flat_map(conjuncts).collect()
+        }
+        _ => vec![condition],
+    }
+}
+
+impl Binder<'_> {
+    /// Binds a query, and gives what it returns.
+    pub(super) fn query(&mut self, query: &Query) -> Result<Vec<Item>> {
+        if let [only] = query.parts.as_slice() {
+            return self.clauses(only);
+        }
+        let start = self.frame.clone();
+        let mut branches = vec![];
+        for part in &query.parts {
+            let items = self.clauses(part)?;
+            branches.push((std::mem::replace(&mut self.frame, start.clone()), items));
+        }
+        let items = self.union(branches)?;
+        if query.distinct { self.distinct(items) } else { Ok(items) }
+    }
+
+    fn clauses(&mut self, clauses: &[Clause]) -> Result<Vec<Item>> {
+        for clause in clauses {
+            match clause {
+                Clause::Match(clause) if clause.optional => self.optional_match(clause)?,
+                Clause::Match(clause) => self.required_match(clause)?,
+                Clause::Unwind(list, variable) => {
+                    if self.lookup(&variable.text).is_some() {
+                        refuse!(at variable.span, "`{}` is already defined", variable.text);
+                    }
+                    let list = self.expression(list)?;
+                    self.unwind(list, variable)?;
+                }
+                Clause::With(projection) => self.with(projection)?,
+                Clause::Return(projection) => return self.projection(projection, false),
+            }
+        }
+        Ok(vec![])
+    }
+
+    fn union(&mut self, branches: Vec<(super::Frame, Vec<Item>)>) -> Result<Vec<Item>> {
+        let mut items = branches[0].1.clone();
+        let names = |items: &[Item]| items.iter().map(|item| item.name.clone()).sorted().collect_vec();
+        if let Some((_, other)) = branches.iter().find(|it| names(&it.1) != names(&items)) {
+            refuse!(at other[0].span, "each side of a UNION must return the same columns, but the first has {}", names(&items).join(", "));
+        }
+        let mut assigned = vec![vec![]; branches.len()];
+        for item in &mut items {
+            let values = branches.iter().flat_map(|it| it.1.iter().find(|other| other.name == item.name));
+            let values = self.unify(values.map(|it| it.value.clone()).collect(), item.span)?;
+            item.value = self.fresh_like(&item.name, &values[0]);
+            item.value.is_similarity = values.iter().all(|value| value.is_similarity);
+            assigned
+                .iter_mut()
+                .zip(values)
+                .for_each(|(branch, value)| branch.push((item.value.clone(), value)));
+        }
+        let mut inputs = vec![];
+        for ((frame, _), assigned) in branches.into_iter().zip(assigned) {
+            self.frame = frame;
+            self.project(vec![], assigned)?;
+            inputs.push(Arc::new(self.frame.plan.clone()));
+        }
+        self.grow(|_| Union::try_new_with_loose_types(inputs).map(LogicalPlan::Union))?;
+        Ok(items)
+    }
+
+    /// Anything but a list counts as a list of itself, and null as an empty one.
+    pub(super) fn unwind(&mut self, list: Typed, variable: &Name) -> Result<()> {
+        let list = match list.ty.clone() {
+            Type::List(item) if *item == Type::Null => self.coerce(list, &Type::List(item), variable.span)?,
+            Type::List(_) => list,
+            other => self.strict("as_list", vec![list], Type::list(other), variable.span, |values| {
+                Ok(if let Value::List(_) = values[0] {
+                    values[0].clone()
+                } else {
+                    Value::List(vec![values[0].clone()])
+                })
+            })?,
+        };
+        let (DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)) =
+            &list.arrow
+        else {
+            refuse!(at variable.span, "cannot unwind values of Arrow type {}", list.arrow);
+        };
+        let item = self.declare(self.fresh_name(&variable.text), list.ty.item(), item.data_type().clone());
+        self.flat_map(Arc::new(Unwind), vec![list], &[&item])?;
+        self.define(&variable.text, item);
+        Ok(())
+    }
+
+    /// Conditions that read payloads come last, so that they see the fewest rows.
+    pub(super) fn where_clause(&mut self, condition: &Expr) -> Result<()> {
+        let mut parts: Vec<_> =
+            conjuncts(condition).into_iter().map(|part| self.predicate(part, "WHERE")).try_collect()?;
+        parts.sort_by_key(|part| part.reads_payload);
+        parts.into_iter().try_for_each(|part| self.filter(part))
+    }
+}

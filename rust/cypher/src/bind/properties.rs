@@ -1,0 +1,191 @@
+//! `x.name` and `x:Label`.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, BooleanArray, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, UInt64Type};
+use datafusion::logical_expr::ScalarUDF;
+use itertools::Itertools;
+use mmkg_fusion::element::ElementSet;
+use mmkg_fusion::functions::Property;
+
+use super::{Binder, Typed};
+use crate::error::{Error, Result, refuse};
+use crate::syntax::{Labels, Name, Span};
+use crate::value::{Kinds, TableSet, Type, Value, time};
+
+const TIMES: Kinds = Kinds::INSTANT.or(Kinds::DURATION);
+
+impl Typed {
+    /// The tables that a node or edge, or those of a list, may come from.
+    pub fn tables(&self) -> TableSet {
+        let ty = if let Type::List(item) = &self.ty { item } else { &self.ty };
+        if let Type::Node(tables) | Type::Edge(tables) = ty { tables.clone() } else { TableSet::new() }
+    }
+
+    /// Whether an element is in every one of some sets.
+    pub fn is_in(self, sets: Vec<ElementSet>) -> Result<Self> {
+        let name = format!("is[{}]", sets.iter().map(|set| &set.name).format(":"));
+        Self::of_arrays(&name, vec![self], Type::Bool, move |arrays| {
+            let testers: Vec<_> = sets.iter().map(ElementSet::tester).try_collect()?;
+            let elements = arrays[0].as_primitive::<UInt64Type>().iter();
+            Ok(Arc::new(
+                elements.map(|it| it.map(|it| testers.iter().all(|test| test(it)))).collect::<BooleanArray>(),
+            ))
+        })
+    }
+}
+
+impl Binder<'_> {
+    pub(crate) fn property(&self, of: Typed, name: &Name) -> Result<Typed> {
+        let (key, span) = (name.text.clone(), name.span);
+        let read = match (&of.ty, &of.arrow) {
+            (Type::Null, _) => Ok(Typed::null()),
+            (Type::Node(_) | Type::Edge(_), _) => self.stored_property(of, name),
+            (Type::Map(_), DataType::Struct(_)) => struct_field(of, &key),
+            (Type::Map(fields), _) => {
+                let ty = fields.iter().find(|it| it.0 == key).map_or(Type::Null, |it| it.1.clone());
+                self.of_values(&format!("get[{key}]"), vec![of], ty, span, move |values| {
+                    Ok(values[0].entry(&key).clone())
+                })
+            }
+            (Type::Any, _) => self.property_of_any(of, name),
+            (ty, _) if TIMES.covers(ty.kinds()) => {
+                time::part(&if *ty == Type::Duration { Value::Duration(0) } else { Value::Date(0) }, &key)
+                    .map_err(|error| error.at(span))?;
+                self.strict(&format!("get[{key}]"), vec![of], Type::Int, span, move |values| {
+                    time::part(values[0], &key)
+                })
+            }
+            (ty, _) => refuse!(at span, "{} has no properties", ty.kinds()),
+        };
+        read.map_err(|error| error.at(span))
+    }
+
+    fn stored_property(&self, element: Typed, name: &Name) -> Result<Typed> {
+        let catalog = self.context.catalog;
+        if let Some(found) = self.optional_property(&element, &element.tables(), name)? {
+            return Ok(found);
+        }
+        // Where nothing can match, a name is only checked against the whole graph.
+        let every =
+            if matches!(element.ty, Type::Node(_)) { catalog.node_tables() } else { catalog.edge_tables() };
+        let tables = Some(element.tables()).filter(|tables| !tables.is_empty()).unwrap_or(every);
+        match self.optional_property(&element, &tables, name)? {
+            Some(found) => Ok(found),
+            None if tables.is_empty() => Ok(Typed::null()),
+            None => Err(Error::unknown("property", &name.text, catalog.property_names(&tables, true))),
+        }
+    }
+
+    pub(crate) fn optional_property(
+        &self,
+        element: &Typed,
+        tables: &TableSet,
+        name: &Name,
+    ) -> Result<Option<Typed>> {
+        let readers = self.context.catalog.property(tables, &name.text, |table| table.column(&name.text));
+        (!readers.is_empty()).then(|| self.read(element, readers, name.span)).transpose()
+    }
+
+    fn read(&self, element: &Typed, readers: Vec<(Property, Type)>, span: Span) -> Result<Typed> {
+        let read = |(reader, ty): (Property, Type)| {
+            if ty == Type::Null {
+                return Ok(Typed::null());
+            }
+            let (arrow, is_payload) = (reader.data_type().clone(), reader.is_payload());
+            let value = Typed::derived(vec![element.clone()], ty, arrow, |element, _| {
+                ScalarUDF::from(reader).call(element)
+            })?;
+            Ok(Typed { reads_payload: value.reads_payload || is_payload, ..value })
+        };
+        let mut values: Vec<_> = readers.into_iter().map(read).collect::<Result<_>>()?;
+        if values.len() == 1 { Ok(values.swap_remove(0)) } else { self.coalesce(values, span) }
+    }
+
+    /// A value of unknown type as an element, which is null where it is something else.
+    fn element_within(&self, value: Typed, span: Span) -> Result<Typed> {
+        let tables = &self.context.catalog.node_tables() | &self.context.catalog.edge_tables();
+        self.of_values("element", vec![value], Type::Node(tables), span, |values| {
+            Ok(if let Value::Node(it) | Value::Edge(it) = values[0] { Value::Node(*it) } else { Value::Null })
+        })
+    }
+
+    fn property_of_any(&self, of: Typed, name: &Name) -> Result<Typed> {
+        let element = self.element_within(of.clone(), name.span)?;
+        let stored = self.optional_property(&element, &element.tables(), name)?;
+        let (key, is_stored) = (name.text.clone(), stored.is_some());
+        self.of_values(
+            &format!("get[{key}]"),
+            vec![of, stored.unwrap_or_else(Typed::null)],
+            Type::Any,
+            name.span,
+            move |values| match values[0] {
+                Value::Node(_) | Value::Edge(_) if !is_stored => refuse!("unknown property `{key}`"),
+                Value::Node(_) | Value::Edge(_) | Value::Null => Ok(values[1].clone()),
+                Value::Map(_) => Ok(values[0].entry(&key).clone()),
+                other if TIMES.covers(other.kind()) => time::part(other, &key),
+                other => refuse!("{} has no properties", other.kind()),
+            },
+        )
+    }
+
+    /// `properties(x)`. Payloads, and columns that start with `_`, are left out.
+    pub(crate) fn properties(&self, of: Typed, span: Span) -> Result<Typed> {
+        let of = of.expect(Kinds::ELEMENT.or(Kinds::MAP), "this", span)?;
+        let element = match of.ty {
+            Type::Map(_) | Type::Null => return Ok(of),
+            Type::Any => refuse!(at span, "the properties of a value whose type varies cannot be listed"),
+            _ => of,
+        };
+        let shown = self
+            .context
+            .catalog
+            .shown_properties(&element.tables())
+            .into_iter()
+            .filter(|it| !it.0.starts_with('_'));
+        let entries = shown
+            .map(|(name, readers)| Ok((name, self.read(&element, readers, span)?)))
+            .collect::<Result<_>>()?;
+        let map = self.map_of(entries, span)?;
+        self.strict("properties", vec![map.clone(), element], map.ty, span, |values| Ok(values[0].clone()))
+    }
+
+    pub(super) fn has_labels(&self, of: Typed, labels: &Labels, span: Span) -> Result<Typed> {
+        let (catalog, is_edge) = (self.context.catalog, matches!(of.ty, Type::Edge(_)));
+        let element =
+            self.as_element(of, if is_edge { Kinds::EDGE } else { Kinds::NODE }, "a label test", span)?;
+        element.is_in(
+            labels
+                .iter()
+                .map(|group| if is_edge { catalog.edges(group) } else { catalog.nodes(group) })
+                .try_collect()?,
+        )
+    }
+}
+
+/// A stored struct has a schema, so an unknown field is a mistake and not a null.
+fn struct_field(of: Typed, key: &str) -> Result<Typed> {
+    let DataType::Struct(fields) = of.arrow.clone() else { return Ok(Typed::null()) };
+    let names = || fields.iter().map(|field| field.name());
+    let place = names()
+        .position(|name| name == key)
+        .or_else(|| names().position(|name| name.eq_ignore_ascii_case(key)));
+    let place = place.ok_or_else(|| Error::unknown("field", key, names()))?;
+    let arrow = fields[place].data_type().clone();
+    if arrow.is_null() {
+        return Ok(Typed::null());
+    }
+    Typed::computed(
+        &format!("get[{key}]"),
+        vec![of],
+        (Type::of_column(&arrow), arrow),
+        move |arguments, rows| {
+            let structs = arguments[0].to_array(rows)?;
+            let present: UInt32Array =
+                (0..rows).map(|row| structs.is_valid(row).then_some(row as u32)).collect();
+            Ok(take(structs.as_struct().column(place), &present, None)?)
+        },
+    )
+}

@@ -1,0 +1,178 @@
+//! The clauses and expressions that hold a query of their own.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{Array, BooleanArray, Int64Array, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::ColumnarValue;
+use itertools::Itertools;
+use mmkg_fusion::Guard;
+use mmkg_fusion::operators::{Expansion, Expansions, Operator};
+
+use super::subplan::{Nested, Subplan};
+use super::{Binder, Typed};
+use crate::error::{Result, refuse};
+use crate::syntax::{Clause, Comprehension, Expr, HIDDEN, Match, Quantifier, Query, Span, Subquery};
+use crate::value::{Type, Value, list_of};
+
+/// Adds a subplan's rows to each input row, or one row of nulls.
+#[derive(Debug)]
+struct Optional(Subplan);
+
+impl fmt::Display for Optional {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Optional: {}", self.0.name)
+    }
+}
+
+impl Operator for Optional {
+    fn expand(
+        &self,
+        arguments: &[ColumnarValue],
+        rows: usize,
+        _: &Arc<Guard>,
+    ) -> datafusion::error::Result<Expansions> {
+        let matches = self.0.run(arguments, rows, false)?;
+        let (mut parents, mut places, mut next) = (vec![], vec![], 0..);
+        for (row, &count) in matches.counts.iter().enumerate() {
+            places.extend(next.by_ref().take(count).map(Some).pad_using(1, |_| None));
+            parents.resize(places.len(), row as u32);
+        }
+        let places = UInt32Array::from(places);
+        Expansion {
+            parents: parents.into(),
+            columns: matches.columns.iter().map(|it| take(it, &places, None)).try_collect()?,
+        }
+        .alone()
+    }
+}
+
+impl Nested {
+    /// The list of each outer row's results. Where `first_is_source`, a null first argument gives null.
+    fn collected(self, first_is_source: bool) -> Result<Typed> {
+        let Self { subplan, arguments, outputs } = self;
+        let returns = (Type::list(outputs[0].ty.clone()), DataType::new_list(outputs[0].arrow.clone(), true));
+        Typed::computed(&subplan.name.clone(), arguments, returns, move |arguments, rows| {
+            let mut matches = subplan.run(arguments, rows, false)?;
+            let source = first_is_source.then(|| arguments[0].to_array(1)).transpose()?;
+            let is_null = |row: usize| source.as_ref().is_some_and(|it| it.is_null(row.min(it.len() - 1)));
+            list_of(
+                matches.columns.swap_remove(0),
+                matches.counts.iter().enumerate().map(|(row, &count)| (!is_null(row)).then_some(count)),
+            )
+        })
+    }
+}
+
+impl Binder<'_> {
+    pub(super) fn optional_match(&mut self, clause: &Match) -> Result<()> {
+        let mut names = vec![];
+        let Nested { subplan, arguments, outputs } = self.nested(clause.span, vec![], false, |binder| {
+            let imported: Vec<_> = binder.frame.scope.iter().map(|it| it.0.clone()).collect();
+            binder.required_match(clause)?;
+            let values;
+            (names, values) =
+                binder.frame.scope.iter().filter(|it| !imported.contains(&it.0)).cloned().unzip();
+            Ok(values)
+        })?;
+        let columns: Vec<_> =
+            names.iter().zip(&outputs).map(|(name, output)| self.fresh_like(name, output)).collect();
+        self.flat_map(Arc::new(Optional(subplan)), arguments, &columns.iter().collect_vec())?;
+        names.iter().zip(columns).for_each(|(name, column)| self.define(name, column));
+        Ok(())
+    }
+
+    pub(crate) fn subquery(&mut self, kind: Subquery, query: &Query, span: Span) -> Result<Typed> {
+        let exists = matches!(kind, Subquery::Exists | Subquery::Pattern);
+        // A search for any path can stop at its first only if it serves one row.
+        let row_by_row = query.parts.iter().flatten().any(|clause| match clause {
+            Clause::With(_) | Clause::Return(_) => true,
+            Clause::Match(it) => {
+                exists
+                    && it.patterns.iter().flat_map(|pattern| &pattern.edges).any(|edge| edge.length.is_some())
+            }
+            Clause::Unwind(..) => false,
+        });
+        let nested =
+            self.nested(span, vec![], row_by_row, |binder| match (kind, binder.query(query)?.as_slice()) {
+                (Subquery::Collect, [only]) => Ok(vec![binder.stable(only.value.clone(), span)?]),
+                (Subquery::Collect, _) => refuse!("COLLECT must return one column"),
+                _ => Ok(vec![]),
+            })?;
+        if kind == Subquery::Collect {
+            return nested.collected(false);
+        }
+        let (Nested { subplan, arguments, .. }, ty) = (nested, if exists { Type::Bool } else { Type::Int });
+        Typed::computed(&subplan.name.clone(), arguments, (ty.clone(), ty.arrow()), move |arguments, rows| {
+            let counts = subplan.run(arguments, rows, exists)?.counts.into_iter();
+            Ok(match exists {
+                true => Arc::new(counts.map(|count| Some(count > 0)).collect::<BooleanArray>()),
+                false => Arc::new(Int64Array::from_iter_values(counts.map(|count| count as i64))),
+            })
+        })
+    }
+
+    /// An item in its computed form, so that its list is exported like any other.
+    fn stable(&self, item: Typed, span: Span) -> Result<Typed> {
+        if item.ty.contains(&|ty| matches!(ty, Type::Opaque(_))) {
+            Ok(item)
+        } else {
+            self.coerce(item.clone(), &item.ty, span)
+        }
+    }
+
+    pub(super) fn pattern_comprehension(&mut self, clause: &Match, body: &Expr, span: Span) -> Result<Typed> {
+        let nested = self.nested(span, vec![], false, |binder| {
+            binder.required_match(clause)?;
+            let item = binder.expression(body)?;
+            Ok(vec![binder.stable(item, span)?])
+        });
+        nested?.collected(false)
+    }
+
+    pub(super) fn comprehension(&mut self, each: &Comprehension, span: Span) -> Result<Typed> {
+        let source = format!("{HIDDEN}list");
+        let list = self.expression(&each.list)?;
+        let list = self.as_list(list, "IN", each.list.span)?;
+        let after_list = Span { start: each.filter.as_ref().unwrap_or(&each.body).span.start, end: span.end };
+        let nested = self.nested(after_list, vec![(source.clone(), list)], false, |binder| {
+            let list = binder.lookup(&source).cloned().unwrap_or_else(Typed::null);
+            binder.unwind(list, &each.variable)?;
+            if let Some(filter) = &each.filter {
+                binder.where_clause(filter)?;
+            }
+            let item = binder.expression(&each.body)?;
+            Ok(vec![binder.stable(item, span)?])
+        });
+        nested?.collected(true)
+    }
+
+    pub(super) fn quantified(
+        &mut self,
+        quantifier: Quantifier,
+        each: &Comprehension,
+        span: Span,
+    ) -> Result<Typed> {
+        let truths = self.comprehension(each, span)?;
+        Typed { ty: truths.ty.item(), ..Typed::null() }.expect(
+            crate::value::Kinds::BOOL,
+            "WHERE",
+            each.body.span,
+        )?;
+        let truths = self.coerce(truths, &Type::list(Type::Bool), each.body.span)?;
+        self.strict(&format!("{quantifier:?}"), vec![truths], Type::Bool, span, move |values| {
+            let truths = values[0].list()?;
+            let count = |wanted: Value| truths.iter().filter(|it| **it == wanted).count();
+            let (trues, falses) = (count(Value::Bool(true)), count(Value::Bool(false)));
+            let known = trues + falses == truths.len();
+            Ok(Value::from(match quantifier {
+                Quantifier::All => (falses > 0 || known).then_some(falses == 0),
+                Quantifier::Any => (trues > 0 || known).then_some(trues > 0),
+                Quantifier::None => (trues > 0 || known).then_some(trues == 0),
+                Quantifier::Single => (trues > 1 || known).then_some(trues == 1),
+            }))
+        })
+    }
+}

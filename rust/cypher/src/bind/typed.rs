@@ -1,0 +1,111 @@
+//! A DataFusion expression with its Cypher type.
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, Volatility};
+use mmkg_fusion::functions::{Property, as_call};
+
+use crate::error::{Error, Result, refuse};
+use crate::syntax::Span;
+use crate::value::{Kinds, MAX_DEPTH, Type, Value, encode, too_deep};
+
+/// Terms in one expression, counting each use of an alias in full.
+pub(super) const MAX_TERMS: usize = 100_000;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Typed {
+    pub expr: Expr,
+    pub ty: Type,
+    /// [`Type::arrow`], unless the value is a stored column or part of one.
+    pub arrow: DataType,
+    pub terms: usize,
+    pub reads_payload: bool,
+    pub is_volatile: bool,
+    /// Its nulls sort last in either direction.
+    pub is_similarity: bool,
+}
+
+pub(super) fn too_large() -> Error {
+    Error::limit(format!("the query has more than {MAX_TERMS} terms; pass data as parameters"))
+}
+
+impl Typed {
+    pub fn new(expr: Expr, ty: Type, arrow: DataType) -> Self {
+        Self { expr, ty, arrow, terms: 1, reads_payload: false, is_volatile: false, is_similarity: false }
+    }
+
+    pub fn literal(value: &Value) -> Result<Self> {
+        Self::constant(value, Type::of(value))
+    }
+
+    pub fn constant(value: &Value, ty: Type) -> Result<Self> {
+        value.weigh()?;
+        let scalar = ScalarValue::try_from_array(&encode(&[value], &ty)?, 0)?;
+        Ok(Self::new(Expr::Literal(scalar, None), ty.clone(), ty.arrow()))
+    }
+
+    pub fn null() -> Self {
+        Self::new(Expr::Literal(ScalarValue::Boolean(None), None), Type::Null, DataType::Boolean)
+    }
+
+    /// An expression built from `parts`, which passes on their cost and volatility.
+    pub fn derived(
+        parts: Vec<Self>,
+        ty: Type,
+        arrow: DataType,
+        build: impl FnOnce(Vec<Expr>, Volatility) -> Expr,
+    ) -> Result<Self> {
+        let (depth, breadth) = ty.extent();
+        let terms = 1 + parts.iter().map(|part| part.terms).sum::<usize>();
+        if depth > MAX_DEPTH {
+            return Err(too_deep());
+        }
+        if terms.max(breadth) > MAX_TERMS {
+            return Err(too_large());
+        }
+        let reads_payload = parts.iter().any(|part| part.reads_payload);
+        let is_volatile = parts.iter().any(|part| part.is_volatile);
+        let volatility = if is_volatile { Volatility::Volatile } else { Volatility::Stable };
+        let expr = build(parts.into_iter().map(|part| part.expr).collect(), volatility);
+        Ok(Self { expr, ty, arrow, terms, reads_payload, is_volatile, is_similarity: false })
+    }
+
+    /// The same value, read from a column.
+    pub fn in_column(&self, column: Expr) -> Self {
+        // A bare payload is fetched by whichever later expression needs its bytes.
+        Self {
+            expr: column,
+            terms: 1,
+            reads_payload: self.is_bare_payload(),
+            is_volatile: false,
+            ..self.clone()
+        }
+    }
+
+    pub fn as_payload(&self) -> Option<(&Property, &Expr)> {
+        as_call::<Property>(&self.expr)
+            .filter(|it| it.0.is_payload())
+            .map(|(property, element)| (property, &element[0]))
+    }
+
+    pub fn is_bare_payload(&self) -> bool {
+        self.as_payload().is_some() || (self.reads_payload && self.is_column())
+    }
+
+    pub fn is_column(&self) -> bool {
+        matches!(self.expr, Expr::Column(_))
+    }
+
+    /// Whether it is the same for every row of a run.
+    pub fn is_constant(&self) -> bool {
+        !self.is_volatile && !self.expr.any_column_refs()
+    }
+
+    /// Fails unless it may be one of `kinds`.
+    pub fn expect(self, kinds: Kinds, user: &str, span: Span) -> Result<Self> {
+        if !kinds.admits(self.ty.kinds()) {
+            refuse!(at span, "{user} needs {kinds}, but got {}", self.ty.kinds());
+        }
+        Ok(self)
+    }
+}

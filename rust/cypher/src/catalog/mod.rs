@@ -1,0 +1,223 @@
+//! A graph's labels, edge types and properties, resolved to tables and columns.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use ahash::AHashMap;
+use itertools::Itertools;
+use mmkg_fusion::element::{ElementSet, GraphTable, Only, Rows};
+use mmkg_fusion::functions::Property;
+use mmkg_fusion::table::Table;
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result, refuse};
+use crate::syntax::Name;
+use crate::value::{TableSet, Type};
+
+mod edges;
+mod schema;
+
+pub(crate) use edges::HopRequest;
+pub use schema::{Condition, GraphSchema, Label, Relationship};
+
+/// The rows that a label or an edge type covers.
+#[derive(Debug)]
+pub(crate) struct Extent {
+    pub name: String,
+    pub table: usize,
+    only: Option<Only>,
+}
+
+/// The key under which some rows of a table are cached.
+type Selection = (usize, Option<Vec<Only>>);
+
+#[derive(Debug)]
+pub(crate) struct Catalog {
+    pub schema: GraphSchema,
+    /// A table that serves as both nodes and edges stands here twice.
+    pub tables: Vec<Arc<GraphTable>>,
+    /// In the order of the schema's labels and relationships.
+    pub labels: Vec<Extent>,
+    pub types: Vec<Extent>,
+    selections: Mutex<AHashMap<Selection, Arc<Rows>>>,
+    /// Two tables that share an id, if any do.
+    repeated_ids: OnceLock<Option<(usize, usize)>>,
+}
+
+impl Catalog {
+    pub fn new(schema: GraphSchema) -> Result<Self> {
+        let mut tables = vec![];
+        let mut numbers = AHashMap::new();
+        let mut extent = |name: &String, table: &String, id: Option<&String>, only: &Option<Condition>| {
+            let Some((_, data)) = schema.tables.iter().find(|it| it.0 == *table) else {
+                refuse!("`{name}` has no table `{table}`")
+            };
+            let number = *numbers.entry((table.clone(), id.cloned())).or_insert_with(|| {
+                let id_column = id.and_then(|id| data.column(id));
+                tables.push(Arc::new(GraphTable {
+                    number: tables.len(),
+                    name: table.clone(),
+                    data: data.clone(),
+                    id_column,
+                }));
+                tables.len() - 1
+            });
+            let resolve = |(name, values): &Condition| {
+                column(data, table, name).map(|column| Only { column, values: values.clone() })
+            };
+            Ok(Extent { name: name.clone(), table: number, only: only.as_ref().map(resolve).transpose()? })
+        };
+        let labels = schema
+            .labels
+            .iter()
+            .map(|it| extent(&it.name, &it.table, Some(&it.id_column), &it.only))
+            .try_collect()?;
+        let types = schema
+            .relationships
+            .iter()
+            .map(|it| extent(&it.name, &it.table, None, &it.only))
+            .try_collect()?;
+        Ok(Self {
+            schema,
+            tables,
+            labels,
+            types,
+            selections: Mutex::default(),
+            repeated_ids: OnceLock::new(),
+        })
+    }
+
+    pub fn node_tables(&self) -> TableSet {
+        self.labels.iter().map(|label| label.table).collect()
+    }
+
+    pub fn edge_tables(&self) -> TableSet {
+        self.types.iter().map(|it| it.table).collect()
+    }
+
+    /// The nodes that have any of some labels, or every node if none is given.
+    pub fn nodes(&self, labels: &[Name]) -> Result<ElementSet> {
+        Ok(self.union(
+            display(labels, "any node"),
+            self.find("label", &self.labels, labels)?.into_iter().map(|at| &self.labels[at]),
+        ))
+    }
+
+    /// The edges that have any of some types.
+    pub fn edges(&self, types: &[Name]) -> Result<ElementSet> {
+        Ok(self.union(
+            display(types, "any edge"),
+            self.find("edge type", &self.types, types)?.into_iter().map(|at| &self.types[at]),
+        ))
+    }
+
+    /// The places of some names among `known`, or every place if there are no names.
+    pub fn find(&self, what: &str, known: &[Extent], names: &[Name]) -> Result<Vec<usize>> {
+        let place = |name: &Name| {
+            let lower = name.text.to_lowercase();
+            let exact = known.iter().position(|it| it.name == name.text);
+            match exact.or_else(|| known.iter().position(|it| it.name.to_lowercase() == lower)) {
+                Some(at) => Ok(at),
+                None if self.schema.absent.iter().any(|it| it.to_lowercase() == lower) => {
+                    refuse!(at name.span, "the {what} `{}` is configured, but no table was given for it", name.text)
+                }
+                None => Err(Error::unknown(what, &name.text, known.iter().map(|it| &it.name)).at(name.span)),
+            }
+        };
+        if names.is_empty() { Ok((0..known.len()).collect()) } else { names.iter().map(place).collect() }
+    }
+
+    /// Extents of one table are merged, so that an alias never makes a row match twice.
+    pub fn union<'a>(&self, name: String, extents: impl IntoIterator<Item = &'a Extent>) -> ElementSet {
+        let mut by_table: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        extents
+            .into_iter()
+            .for_each(|extent| by_table.entry(extent.table).or_default().push(extent.only.clone()));
+        let mut selections = self.selections.lock();
+        let parts = by_table.into_iter().map(|(table, conditions)| {
+            let any_of: Option<Vec<_>> = conditions.into_iter().sorted().dedup().collect();
+            let rows = || Arc::new(Rows::new(self.tables[table].clone(), any_of.clone()));
+            selections.entry((table, any_of.clone())).or_insert_with(rows).clone()
+        });
+        ElementSet { name, parts: parts.collect() }
+    }
+
+    /// Readers for a property of some tables, one for each type that it has among them.
+    pub fn property(
+        &self,
+        tables: &TableSet,
+        name: &str,
+        find: impl Fn(&Table) -> Option<usize>,
+    ) -> Vec<(Property, Type)> {
+        let mut groups: Vec<(Type, Vec<(Arc<GraphTable>, usize)>)> = vec![];
+        let data_type =
+            |(table, column): &(Arc<GraphTable>, usize)| table.data.fields()[*column].data_type().clone();
+        for place in tables
+            .iter()
+            .filter_map(|&table| Some((self.tables[table].clone(), find(&self.tables[table].data)?)))
+        {
+            let ty = Type::of_column(&data_type(&place));
+            let mergeable =
+                |columns: &[_]| !data_type(&place).is_nested() || data_type(&columns[0]) == data_type(&place);
+            match groups.iter_mut().find(|(own, columns)| *own == ty && mergeable(columns)) {
+                Some((_, columns)) => columns.push(place),
+                None => groups.push((ty, vec![place])),
+            }
+        }
+        if groups.len() > 1 {
+            groups.retain(|(ty, _)| *ty != Type::Null);
+        }
+        let reader = |(ty, columns): (Type, Vec<_>)| {
+            let common = columns.iter().map(data_type).all_equal_value().unwrap_or_else(|_| ty.arrow());
+            (Property::new(name, columns, common), ty)
+        };
+        groups.into_iter().map(reader).collect()
+    }
+
+    /// The columns of some tables, each name once. Payloads are left out unless asked for.
+    pub fn property_names(&self, tables: &TableSet, with_payloads: bool) -> Vec<&str> {
+        let columns = tables.iter().map(|&table| &self.tables[table].data).flat_map(|data| {
+            let kept = data
+                .fields()
+                .iter()
+                .enumerate()
+                .filter(move |(column, _)| with_payloads || !data.is_payload(*column));
+            kept.map(|(_, field)| field.name().as_str())
+        });
+        columns.unique().collect()
+    }
+
+    /// Readers for every property that a returned node or edge shows.
+    pub fn shown_properties(&self, tables: &TableSet) -> Vec<(String, Vec<(Property, Type)>)> {
+        let readers = |name: &str| {
+            let exactly = |data: &Table| {
+                data.fields().find(name).map(|it| it.0).filter(|&column| !data.is_payload(column))
+            };
+            (name.to_string(), self.property(tables, name, exactly))
+        };
+        self.property_names(tables, false).into_iter().map(readers).collect()
+    }
+
+    /// Loads a function from an element to the names among `extents` that cover it.
+    pub fn namer<'a>(
+        &self,
+        extents: &'a [Extent],
+        tables: &TableSet,
+    ) -> Result<impl Fn(u64) -> Vec<&'a str> + use<'a>> {
+        let mut testers = vec![];
+        for extent in extents.iter().filter(|extent| tables.contains(&extent.table)) {
+            testers.push((extent.name.as_str(), self.union(String::new(), [extent]).tester()?));
+        }
+        Ok(move |element| testers.iter().filter(|(_, covers)| covers(element)).map(|it| it.0).collect())
+    }
+}
+
+fn column(data: &Table, table: &str, name: &str) -> Result<usize> {
+    data.column(name).ok_or_else(|| {
+        Error::unknown(&format!("column of {table}"), name, data.fields().iter().map(|it| it.name()))
+    })
+}
+
+fn display(names: &[Name], otherwise: &str) -> String {
+    if names.is_empty() { otherwise.into() } else { names.iter().map(|name| &name.text).join("|") }
+}

@@ -1,0 +1,172 @@
+//! One error type, which points at the query's text.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use mmkg_fusion::{Guard, TimedOut};
+
+use crate::syntax::Span;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Characters shown on each side of the caret.
+const CONTEXT: usize = 60;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The query or its input is at fault.
+    Query,
+    /// It passed a limit on size, nesting, path length or memory.
+    Limit,
+    Timeout,
+}
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    offset: Option<usize>,
+    /// The line and column, from 1, and the excerpt with its caret.
+    place: Option<(usize, usize, String)>,
+    cause: Option<Arc<DataFusionError>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+impl Error {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            kind: ErrorKind::Query,
+            message: message.into(),
+            offset: None,
+            place: None,
+            cause: None,
+        }))
+    }
+
+    pub(crate) fn limit(message: impl Into<String>) -> Self {
+        Self::new(message).of_kind(ErrorKind::Limit)
+    }
+
+    /// Names the nearest of the `known` names.
+    pub(crate) fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
+        let lower = name.chars().take(CONTEXT).collect::<String>().to_lowercase();
+        let closeness = |known: &S| strsim::jaro_winkler(&lower, &known.as_ref().to_lowercase());
+        match known.into_iter().max_by(|a, b| closeness(a).total_cmp(&closeness(b))) {
+            Some(nearest) => {
+                Self::new(format!("unknown {what} `{name}`; did you mean `{}`?", nearest.as_ref()))
+            }
+            None => Self::new(format!("unknown {what} `{name}`")),
+        }
+    }
+
+    fn of_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Points at a part of the query, unless it already points at a smaller one.
+    pub(crate) fn at(mut self, span: Span) -> Self {
+        self.0.offset.get_or_insert(span.start);
+        self
+    }
+
+    fn within(mut self, text: &str) -> Self {
+        if let Some((before, after)) = self.0.offset.and_then(|offset| text.split_at_checked(offset)) {
+            let head = before.rsplit('\n').next().unwrap_or_default();
+            let column = head.chars().count();
+            let tail = after.lines().next().unwrap_or_default().chars().take(CONTEXT);
+            let shown = head.chars().skip(column.saturating_sub(CONTEXT)).chain(tail);
+            let shown: String = shown.map(|it| if it.is_control() { ' ' } else { it }).collect();
+            let excerpt = format!("  {shown}\n  {}^", " ".repeat(column.min(CONTEXT)));
+            self.0.place = Some((before.matches('\n').count() + 1, column + 1, excerpt));
+        }
+        self
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The line and column, from 1.
+    pub fn position(&self) -> Option<(usize, usize)> {
+        self.0.place.as_ref().map(|(line, column, _)| (*line, *column))
+    }
+
+    /// The error of a source, embedder or interrupt that stopped the query.
+    pub fn external(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
+        match self.0.cause.as_ref()?.find_root() {
+            DataFusionError::External(error) => Some(error.as_ref()),
+            _ => None,
+        }
+    }
+}
+
+/// Runs one stage of a query with stack to spare. Its errors are placed in `text`, and a panic in
+/// any library becomes one.
+pub(crate) fn contained<T>(text: &str, stage: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outcome = stacker::maybe_grow(4 << 20, 32 << 20, || catch_unwind(AssertUnwindSafe(stage)));
+    let outcome = outcome.unwrap_or_else(|panic| {
+        let cause =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::new(format!("internal error: {}", cause.unwrap_or("unknown cause"))))
+    });
+    outcome.map_err(|error| error.within(text))
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0.place {
+            Some((line, column, excerpt)) => {
+                write!(f, "{} (line {line}, column {column})\n{excerpt}", self.0.message)
+            }
+            None => f.write_str(&self.0.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<DataFusionError> for Error {
+    fn from(cause: DataFusionError) -> Self {
+        let mut error = match cause.find_root() {
+            DataFusionError::External(inner) => match inner.downcast_ref::<Self>() {
+                Some(own) => return own.clone(),
+                None if inner.is::<TimedOut>() => Self::new(inner.to_string()).of_kind(ErrorKind::Timeout),
+                None => Self::new(inner.to_string()),
+            },
+            // An operator that is refused memory tries to spill, and reports that it cannot.
+            DataFusionError::ResourcesExhausted(message) if message.contains("DiskManager") => {
+                Self::limit(Guard::OVER)
+            }
+            DataFusionError::ResourcesExhausted(message) => Self::limit(message),
+            DataFusionError::Execution(message) | DataFusionError::Plan(message) => Self::new(message),
+            other => Self::new(other.to_string()),
+        };
+        error.0.cause = Some(Arc::new(cause));
+        error
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        DataFusionError::from(error).into()
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}
+
+/// Returns an error with a formatted message, at a span if one is given.
+macro_rules! refuse {
+    (at $span:expr, $($message:tt)+) => { return Err($crate::Error::new(format!($($message)+)).at($span)) };
+    ($($message:tt)+) => { return Err($crate::Error::new(format!($($message)+))) };
+}
+pub(crate) use refuse;

@@ -1,0 +1,158 @@
+//! A running query's batches, in the form that users get them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
+use arrow::compute::concat;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use itertools::Itertools;
+use mmkg_fusion::table::array_bytes;
+
+use crate::catalog::Catalog;
+use crate::error::{Result, contained};
+use crate::graph::{Cached, Prepared};
+use crate::value::{Value, decode};
+
+mod export;
+
+/// A stream exports at least this many rows together, unless they are large.
+const GROUP_ROWS: usize = 8192;
+const GROUP_BYTES: usize = 16 << 20;
+/// What a batch costs to hold, beyond its values.
+const COLUMN_OVERHEAD: usize = 256;
+
+/// A whole result. A mapped payload stands in a batch of its own.
+#[derive(Debug)]
+pub struct Rows {
+    pub schema: SchemaRef,
+    pub batches: Vec<RecordBatch>,
+}
+
+type Raw = Box<dyn Iterator<Item = datafusion::error::Result<RecordBatch>> + Send>;
+
+/// A result that is computed as it is read.
+pub struct Batches {
+    catalog: Arc<Catalog>,
+    cached: Arc<Cached>,
+    /// Until the run ends. A plan that fails or is abandoned is not reused.
+    running: Option<(Raw, Prepared)>,
+    ready: VecDeque<RecordBatch>,
+    schema: SchemaRef,
+}
+
+impl Batches {
+    pub(crate) fn new(catalog: Arc<Catalog>, cached: Arc<Cached>, prepared: Prepared) -> Result<Self> {
+        let raw: Raw = Box::new(prepared.bound.executable.run()?);
+        Ok(Self {
+            catalog,
+            cached,
+            running: Some((raw, prepared)),
+            ready: VecDeque::new(),
+            schema: Arc::new(Schema::empty()),
+        })
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    pub(crate) fn into_rows(mut self) -> Result<Rows> {
+        self.pull(true)?;
+        Ok(Rows { schema: self.schema, batches: self.ready.into() })
+    }
+
+    /// Runs far enough to know the schema: to the end, if the values decide a column's type.
+    pub(crate) fn settled(mut self) -> Result<Self> {
+        let outputs = self.running.iter().flat_map(|(_, prepared)| &prepared.bound.outputs);
+        let varies = outputs.into_iter().any(|output| export::depends_on_values(&self.catalog, &output.ty));
+        self.pull(varies).map(|()| self)
+    }
+
+    fn pull(&mut self, to_the_end: bool) -> Result<()> {
+        let Some((mut raw, prepared)) = self.running.take() else { return Ok(()) };
+        let guard = &prepared.run.guard;
+        let (mut group, mut rows, mut bytes, mut mapped) = (vec![], 0, 0usize, 0);
+        let mut ended = false;
+        while !ended && (to_the_end || (rows < GROUP_ROWS && bytes < GROUP_BYTES)) {
+            match raw.next().transpose()? {
+                None => ended = true,
+                Some(batch) if batch.num_rows() == 0 => {}
+                Some(batch) => {
+                    rows += batch.num_rows();
+                    bytes += batch
+                        .columns()
+                        .iter()
+                        .map(|column| array_bytes(column) + COLUMN_OVERHEAD)
+                        .sum::<usize>();
+                    mapped += guard.take_mapped();
+                    guard.admit(bytes.saturating_sub(mapped))?;
+                    group.push(batch);
+                }
+            }
+        }
+        self.export(&prepared, &group)?;
+        if ended {
+            drop(raw);
+            self.cached.give_back(prepared);
+        } else {
+            self.running = Some((raw, prepared));
+        }
+        Ok(())
+    }
+
+    /// A column that needs converting is converted for the whole group, then cut up again.
+    fn export(&mut self, prepared: &Prepared, group: &[RecordBatch]) -> Result<()> {
+        let mut converted: Vec<Option<ArrayRef>> = vec![];
+        let mut fields = vec![];
+        for (at, output) in prepared.bound.outputs.iter().enumerate() {
+            let array = if export::is_needed(&output.ty, &output.arrow) {
+                let chunks: Vec<_> = group.iter().map(|batch| batch.column(at).as_ref()).collect();
+                let whole = if chunks.is_empty() { new_empty_array(&output.arrow) } else { concat(&chunks)? };
+                let values: Vec<Value> = decode(&whole, &output.ty)?;
+                let exporter = export::Exporter { catalog: &self.catalog, guard: &prepared.run.guard };
+                Some(
+                    exporter
+                        .export(&values.iter().collect_vec(), &output.ty)
+                        .map_err(|error| error.at(output.span))?,
+                )
+            } else {
+                None
+            };
+            fields.push(Field::new(
+                &output.name,
+                array.as_ref().map_or(&output.arrow, |it| it.data_type()).clone(),
+                true,
+            ));
+            converted.push(array);
+        }
+        self.schema = Arc::new(Schema::new(fields));
+        let mut first = 0;
+        for batch in group {
+            let column = |(own, converted): (&ArrayRef, &Option<ArrayRef>)| match converted {
+                Some(whole) => whole.slice(first, batch.num_rows()),
+                None => own.clone(),
+            };
+            self.ready.push_back(RecordBatch::try_new(
+                self.schema(),
+                batch.columns().iter().zip(&converted).map(column).collect(),
+            )?);
+            first += batch.num_rows();
+        }
+        Ok(())
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.ready.is_empty() {
+            let cached = self.cached.clone();
+            if let Err(error) = contained(&cached.statement.text, || self.pull(false)) {
+                return Some(Err(error));
+            }
+        }
+        self.ready.pop_front().map(Ok)
+    }
+}

@@ -1,0 +1,91 @@
+//! From text to a syntax tree.
+//!
+//! The maintained Cypher parsers on crates.io have no `ILIKE`, which lance-graph's queries use, so
+//! this is a small recursive-descent one. It never backtracks, so its time is linear.
+
+mod ast;
+mod clauses;
+mod cursor;
+mod expressions;
+mod lexer;
+mod patterns;
+mod terms;
+
+pub use ast::*;
+
+use crate::error::{Error, Result, contained};
+
+const MAX_QUERY_BYTES: usize = 1 << 20;
+
+/// The names that a query uses, each once and in order of appearance.
+#[derive(Clone, Debug, Default)]
+pub struct Names {
+    pub labels: Vec<String>,
+    pub relationship_types: Vec<String>,
+    /// The variables of patterns.
+    pub variables: Vec<String>,
+    pub parameters: Vec<String>,
+}
+
+/// A parsed query.
+#[derive(Clone, Debug)]
+pub struct Statement {
+    pub text: String,
+    pub names: Names,
+    pub(crate) query: Query,
+    /// Every use of a variable, in order.
+    mentions: Vec<Name>,
+}
+
+impl Statement {
+    pub fn parse(text: &str) -> Result<Self> {
+        if text.len() > MAX_QUERY_BYTES {
+            return Err(Error::limit(format!(
+                "the query is longer than {MAX_QUERY_BYTES} bytes; pass data as parameters"
+            )));
+        }
+        contained(text, || {
+            let mut parser = cursor::Parser::new(text)?;
+            let query = parser.statement()?;
+            let (names, mentions) = parser.finish();
+            Ok(Self { text: text.into(), names, query, mentions })
+        })
+    }
+
+    /// The syntax tree, for reading.
+    pub fn tree(&self) -> String {
+        format!("{:?}", self.query)
+    }
+
+    /// The byte at which the final RETURN starts, unless the query is a UNION.
+    pub fn return_start(&self) -> Option<usize> {
+        match self.query.parts.as_slice() {
+            [only] => only
+                .iter()
+                .find_map(|clause| if let Clause::Return(it) = clause { Some(it.span.start) } else { None }),
+            _ => None,
+        }
+    }
+
+    /// Points an error at a parameter's first use.
+    pub(crate) fn locate_parameter(&self, name: &str, error: Error) -> Error {
+        let wanted = lexer::Token::Parameter(name.into());
+        let tokens = lexer::tokenize(&self.text).unwrap_or_default();
+        tokens
+            .into_iter()
+            .find(|it| it.0 == wanted)
+            .into_iter()
+            .fold(error, |error, (_, span)| error.at(span))
+    }
+
+    pub(crate) fn source(&self, span: Span) -> &str {
+        &self.text[span.start..span.end]
+    }
+
+    /// Whether a part of the query may use a variable. Case is ignored, as it is in expressions.
+    pub(crate) fn mentions(&self, span: Span, variable: &str) -> bool {
+        let first = self.mentions.partition_point(|name| name.span.start < span.start);
+        let mut within = self.mentions[first..].iter().take_while(|name| name.span.start < span.end);
+        within.any(|name| name.text.eq_ignore_ascii_case(variable))
+    }
+}

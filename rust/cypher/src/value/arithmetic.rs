@@ -1,0 +1,97 @@
+//! `+ - * / % ^` on numbers, text, lists and times.
+
+use super::time::{self, DAY};
+use super::{Kinds, Type, Value};
+use crate::error::{Error, Result, refuse};
+use crate::syntax::Arithmetic::{self, *};
+
+fn mismatch(operator: Arithmetic, left: Kinds, right: Kinds) -> Error {
+    let hint = match Kinds::INSTANT.or(Kinds::DURATION).covers(left) && Kinds::NUMBER.covers(right) {
+        true => "; write a length of time as duration({seconds: 5})",
+        false => "",
+    };
+    Error::new(format!("`{}` does not apply to {left} and {right}{hint}", operator.symbol()))
+}
+
+/// The type of what [`calculate`] gives.
+pub fn result_type(operator: Arithmetic, left: &Type, right: &Type) -> Result<Type> {
+    use Type::*;
+    let is_instant = |ty: &Type| Kinds::INSTANT.covers(ty.kinds());
+    Ok(match (operator, left, right) {
+        (_, Null, _) | (_, _, Null) => Null,
+        (_, Any, _) | (_, _, Any) => Any,
+        (Add, List(a), List(b)) => Type::list(a.clone().unify(b)),
+        (Add, List(items), item) | (Add, item, List(items)) => Type::list(items.clone().unify(item)),
+        (Add, Text, Text | Int | Float) | (Add, Int | Float, Text) => Text,
+        (Power, Int | Float, Int | Float) => Float,
+        (_, Int, Int) => Int,
+        (_, Int | Float, Int | Float) => Float,
+        (Add | Subtract, Duration, Duration)
+        | (Multiply | Divide, Duration, Int | Float)
+        | (Multiply, Int | Float, Duration) => Duration,
+        (Add | Subtract, instant, Duration) | (Add, Duration, instant) if is_instant(instant) => {
+            instant.clone()
+        }
+        (Subtract, a, b) if is_instant(a) && is_instant(b) => Duration,
+        _ => return Err(mismatch(operator, left.kinds(), right.kinds())),
+    })
+}
+
+pub fn calculate(operator: Arithmetic, left: &Value, right: &Value) -> Result<Value> {
+    use Value::*;
+    Ok(match (operator, left, right) {
+        (_, Null, _) | (_, _, Null) => Null,
+        (Add | Subtract | Multiply | Divide | Remainder, Int(a), Int(b)) => Int(whole(operator, *a, *b)?),
+        (_, Int(_) | Float(_), Int(_) | Float(_)) => {
+            Float(fractional(operator, left.number()?, right.number()?))
+        }
+        (Add, List(a), List(b)) => List([a.as_slice(), b].concat()),
+        (Add, List(items), item) => List(items.iter().chain([item]).cloned().collect()),
+        (Add, item, List(items)) => List([item].into_iter().chain(items).cloned().collect()),
+        (Add, Text(_), Text(_) | Int(_) | Float(_)) | (Add, Int(_) | Float(_), Text(_)) => {
+            Text(left.to_text()? + &right.to_text()?)
+        }
+        (Add | Subtract, Duration(a), Duration(b)) | (Multiply | Divide, Duration(a), Int(b)) => {
+            Duration(whole(operator, *a, *b)?)
+        }
+        (Multiply | Divide, Duration(a), Float(b)) => {
+            Duration(time::rounded(fractional(operator, *a as f64, *b))?)
+        }
+        (Multiply, Int(_) | Float(_), Duration(_))
+        | (Add, Duration(_), Date(_) | LocalDateTime(_) | DateTime(_)) => {
+            return calculate(operator, right, left);
+        }
+        (Add | Subtract, LocalDateTime(a), Duration(b)) => LocalDateTime(whole(operator, *a, *b)?),
+        (Add | Subtract, DateTime(a), Duration(b)) => DateTime(whole(operator, *a, *b)?),
+        (Add | Subtract, Date(a), Duration(b)) => Date(whole(operator, (*a).into(), b / DAY)? as i32),
+        _ => match (operator, time::instant(left), time::instant(right)) {
+            (Subtract, Some(a), Some(b)) => Duration(whole(operator, a, b)?),
+            _ => return Err(mismatch(operator, left.kind(), right.kind())),
+        },
+    })
+}
+
+fn whole(operator: Arithmetic, a: i64, b: i64) -> Result<i64> {
+    let result = match operator {
+        Divide | Remainder if b == 0 => refuse!("division by zero"),
+        Add => a.checked_add(b),
+        Subtract => a.checked_sub(b),
+        Multiply => a.checked_mul(b),
+        Divide => a.checked_div(b),
+        Remainder => Some(a.wrapping_rem(b)),
+        Power => None,
+    };
+    result
+        .ok_or_else(|| Error::new(format!("{a} {} {b} does not fit in a 64-bit integer", operator.symbol())))
+}
+
+fn fractional(operator: Arithmetic, a: f64, b: f64) -> f64 {
+    match operator {
+        Add => a + b,
+        Subtract => a - b,
+        Multiply => a * b,
+        Divide => a / b,
+        Remainder => a % b,
+        Power => a.powf(b),
+    }
+}

@@ -1,0 +1,139 @@
+//! Equality, comparison and sort order, with openCypher's null rules.
+
+use std::cmp::Ordering;
+
+use itertools::Itertools;
+use mmkg_fusion::functions::{Comparison, compare_int_with_float};
+
+use super::{Value, time};
+
+fn all_equal<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Option<bool> {
+    let mut verdict = Some(true);
+    for (left, right) in pairs {
+        match left.equals(right) {
+            Some(false) => return Some(false),
+            None => verdict = None,
+            Some(true) => {}
+        }
+    }
+    verdict
+}
+
+impl Value {
+    /// `None` is null: the answer hangs on a missing value.
+    pub(crate) fn equals(&self, other: &Self) -> Option<bool> {
+        match (self, other) {
+            (Self::Null, _) | (_, Self::Null) => None,
+            (Self::List(a), Self::List(b)) if a.len() == b.len() => all_equal(a.iter().zip(b)),
+            (Self::Map(a), Self::Map(b))
+                if a.iter().map(|it| &it.0).sorted().eq(b.iter().map(|it| &it.0).sorted()) =>
+            {
+                all_equal(a.iter().map(|(key, value)| (value, other.entry(key))))
+            }
+            (Self::List(_) | Self::Map(_), _) => Some(false),
+            (Self::Node(_) | Self::Edge(_) | Self::Path(_), _) => Some(self == other),
+            _ => Some(self.order(other) == Some(Some(Ordering::Equal))),
+        }
+    }
+
+    pub(crate) fn compare(&self, comparison: Comparison, other: &Self) -> Option<bool> {
+        match comparison {
+            Comparison::Equal => self.equals(other),
+            Comparison::NotEqual => self.equals(other).map(|equal| !equal),
+            _ => self.order(other).map(|order| comparison.holds(order)),
+        }
+    }
+
+    /// `None` if the two cannot be compared, and `Some(None)` if one is NaN.
+    fn order(&self, other: &Self) -> Option<Option<Ordering>> {
+        Some(match (self, other) {
+            (Self::Int(a), Self::Int(b)) | (Self::Duration(a), Self::Duration(b)) => a.partial_cmp(b),
+            (Self::Float(a), Self::Float(b)) => a.partial_cmp(b),
+            (Self::Int(a), Self::Float(b)) => compare_int_with_float(*a, *b),
+            (Self::Float(a), Self::Int(b)) => compare_int_with_float(*b, *a).map(Ordering::reverse),
+            (Self::Bool(a), Self::Bool(b)) => a.partial_cmp(b),
+            (Self::Text(a), Self::Text(b)) => a.partial_cmp(b),
+            (Self::Bytes(a), Self::Bytes(b)) => a.partial_cmp(b),
+            (Self::List(a), Self::List(b)) => {
+                let differing = a
+                    .iter()
+                    .zip(b)
+                    .map(|(a, b)| a.order(b))
+                    .find(|order| *order != Some(Some(Ordering::Equal)));
+                return differing.unwrap_or(Some(a.len().partial_cmp(&b.len())));
+            }
+            _ => time::instant(self)?.partial_cmp(&time::instant(other)?),
+        })
+    }
+
+    /// Bytes that order as ORDER BY does, and are equal for values that DISTINCT merges.
+    pub(crate) fn sort_key(&self) -> Vec<u8> {
+        let mut key = vec![];
+        self.write_key(&mut key);
+        key
+    }
+
+    fn write_key(&self, key: &mut Vec<u8>) {
+        const END: u8 = 0;
+        let signed = |key: &mut Vec<u8>, value: i64| key.extend((value as u64 ^ 1 << 63).to_be_bytes());
+        let bytes = |key: &mut Vec<u8>, bytes: &[u8]| {
+            for &byte in bytes {
+                key.extend_from_slice(&[byte, 1][..if byte == END { 2 } else { 1 }]);
+            }
+            key.extend([END, END]);
+        };
+        let number = |key: &mut Vec<u8>, float: f64, remainder: i64| {
+            let bits = if float.is_nan() { f64::NAN.abs() } else { float + 0.0 }.to_bits() as i64;
+            signed(key, if bits < 0 { bits ^ i64::MAX } else { bits });
+            signed(key, remainder);
+        };
+        key.push(self.rank());
+        match self {
+            Self::Null => {}
+            Self::Bool(value) => key.push(u8::from(*value)),
+            Self::Int(value) => {
+                number(key, *value as f64, (i128::from(*value) - *value as f64 as i128) as i64)
+            }
+            Self::Float(value) => number(key, *value, 0),
+            Self::Text(text) => bytes(key, text.as_bytes()),
+            Self::Bytes(value) => bytes(key, value),
+            Self::Date(days) => signed(key, (*days).into()),
+            Self::LocalDateTime(value) | Self::DateTime(value) | Self::Duration(value) => signed(key, *value),
+            Self::Node(element) | Self::Edge(element) => key.extend(element.to_be_bytes()),
+            Self::Path(elements) => {
+                bytes(key, &elements.iter().flat_map(|it| it.to_be_bytes()).collect::<Vec<_>>())
+            }
+            Self::List(items) => {
+                items.iter().for_each(|item| item.write_key(key));
+                key.push(END);
+            }
+            Self::Map(entries) => {
+                for (name, value) in entries.iter().sorted_by_key(|entry| &entry.0) {
+                    key.push(1);
+                    bytes(key, name.as_bytes());
+                    value.write_key(key);
+                }
+                key.push(END);
+            }
+        }
+    }
+
+    fn rank(&self) -> u8 {
+        match self {
+            Self::Map(_) => 1,
+            Self::Node(_) => 2,
+            Self::Edge(_) => 3,
+            Self::List(_) => 4,
+            Self::Path(_) => 5,
+            Self::DateTime(_) => 6,
+            Self::LocalDateTime(_) => 7,
+            Self::Date(_) => 8,
+            Self::Duration(_) => 9,
+            Self::Bytes(_) => 10,
+            Self::Text(_) => 11,
+            Self::Bool(_) => 12,
+            Self::Int(_) | Self::Float(_) => 13,
+            Self::Null => 14,
+        }
+    }
+}

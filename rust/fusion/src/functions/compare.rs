@@ -1,0 +1,157 @@
+//! Comparison of plain values. Unlike SQL's here, NaN equals nothing and integers compare exactly
+//! with floats.
+
+use std::any::Any;
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, Scalar};
+use arrow::compute::cast;
+use arrow::compute::kernels::cmp;
+use arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit};
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+
+use super::one_value_or_all;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+impl Comparison {
+    /// Whether it holds of two values in this order. `None` is the order of NaN.
+    pub fn holds(self, order: Option<Ordering>) -> bool {
+        order.map_or(self == Self::NotEqual, |order| match self {
+            Self::Equal => order.is_eq(),
+            Self::NotEqual => order.is_ne(),
+            Self::Less => order.is_lt(),
+            Self::LessOrEqual => order.is_le(),
+            Self::Greater => order.is_gt(),
+            Self::GreaterOrEqual => order.is_ge(),
+        })
+    }
+
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Equal => "=",
+            Self::NotEqual => "<>",
+            Self::Less => "<",
+            Self::LessOrEqual => "<=",
+            Self::Greater => ">",
+            Self::GreaterOrEqual => ">=",
+        }
+    }
+}
+
+/// The order of an integer and a float, without rounding the integer.
+pub fn compare_int_with_float(int: i64, float: f64) -> Option<Ordering> {
+    Some((int as f64).partial_cmp(&float)?.then_with(|| i128::from(int).cmp(&(float as i128))))
+}
+
+/// Compares two numbers, texts, times, booleans, byte strings or elements.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Compare {
+    pub(crate) comparison: Comparison,
+    /// Whether equal values are also equal as index keys.
+    pub(crate) keyed: bool,
+    signature: Signature,
+}
+
+impl Compare {
+    /// `keyed` says that both sides are integers, or both text.
+    pub fn call(comparison: Comparison, keyed: bool, left: Expr, right: Expr) -> Expr {
+        ScalarUDF::from(Self { comparison, keyed, signature: Signature::any(2, Volatility::Immutable) })
+            .call(vec![left, right])
+    }
+
+    fn natively(&self, left: &dyn Datum, right: &dyn Datum) -> Result<BooleanArray> {
+        Ok(match self.comparison {
+            Comparison::Equal => cmp::eq(left, right),
+            Comparison::NotEqual => cmp::neq(left, right),
+            Comparison::Less => cmp::lt(left, right),
+            Comparison::LessOrEqual => cmp::lt_eq(left, right),
+            Comparison::Greater => cmp::gt(left, right),
+            Comparison::GreaterOrEqual => cmp::gt_eq(left, right),
+        }?)
+    }
+
+    fn fractions(&self, left: &ArrayRef, right: &ArrayRef) -> Result<BooleanArray> {
+        let is_int = |side: &ArrayRef| side.data_type() == &DataType::Int64;
+        let floats = |side| {
+            Ok::<_, arrow::error::ArrowError>(
+                cast(side, &DataType::Float64)?.as_primitive::<Float64Type>().clone(),
+            )
+        };
+        let holds = |order| self.comparison.holds(order);
+        Ok(if is_int(left) {
+            BooleanArray::from_binary(left.as_primitive::<Int64Type>(), &floats(right)?, |a, b| {
+                holds(compare_int_with_float(a, b))
+            })
+        } else if is_int(right) {
+            let order = |a, b| compare_int_with_float(b, a).map(Ordering::reverse);
+            BooleanArray::from_binary(&floats(left)?, right.as_primitive::<Int64Type>(), |a, b| {
+                holds(order(a, b))
+            })
+        } else {
+            BooleanArray::from_binary(&floats(left)?, &floats(right)?, |a, b| holds(a.partial_cmp(&b)))
+        })
+    }
+}
+
+fn common_type(left: &DataType, right: &DataType) -> DataType {
+    use DataType::*;
+    match (left, right) {
+        _ if left == right => left.clone(),
+        (UInt64, _) | (_, UInt64) => Decimal128(20, 0),
+        _ if left.is_integer() => Int64,
+        (Utf8 | LargeUtf8 | Utf8View, _) => LargeUtf8,
+        (Duration(_), _) => Duration(TimeUnit::Microsecond),
+        _ if left.is_temporal() => Timestamp(TimeUnit::Microsecond, None),
+        (Dictionary(_, values), other) => common_type(values, other),
+        _ => LargeBinary,
+    }
+}
+
+impl ScalarUDFImpl for Compare {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn name(&self) -> &str {
+        self.comparison.symbol()
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Boolean)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let (left, right) = (&call.args[0], &call.args[1]);
+        let types = [left.data_type(), right.data_type()];
+        one_value_or_all(&call.args, call.number_rows, |rows| {
+            if types.iter().any(|side| side.is_numeric() && !side.is_integer()) {
+                return Ok(Arc::new(self.fractions(&left.to_array(rows)?, &right.to_array(rows)?)?));
+            }
+            let common = common_type(&types[0], &types[1]);
+            let datum = |side: &ColumnarValue| -> Result<Box<dyn Datum>> {
+                Ok(match side {
+                    ColumnarValue::Scalar(value) => Box::new(Scalar::new(cast(&value.to_array()?, &common)?)),
+                    ColumnarValue::Array(array) => Box::new(cast(array, &common)?),
+                })
+            };
+            Ok(Arc::new(self.natively(datum(left)?.as_ref(), datum(right)?.as_ref())?))
+        })
+    }
+}

@@ -1,0 +1,11 @@
+//! `visual_similarity(a, b)`: the cosine of two embeddings.
+//!
+//! Cypher also takes nodes, text and image bytes here, and turns them into embeddings first.
+
+use datafusion::logical_expr::ScalarUDF;
+
+use super::{Formula, Similarity};
+
+pub(super) fn udf() -> ScalarUDF {
+    Similarity::new("visual_similarity", &[("cosine", Formula::COSINE)]).into()
+}

@@ -1,0 +1,46 @@
+//! Sharing a scan between the calling thread and the pool.
+
+use std::sync::LazyLock;
+
+use datafusion::error::Result;
+use parking_lot::Mutex;
+
+/// Values that a thread claims at a time.
+const CHUNK_VALUES: usize = 1 << 18;
+/// Below this, waking another thread takes longer than the work.
+const CHUNKS_PER_THREAD: usize = 4;
+
+/// A forked child has the pool's state but none of its threads.
+static POOL_OWNER: LazyLock<u32> = LazyLock::new(std::process::id);
+
+/// Calls `fill(first, chunk)` over `out`, where each item costs `width` values of work.
+/// The caller works too, so a busy pool only makes it slower.
+pub fn fill_in_parallel<T: Send>(
+    out: &mut [T],
+    width: usize,
+    fill: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
+) -> Result<()> {
+    let chunk = (CHUNK_VALUES / width.max(1)).max(1);
+    let wanted = out.len() / chunk / CHUNKS_PER_THREAD;
+    if wanted < 2 || *POOL_OWNER != std::process::id() {
+        return fill(0, out);
+    }
+    let chunks = Mutex::new(out.chunks_mut(chunk).enumerate());
+    let outcome = Mutex::new(Ok(()));
+    let work = || {
+        let claim = || chunks.lock().next();
+        while let Some((number, items)) = claim() {
+            if let Err(error) = fill(number * chunk, items) {
+                *outcome.lock() = Err(error);
+                return;
+            }
+        }
+    };
+    rayon::in_place_scope(|scope| {
+        for _ in 1..wanted.min(rayon::current_num_threads()) {
+            scope.spawn(|_| work());
+        }
+        work();
+    });
+    outcome.into_inner()
+}

@@ -1,0 +1,90 @@
+//! Graph operators. Each turns an input row into any number of output rows, in order, so one plan
+//! node ([`FlatMap`]) and one executor serve them all.
+
+use std::any::Any;
+use std::fmt::{Debug, Display};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, UInt32Array, UInt64Array};
+use datafusion::error::Result;
+use datafusion::logical_expr::ColumnarValue;
+
+mod fetch;
+mod flat_map;
+mod flat_map_exec;
+mod hop;
+mod paths;
+mod prune;
+mod rebatch;
+mod scan;
+mod shortest_paths;
+mod unwind;
+
+pub(crate) use fetch::Fetch;
+pub use flat_map::{FlatMap, one_row};
+pub(crate) use flat_map_exec::FlatMapExec;
+pub use hop::Hop;
+pub use paths::{PathSearch, Paths};
+pub(crate) use prune::{Goal, Prune};
+pub use rebatch::Rebatch;
+pub use scan::Scan;
+pub(crate) use scan::{Lookup, Member};
+pub use unwind::Unwind;
+
+use crate::Guard;
+
+/// Rows that an operator puts out at a time.
+pub(crate) const BATCH_ROWS: usize = 32_768;
+
+/// Output rows: the input row that each comes from, and the columns added to it.
+pub struct Expansion {
+    pub parents: UInt32Array,
+    pub columns: Vec<ArrayRef>,
+}
+
+impl Expansion {
+    fn of_elements(parents: Vec<u32>, columns: impl IntoIterator<Item = Vec<u64>>) -> Self {
+        let columns = columns.into_iter().map(|column| Arc::new(UInt64Array::from(column)) as ArrayRef);
+        Self { parents: parents.into(), columns: columns.collect() }
+    }
+
+    /// This as an operator's whole output.
+    pub fn alone(self) -> Result<Expansions> {
+        Ok(Box::new(std::iter::once(Ok(self))))
+    }
+}
+
+/// An operator's output for one input batch. The guard is checked between items, so a long search
+/// yields empty ones.
+pub type Expansions = Box<dyn Iterator<Item = Result<Expansion>> + Send>;
+
+/// The work of a [`FlatMap`]. `Display` is its line in a plan.
+pub trait Operator: Any + Debug + Display + Send + Sync {
+    /// Expands a batch of `rows` rows, given the values of the node's arguments.
+    fn expand(&self, arguments: &[ColumnarValue], rows: usize, guard: &Arc<Guard>) -> Result<Expansions>;
+}
+
+/// Calls `visit(row, columns)` for each input row, and yields the output in batches.
+fn row_by_row<const COLUMNS: usize>(
+    rows: usize,
+    mut visit: impl FnMut(usize, &mut [Vec<u64>; COLUMNS]) + Send + 'static,
+) -> Result<Expansions> {
+    let mut row = 0;
+    Ok(Box::new(std::iter::from_fn(move || {
+        if row == rows {
+            return None;
+        }
+        let mut parents = vec![];
+        let mut columns = std::array::from_fn(|_| vec![]);
+        while row < rows && parents.len() < BATCH_ROWS {
+            visit(row, &mut columns);
+            parents.resize(columns[0].len(), row as u32);
+            row += 1;
+        }
+        Some(Ok(Expansion::of_elements(parents, columns)))
+    })))
+}
+
+fn elements(argument: &ColumnarValue, rows: usize) -> Result<UInt64Array> {
+    Ok(arrow::array::AsArray::as_primitive(&argument.to_array(rows)?).clone())
+}

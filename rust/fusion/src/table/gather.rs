@@ -1,0 +1,155 @@
+//! Reading a column at any rows, from memory where it is resident and from the source where not.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::{Array, ArrayRef, UInt64Array, new_empty_array};
+use arrow::compute::{cast, concat, interleave, take};
+use arrow::datatypes::DataType;
+use datafusion::common::exec_err;
+use datafusion::error::Result;
+
+use super::resident::{has_room, resident_budget};
+use super::{Segment, Table};
+
+/// One request to the source costs about as much as loading this many rows.
+const ROWS_PER_REQUEST: usize = 2048;
+/// Rows this wide are loaded only once a query, or several, have asked for many of them.
+const WIDE_ROW_BYTES: usize = 256;
+
+/// Some rows of a column: `values[places[i]]` is the i-th row asked for.
+pub(super) struct Picked {
+    pub values: ArrayRef,
+    pub places: Vec<usize>,
+}
+
+impl Table {
+    /// The values of a column at some rows, in their order.
+    pub fn gather(&self, column: usize, rows: &[usize]) -> Result<ArrayRef> {
+        if rows.is_empty() {
+            return Ok(new_empty_array(self.fields[column].data_type()));
+        }
+        if self.is_payload(column) {
+            return self.gather_payloads(column, rows);
+        }
+        let (arrays, places) = self.pick(column, rows)?;
+        if let [values] = arrays.as_slice() {
+            return arrange(Picked {
+                values: values.clone(),
+                places: places.iter().map(|at| at.1).collect(),
+            });
+        }
+        Ok(interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &places)?)
+    }
+
+    /// Arrays that hold the rows, and each row's (array, place). Resident rows are not copied.
+    pub(super) fn pick(&self, column: usize, rows: &[usize]) -> Result<(Vec<ArrayRef>, Vec<(usize, usize)>)> {
+        let mut places: Vec<_> = rows.iter().map(|&row| (self.segment_of(row), row)).collect();
+        let mut wanted = vec![0; self.segments.len()];
+        places.iter().for_each(|&(segment, _)| wanted[segment] += 1);
+
+        let mut arrays = vec![];
+        let mut array_of = vec![None; self.segments.len()];
+        for (number, segment) in self.segments.iter().enumerate() {
+            if wanted[number] > 0
+                && let Some(values) = self.values_if_worthwhile(segment, column, wanted[number])?
+            {
+                array_of[number] = Some(arrays.len());
+                arrays.push(values);
+            }
+        }
+        let mut missing = vec![];
+        for (at, place) in places.iter_mut().enumerate() {
+            match array_of[place.0] {
+                Some(array) => *place = (array, place.1 - self.segments[place.0].rows.start),
+                None => missing.push(at),
+            }
+        }
+        if !missing.is_empty() {
+            let picked = self.request(column, &missing.iter().map(|&at| rows[at]).collect::<Vec<_>>())?;
+            missing.iter().zip(picked.places).for_each(|(&at, place)| places[at] = (arrays.len(), place));
+            arrays.push(picked.values);
+        }
+        Ok((arrays, places))
+    }
+
+    /// Reads some rows from the source in one request, each once.
+    pub(super) fn request(&self, column: usize, rows: &[usize]) -> Result<Picked> {
+        let mut sorted = rows.to_vec();
+        sorted.sort_unstable();
+        sorted.dedup();
+        let (first, last) = (sorted[0], sorted[sorted.len() - 1]);
+        if !self.is_payload(column) && sorted.len() > ROWS_PER_REQUEST && last - first < 2 * sorted.len() {
+            let values = self.join(column, self.source.scan(column, first..last + 1)?, last + 1 - first)?;
+            return Ok(Picked { values, places: rows.iter().map(|row| row - first).collect() });
+        }
+        let request = UInt64Array::from_iter_values(sorted.iter().map(|&row| row as u64));
+        let values = self.join(column, self.source.take(column, &request)?, sorted.len())?;
+        Ok(Picked {
+            values,
+            places: rows.iter().map(|row| sorted.partition_point(|own| own < row)).collect(),
+        })
+    }
+
+    /// A whole segment of a column, kept if the budget allows.
+    pub(super) fn values(&self, segment: &Segment, column: usize) -> Result<ArrayRef> {
+        let values = segment.columns[column].values.get_or_load(|| self.scan(segment, column))?;
+        Ok(Arc::unwrap_or_clone(values))
+    }
+
+    pub(super) fn scan(&self, segment: &Segment, column: usize) -> Result<ArrayRef> {
+        self.join(column, self.source.scan(column, segment.rows.clone())?, segment.rows.len())
+    }
+
+    fn values_if_worthwhile(
+        &self,
+        segment: &Segment,
+        column: usize,
+        wanted: usize,
+    ) -> Result<Option<ArrayRef>> {
+        let cache = &segment.columns[column];
+        if let Some(values) = cache.values.get() {
+            return Ok(Some(values.as_ref().clone()));
+        }
+        let width = self.row_bytes(column);
+        let worthwhile = width < WIDE_ROW_BYTES || {
+            let cost = wanted + ROWS_PER_REQUEST;
+            // Full vectors must leave room for their quantised form, which spares more reading.
+            cache.rented.fetch_add(cost, Relaxed) + cost >= segment.rows.len()
+                && width * self.num_rows() <= resident_budget() / 2
+                && has_room(width * segment.rows.len())
+        };
+        (worthwhile && cache.values.would_stay()).then(|| self.values(segment, column)).transpose()
+    }
+
+    /// The size of a row of a vector column, and 0 for any other.
+    pub(crate) fn row_bytes(&self, column: usize) -> usize {
+        match self.fields[column].data_type() {
+            DataType::FixedSizeList(item, size) => {
+                item.data_type().primitive_width().unwrap_or(0) * *size as usize
+            }
+            _ => 0,
+        }
+    }
+
+    fn join(&self, column: usize, chunks: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
+        let field = &self.fields[column];
+        let given: usize = chunks.iter().map(|chunk| chunk.len()).sum();
+        if given != rows {
+            return exec_err!("reading column `{}` gave {given} rows, not {rows}", field.name());
+        }
+        let chunks =
+            chunks.iter().map(|chunk| cast(chunk, field.data_type())).collect::<Result<Vec<_>, _>>()?;
+        Ok(concat(&chunks.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+    }
+}
+
+/// The picked rows as one array, which is a slice where they are consecutive.
+pub(super) fn arrange(Picked { values, places }: Picked) -> Result<ArrayRef> {
+    let sliceable = !values.data_type().is_nested() || places.len() == values.len();
+    if sliceable && places.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
+        return Ok(values.slice(places[0], places.len()));
+    }
+    let places = UInt64Array::from_iter_values(places.into_iter().map(|place| place as u64));
+    Ok(take(&values, &places, None)?)
+}

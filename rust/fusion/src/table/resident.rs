@@ -1,0 +1,123 @@
+//! The process-wide budget for what stays in memory between queries.
+
+use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{Array, ArrayRef, UInt64Array};
+use arrow::buffer::BooleanBuffer;
+use datafusion::error::Result;
+use parking_lot::Mutex;
+
+static BUDGET: AtomicUsize = AtomicUsize::new(2 << 30);
+static USED: AtomicUsize = AtomicUsize::new(0);
+
+/// Caps the bytes of columns and indexes kept between queries, and gives the cap before. What is
+/// already kept stays.
+pub fn set_resident_budget(bytes: usize) -> usize {
+    BUDGET.swap(bytes, Relaxed)
+}
+
+/// The bytes of columns and indexes now kept.
+pub fn resident_bytes() -> usize {
+    USED.load(Relaxed)
+}
+
+pub(crate) fn resident_budget() -> usize {
+    BUDGET.load(Relaxed)
+}
+
+pub(crate) fn has_room(bytes: usize) -> bool {
+    resident_bytes().saturating_add(bytes) < resident_budget()
+}
+
+/// The bytes that an array's rows take.
+pub fn array_bytes(array: &dyn Array) -> usize {
+    array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_buffer_memory_size())
+}
+
+pub(crate) trait Weigh {
+    fn bytes(&self) -> usize;
+}
+
+impl Weigh for ArrayRef {
+    fn bytes(&self) -> usize {
+        array_bytes(self)
+    }
+}
+
+impl Weigh for UInt64Array {
+    fn bytes(&self) -> usize {
+        self.len() * size_of::<u64>()
+    }
+}
+
+impl Weigh for BooleanBuffer {
+    fn bytes(&self) -> usize {
+        self.len() / 8
+    }
+}
+
+impl<T: Weigh> Weigh for Option<T> {
+    fn bytes(&self) -> usize {
+        self.as_ref().map_or(0, T::bytes)
+    }
+}
+
+/// A lazily loaded value. It is kept if the budget has room, and otherwise lives only as long as
+/// the query that asked for it.
+pub(crate) struct Resident<T> {
+    kept: OnceLock<Arc<T>>,
+    loading: Mutex<()>,
+    /// Its size when last loaded.
+    bytes: AtomicUsize,
+}
+
+impl<T> Default for Resident<T> {
+    fn default() -> Self {
+        Self { kept: OnceLock::new(), loading: Mutex::new(()), bytes: AtomicUsize::new(0) }
+    }
+}
+
+impl<T: Weigh> Resident<T> {
+    pub fn get(&self) -> Option<&Arc<T>> {
+        self.kept.get()
+    }
+
+    /// False when loading it is known to be wasted on the next query.
+    pub fn would_stay(&self) -> bool {
+        has_room(self.bytes.load(Relaxed))
+    }
+
+    pub fn get_or_load(&self, load: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        if let Some(kept) = self.get() {
+            return Ok(kept.clone());
+        }
+        let _loading = self.loading.lock();
+        if let Some(kept) = self.get() {
+            return Ok(kept.clone());
+        }
+        let value = Arc::new(load()?);
+        let bytes = value.bytes();
+        self.bytes.store(bytes, Relaxed);
+        let charge = |used: usize| Some(used + bytes).filter(|&total| total <= resident_budget());
+        if USED.fetch_update(Relaxed, Relaxed, charge).is_ok() {
+            self.kept.get_or_init(|| value.clone());
+        }
+        Ok(value)
+    }
+}
+
+impl<T> Drop for Resident<T> {
+    fn drop(&mut self) {
+        if self.kept.get().is_some() {
+            USED.fetch_sub(*self.bytes.get_mut(), Relaxed);
+        }
+    }
+}
+
+impl<T> fmt::Debug for Resident<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.kept.get().is_some() { "Resident" } else { "NotResident" })
+    }
+}

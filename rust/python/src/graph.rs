@@ -1,0 +1,166 @@
+//! Running queries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::{Array, ArrayData, AsArray, RecordBatchIterator, RecordBatchReader, make_array};
+use arrow::datatypes::Float32Type;
+use arrow_pyarrow::{FromPyArrow, IntoPyArrow, ToPyArrow};
+use mmkg_cypher::{self as core, Condition, Content, Embedder, GraphSchema, Label, Options, Relationship};
+use mmkg_fusion::Limits;
+use parking_lot::Mutex;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList, PyMapping};
+
+use crate::errors::{QueryError, in_python, to_python};
+use crate::parameters::convert;
+use crate::table::Table;
+
+type LabelRow = (String, String, String, Option<Condition>);
+type RelationshipRow = (String, String, String, String, Option<String>, Option<String>, Option<Condition>);
+
+struct PythonEmbedder(Py<PyAny>);
+
+impl Embedder for PythonEmbedder {
+    fn embed(&self, content: Content) -> datafusion::error::Result<Vec<Vec<f32>>> {
+        in_python(|py| {
+            let items = match content {
+                Content::Texts(texts) => PyList::new(py, texts)?,
+                Content::Images(images) => {
+                    PyList::new(py, images.iter().map(|image| PyBytes::new(py, image)))?
+                }
+            };
+            let vectors = make_array(ArrayData::from_pyarrow_bound(&self.0.bind(py).call1((items,))?)?);
+            let floats = |vector: Option<Arc<dyn Array>>| {
+                Some(vector?.as_primitive_opt::<Float32Type>()?.values().to_vec())
+            };
+            let vectors =
+                vectors.as_fixed_size_list_opt().and_then(|vectors| vectors.iter().map(floats).collect());
+            vectors
+                .ok_or_else(|| QueryError::new_err("the model must give one float32 vector for each input"))
+        })
+    }
+}
+
+fn options(
+    timeout: Option<f64>,
+    memory_limit: Option<i64>,
+    disabled_rules: Vec<String>,
+) -> PyResult<Options> {
+    let bad = |name| QueryError::new_err(format!("{name} must be a finite number, zero or more"));
+    let limits = Limits {
+        timeout: timeout.map(Duration::try_from_secs_f64).transpose().map_err(|_| bad("timeout"))?,
+        memory: memory_limit
+            .map_or(Ok(Limits::default().memory), usize::try_from)
+            .map_err(|_| bad("memory_limit"))?,
+        interrupt: Some(|| in_python(|py| py.check_signals())),
+    };
+    Ok(Options { limits, disabled_rules })
+}
+
+#[pyclass(frozen, module = "lance_mmkg._native")]
+pub struct Graph(core::Graph);
+
+#[pymethods]
+impl Graph {
+    #[new]
+    #[pyo3(signature = (tables, labels, relationships, embed=None, absent=vec![]))]
+    fn new(
+        tables: Bound<PyMapping>,
+        labels: Vec<LabelRow>,
+        relationships: Vec<RelationshipRow>,
+        embed: Option<Py<PyAny>>,
+        absent: Vec<String>,
+    ) -> PyResult<Self> {
+        let named: Vec<(String, PyRef<Table>)> = tables.items()?.extract()?;
+        let relationship = |(name, table, source, target, source_label, target_label, only)| Relationship {
+            name,
+            table,
+            columns: [source, target],
+            labels: [source_label, target_label],
+            only,
+        };
+        let schema = GraphSchema {
+            tables: named.into_iter().map(|(name, table)| (name, table.0.clone())).collect(),
+            labels: labels
+                .into_iter()
+                .map(|(name, table, id_column, only)| Label { name, table, id_column, only })
+                .collect(),
+            relationships: relationships.into_iter().map(relationship).collect(),
+            absent,
+        };
+        let embedder = embed.map(|embed| Arc::new(PythonEmbedder(embed)) as Arc<dyn Embedder>);
+        core::Graph::new(schema, embedder).map(Self).map_err(|error| to_python(tables.py(), error))
+    }
+
+    #[pyo3(signature = (text, parameters, timeout=None, memory_limit=None, disabled_rules=vec![]))]
+    fn execute(
+        &self,
+        text: &str,
+        parameters: Bound<PyAny>,
+        timeout: Option<f64>,
+        memory_limit: Option<i64>,
+        disabled_rules: Vec<String>,
+    ) -> PyResult<Py<PyAny>> {
+        let (py, values, options) =
+            (parameters.py(), convert(&parameters)?, options(timeout, memory_limit, disabled_rules)?);
+        let rows = py
+            .allow_threads(|| self.0.execute(text, &values, &options))
+            .map_err(|error| to_python(py, error))?;
+        let reader: Box<dyn RecordBatchReader + Send> =
+            Box::new(RecordBatchIterator::new(rows.batches.into_iter().map(Ok), rows.schema));
+        reader.into_pyarrow(py)?.call_method0(py, intern!(py, "read_all"))
+    }
+
+    #[pyo3(signature = (text, parameters, timeout=None, memory_limit=None, disabled_rules=vec![]))]
+    fn stream(
+        &self,
+        text: &str,
+        parameters: Bound<PyAny>,
+        timeout: Option<f64>,
+        memory_limit: Option<i64>,
+        disabled_rules: Vec<String>,
+    ) -> PyResult<Batches> {
+        let (py, values, options) =
+            (parameters.py(), convert(&parameters)?, options(timeout, memory_limit, disabled_rules)?);
+        let batches = py
+            .allow_threads(|| self.0.stream(text, &values, &options))
+            .map_err(|error| to_python(py, error))?;
+        Ok(Batches { schema: batches.schema().to_pyarrow(py)?, batches: Mutex::new(batches) })
+    }
+
+    #[pyo3(signature = (text, parameters, disabled_rules=vec![]))]
+    fn explain(&self, text: &str, parameters: Bound<PyAny>, disabled_rules: Vec<String>) -> PyResult<String> {
+        let (py, values, options) =
+            (parameters.py(), convert(&parameters)?, options(None, None, disabled_rules)?);
+        py.allow_threads(|| self.0.explain(text, &values, &options)).map_err(|error| to_python(py, error))
+    }
+
+    fn to_sql(&self, text: &str, parameters: Bound<PyAny>) -> PyResult<String> {
+        let (py, values) = (parameters.py(), convert(&parameters)?);
+        py.allow_threads(|| self.0.to_sql(text, &values)).map_err(|error| to_python(py, error))
+    }
+}
+
+#[pyclass(frozen, module = "lance_mmkg._native")]
+pub struct Batches {
+    #[pyo3(get)]
+    schema: Py<PyAny>,
+    batches: Mutex<core::Batches>,
+}
+
+#[pymethods]
+impl Batches {
+    fn __iter__(this: PyRef<Self>) -> PyRef<Self> {
+        this
+    }
+
+    fn __next__(&self, py: Python) -> PyResult<Option<Py<PyAny>>> {
+        let batch = py
+            .allow_threads(|| self.batches.lock().next())
+            .transpose()
+            .map_err(|error| to_python(py, error))?;
+        batch.map(|batch| batch.to_pyarrow(py)).transpose()
+    }
+}

@@ -1,0 +1,113 @@
+//! Tables over Arrow streams, and over sources written in Python.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchReader, UInt64Array};
+use arrow::compute::concat_batches;
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::ffi_stream::ArrowArrayStreamReader;
+use arrow_pyarrow::{FromPyArrow, ToPyArrow};
+use datafusion::common::exec_err;
+use datafusion::error::Result;
+use mmkg_fusion::table::{self as core, ArrowSource, Locations, Source};
+use pyo3::prelude::*;
+
+use crate::errors::{in_python, to_python};
+
+fn read_stream(stream: &Bound<PyAny>) -> PyResult<(SchemaRef, Vec<RecordBatch>)> {
+    let reader = ArrowArrayStreamReader::from_pyarrow_bound(stream)?;
+    let schema = reader.schema();
+    Ok((
+        schema,
+        reader.collect::<std::result::Result<_, _>>().map_err(|error| to_python(stream.py(), error))?,
+    ))
+}
+
+#[derive(Debug)]
+struct PythonSource {
+    source: Py<PyAny>,
+    schema: SchemaRef,
+    rows: usize,
+}
+
+impl PythonSource {
+    fn name(&self, column: usize) -> &str {
+        self.schema.field(column).name()
+    }
+
+    fn chunks(table: &Bound<PyAny>) -> PyResult<Vec<ArrayRef>> {
+        Ok(read_stream(table)?.1.iter().flat_map(|batch| batch.columns().first().cloned()).collect())
+    }
+}
+
+impl Source for PythonSource {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn num_rows(&self) -> usize {
+        self.rows
+    }
+
+    fn scan(&self, column: usize, rows: Range<usize>) -> Result<Vec<ArrayRef>> {
+        in_python(|py| {
+            Self::chunks(
+                &self.source.bind(py).call_method1("scan", (self.name(column), rows.start, rows.len()))?,
+            )
+        })
+    }
+
+    fn take(&self, column: usize, rows: &UInt64Array) -> Result<Vec<ArrayRef>> {
+        in_python(|py| {
+            Self::chunks(
+                &self
+                    .source
+                    .bind(py)
+                    .call_method1("take", (self.name(column), rows.to_data().to_pyarrow(py)?))?,
+            )
+        })
+    }
+
+    fn locate(&self, column: usize, rows: Range<usize>) -> Result<Option<Locations>> {
+        let found = in_python(|py| {
+            let found =
+                self.source.bind(py).call_method1("locate", (self.name(column), rows.start, rows.len()))?;
+            let found: Option<(Vec<PathBuf>, Bound<PyAny>)> = found.extract()?;
+            found.map(|(paths, table)| Ok((paths, read_stream(&table)?))).transpose()
+        })?;
+        let Some((paths, (schema, batches))) = found else { return Ok(None) };
+        let table = concat_batches(&schema, &batches)?;
+        let column = |name| table.column_by_name(name).filter(|column| column.len() == rows.len());
+        let typed = || {
+            let (position, size) = (
+                column("position")?.as_primitive_opt()?.clone(),
+                column("size")?.as_primitive_opt()?.clone(),
+            );
+            Some(Locations { paths, file: column("file")?.as_primitive_opt()?.clone(), position, size })
+        };
+        typed().map_or_else(|| exec_err!("a source located payloads in the wrong form"), |it| Ok(Some(it)))
+    }
+}
+
+#[pyclass(frozen, module = "lance_mmkg._native")]
+pub struct Table(pub Arc<core::Table>);
+
+#[pymethods]
+impl Table {
+    #[new]
+    #[pyo3(signature = (source, previous=None))]
+    fn new(source: Bound<PyAny>, previous: Option<&Self>) -> PyResult<Self> {
+        let schema = Arc::new(Schema::from_pyarrow_bound(&source.getattr("schema")?)?);
+        let source =
+            PythonSource { rows: source.getattr("num_rows")?.extract()?, schema, source: source.unbind() };
+        Ok(Self(Arc::new(core::Table::new(Arc::new(source), previous.map(|table| table.0.as_ref())))))
+    }
+
+    #[staticmethod]
+    fn from_arrow(stream: Bound<PyAny>) -> PyResult<Self> {
+        let (schema, batches) = read_stream(&stream)?;
+        Ok(Self(Arc::new(core::Table::new(Arc::new(ArrowSource::new(schema, batches)), None))))
+    }
+}
