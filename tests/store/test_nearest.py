@@ -3,11 +3,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.rows import DIM, asset
-
 from lance_mmkg.errors import InvalidInputError, ModelError
 from lance_mmkg.graph import MediaGraph
-from lance_mmkg.store import indexing
+from lance_mmkg.store import indexing, tuning
+from lance_mmkg.store.record import Effort
+from support.rows import DIM, asset
 
 WIDTH = 64
 
@@ -45,7 +45,9 @@ def test_the_index_finds_the_top_ten_of_near_and_far_queries(tmp_path, monkeypat
     graph = MediaGraph.create(tmp_path, WIDTH)
     graph.append(frames("v", vectors))
     graph.index()
-    assert graph._view.snapshot.record.index.min_probes <= 16
+    near, *_, far = graph._view.snapshot.record.index.efforts
+    assert near.probes <= 16 < far.probes
+    assert len(best(graph, vectors[0], 5000)) == 5000
     for queries in (clustered(150, 2), np.random.default_rng(3).normal(size=(150, WIDTH))):
         exact = np.argsort(-queries @ vectors.T)[:, :10]
         hits = [
@@ -55,8 +57,23 @@ def test_the_index_finds_the_top_ten_of_near_and_far_queries(tmp_path, monkeypat
         assert np.mean(hits) >= 9.5
 
 
+@pytest.mark.parametrize("refine_factor", [0, 2])
+def test_the_index_gives_cosines_with_and_without_later_rows(tmp_path, monkeypatch, refine_factor):
+    monkeypatch.setattr(indexing, "tune", lambda media: (Effort(0, 1, refine_factor),))
+    vectors = clustered(100, 1)
+    graph = MediaGraph.create(tmp_path, WIDTH)
+    graph.append(frames("v", [None, np.zeros(WIDTH), *(3 * vectors)]))
+    graph.index()
+    for _ in range(2):
+        exact = np.sort(vectors @ vectors[0])[::-1]
+        found = graph.nearest(vectors[0], 100)["similarity"].to_numpy()
+        assert found == pytest.approx(exact[:100], abs=0.02)
+        vectors = np.concatenate([vectors, vectors[:20]])
+        graph.append(frames(f"later{len(vectors)}-", vectors[:20]))
+
+
 def test_the_index_follows_appends_removals_and_compaction(tmp_path, monkeypatch):
-    monkeypatch.setattr(indexing, "_SAMPLE", 8)
+    monkeypatch.setattr(tuning, "_SAMPLE", 8)
     old, new = clustered(300, 1), clustered(20, 2)
     graph = MediaGraph.create(tmp_path, WIDTH)
     graph.append(frames("old", old))

@@ -3,13 +3,12 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from support import writers
-from support.rows import DIM, assert_holds, asset, payload
-from support.s3 import BUCKET, SECRET, recording_proxy, s3_server
-
 from lance_mmkg.errors import StoreError
 from lance_mmkg.graph import MediaGraph
 from lance_mmkg.store import VersionRetiredError, commit
+from support import writers
+from support.rows import DIM, assert_holds, asset, payload
+from support.s3 import BUCKET, SECRET, recording_proxy, s3_server
 
 NOW = timedelta(0)
 
@@ -156,6 +155,7 @@ def test_many_readers_share_a_graph(remote, s3):
 
 def test_the_command_line_takes_storage_options(remote, s3, mmkg):
     options = [f"--storage-option={key}={value}" for key, value in s3.storage_options.items()]
+    options.remove("--storage-option=allow_http=true")
     assert mmkg("info", remote.uri, "--json", *options).json["version"] == 1
     missing = mmkg("info", "s3://no-such-bucket/graph", *options)
     assert (missing.code, missing.err.count("\n")) == (1, 1)

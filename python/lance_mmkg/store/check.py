@@ -9,7 +9,7 @@ from lance import LanceFragment
 
 from lance_mmkg.errors import MediaError, needs_extra
 from lance_mmkg.store.location import plain_message
-from lance_mmkg.store.payloads import checksums, rows_per_batch
+from lance_mmkg.store.payloads import READ_AHEAD_BYTES, checksums, rows_per_batch
 from lance_mmkg.store.schema import MEDIA, REFERENCES, TABLES, UNIQUE, key_columns
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.store.staged import repeats
@@ -45,10 +45,13 @@ def check_graph(base: Snapshot, decode: bool) -> CheckReport:
 def _check_fragment(name: str, fragment: LanceFragment, decode: bool, report: CheckReport) -> bool:
     """Read every column of a fragment. False if it cannot be read."""
     try:
-        size = rows_per_batch(fragment) if name == MEDIA else None
-        for rows in fragment.to_batches(
-            batch_size=size, batch_readahead=1, blob_handling="all_binary"
-        ):
+        scanner = fragment.scanner(
+            batch_size=rows_per_batch(fragment) if name == MEDIA else None,
+            batch_readahead=1,
+            io_buffer_size=READ_AHEAD_BYTES,
+            blob_handling="all_binary",
+        )
+        for rows in scanner.to_batches():
             if name == MEDIA:
                 report.payloads += len(rows) - rows["blob_data"].null_count
                 report.problems += _payload_problems(rows, decode)

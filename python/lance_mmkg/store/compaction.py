@@ -9,7 +9,7 @@ from lance_mmkg.store.commit import Draft, commit
 from lance_mmkg.store.edits import TableEdit
 from lance_mmkg.store.indexing import refresh_index
 from lance_mmkg.store.info import stored_bytes
-from lance_mmkg.store.payloads import rows_per_batch
+from lance_mmkg.store.payloads import READ_AHEAD_BYTES, rows_per_batch
 from lance_mmkg.store.retention import retire
 from lance_mmkg.store.schema import MEDIA, TABLES
 from lance_mmkg.store.snapshot import Snapshot
@@ -57,6 +57,7 @@ def _rewrite(base: Snapshot) -> dict[str, list[RewriteResult]]:
             materialize_deletions_threshold=0.0,
             min_bytes_per_file=256 << 20,
             max_bytes_per_file=1 << 30,
+            io_buffer_size=READ_AHEAD_BYTES,
         )
         if name == MEDIA:
             options["batch_size"] = rows_per_batch(table)

@@ -34,7 +34,7 @@ class Location:
             address = unquote(urlsplit(address).path)
         self.folder = None if "://" in address else Path(address).expanduser().resolve()
         self.uri = str(self.folder or address.rstrip("/"))
-        self.storage_options = dict(storage_options) if storage_options else None
+        self.storage_options = _completed(storage_options) if storage_options else None
         self._session = lance.Session()
 
     def table_uri(self, name: str) -> str:
@@ -107,6 +107,15 @@ class Location:
 
     def _lock(self, name: str, mode: int) -> AbstractContextManager[bool]:
         return nullcontext(False) if self.locks is None else _flock(self.locks / name, mode)
+
+
+def _completed(storage_options: Mapping[str, str]) -> dict[str, str]:
+    options = {key: str(value) for key, value in storage_options.items()}
+    # Lance would refuse an http:// endpoint that the user chose, saying only "builder error".
+    plain = any("endpoint" in k.lower() and v.startswith("http://") for k, v in options.items())
+    if plain and not any(key.lower().endswith("allow_http") for key in options):
+        options["allow_http"] = "true"
+    return options
 
 
 @contextmanager

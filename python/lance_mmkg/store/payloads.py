@@ -14,6 +14,8 @@ from lance_mmkg.store.snapshot import Snapshot
 
 _BATCH_BYTES = 32 << 20
 
+READ_AHEAD_BYTES = 2 * _BATCH_BYTES
+
 
 def checksums(payloads: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The CRC-32 of each payload."""

@@ -194,8 +194,8 @@ class GraphReader:
                     media.scanner(columns=["id"], filter=where).explain_plan()
                 except ValueError as error:
                     raise InvalidInputError(f"bad filter: {plain_message(error)}") from error
-            view.vectors = view.vectors or VectorReader(media)
-            return view.vectors.nearest(query, k, base.record.index, where)
+            view.vectors = view.vectors or VectorReader(media, base.record.index)
+            return view.vectors.nearest(query, k, where)
 
     def table(self, name: str) -> lance.LanceDataset:
         """A table as a Lance dataset at this version, for reading."""

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, fields
+from typing import NamedTuple
 
 import lance
 import pyarrow as pa
@@ -16,15 +17,22 @@ RECORDS = "_graph"
 _KEY = b"lance_mmkg"
 
 
+class Effort(NamedTuple):
+    """How much of a vector index to read for one kind of query."""
+
+    similarity: float
+    """How similar such a query's last neighbour is, at the least."""
+    probes: int
+    refine_factor: int
+    """How many times k rows are ranked again by their stored vectors. 0 trusts the index."""
+
+
 @dataclass(frozen=True)
 class IndexTuning:
-    """What a vector index was trained on, and how much of it a search must read."""
-
     trained_rows: int
-    min_probes: int
-    margin: float
-    """A partition is also read if its centroid scores within this of the nearest one's."""
-    refine_factor: int
+    tuned_rows: int = 0
+    efforts: tuple[Effort, ...] = ()
+    """From queries near the data to those far from it. With none, searches are exact."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,9 @@ class Record:
                     f"{dataset.uri} has format {stored['format_version']}, and this release reads "
                     f"up to format {FORMAT_VERSION}; upgrade lance-mmkg"
                 )
-            stored["index"] = stored["index"] and IndexTuning(**stored["index"])
+            if index := stored["index"]:
+                efforts = tuple(Effort(*effort) for effort in index["efforts"])
+                stored["index"] = IndexTuning(index["trained_rows"], index["tuned_rows"], efforts)
             return cls(**{field.name: stored[field.name] for field in fields(cls)})
         except (KeyError, TypeError, ValueError) as error:
             raise StoreError(f"the record in {dataset.uri} is damaged: {error!r}") from error

@@ -1,0 +1,100 @@
+"""Finding how little of the vector index a search can read, by trying it on the graph's data."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from lance import LanceDataset
+
+from lance_mmkg.store.nearest import INDEX_NAME, TUNED_K, VectorReader
+from lance_mmkg.store.payloads import READ_AHEAD_BYTES
+from lance_mmkg.store.record import Effort
+
+TARGET_RECALL = 0.965
+"""Above the promised 0.95, since it is measured on a sample."""
+
+_SAMPLE = 80
+_MOST_REFINED = 128
+# One more than is wanted, since a stored vector always finds itself.
+_K = TUNED_K + 1
+
+
+def tune(media: LanceDataset) -> tuple[Effort, ...]:
+    """The least effort that finds the top ten, for queries ever further from the data."""
+    reader = VectorReader(media, None)
+    kinds = _sample_queries(media)
+    if not kinds:
+        return ()
+    partitions = len(media.centroids(index_name=INDEX_NAME))
+    floors = _last_neighbours(media, np.stack(kinds))
+    effort, efforts = Effort(1.0, 2, 0), []
+    for queries, floor in zip(kinds, floors, strict=True):
+        effort = effort._replace(similarity=min(effort.similarity, float(floor.min())))
+        effort = _climb(effort, partial(_recall, reader, queries, floor), partitions)
+        efforts.append(effort)
+    # One effort serves the three kinds near the data, so that such a query takes one search.
+    return tuple(efforts[2:])
+
+
+def _climb(effort: Effort, recall: Callable[[Effort], float], partitions: int) -> Effort:
+    """Read more partitions or rank more rows again, whichever helps more, until recall is met."""
+    reached = recall(effort)
+    while reached < TARGET_RECALL:
+        tried = []
+        if effort.probes < partitions:
+            wider = effort._replace(probes=2 * effort.probes)
+            tried.append((recall(wider), wider))
+        if effort.refine_factor < _MOST_REFINED and (not tried or tried[0][0] < reached + 0.02):
+            deeper = effort._replace(refine_factor=2 * effort.refine_factor or 2)
+            tried.append((recall(deeper), deeper))
+        if not tried:
+            break
+        reached, effort = max(tried)
+    return effort
+
+
+def _recall(reader: VectorReader, queries: np.ndarray, floors: np.ndarray, effort: Effort) -> float:
+    """Counted by similarity, so that any of several equal vectors will do."""
+    hits = 0
+    for query, floor in zip(queries, floors, strict=True):
+        found = _unit_vectors(reader.search(query, _K, effort, ["embedding"]))
+        hits += int((found @ query >= floor - 1e-6).sum())
+    return (hits / len(queries) - 1) / TUNED_K
+
+
+def _sample_queries(media: LanceDataset) -> list[np.ndarray]:
+    """Stored vectors and blends of two, with noise that goes down to a text's cosine of 0.1."""
+    random = np.random.default_rng(0)
+    stored = media.to_table([], filter="embedding IS NOT NULL", with_row_address=True)["_rowaddr"]
+    chosen = random.choice(stored.to_numpy(), min(4 * _SAMPLE, len(stored)), replace=False)
+    rows = media.to_table(["embedding"], filter=f"_rowaddr IN ({','.join(map(str, chosen))})")
+    sample = random.permutation(_unit_vectors(rows))
+    if len(sample) < 2 * _SAMPLE:
+        return []
+    near = sample[:_SAMPLE]
+    blends = _normalised(near + 0.9 * sample[-_SAMPLE:])
+    noise = _normalised(random.standard_normal(near.shape, np.float32))
+    noisy = map(_normalised, (near + noise, blends + 2 * noise, blends + 10 * noise))
+    return [near, blends, *noisy]
+
+
+def _last_neighbours(media: LanceDataset, queries: np.ndarray) -> np.ndarray:
+    """The similarity of each query's last true neighbour, in one pass over the vectors."""
+    best = np.full((*queries.shape[:-1], _K), -1, np.float32)
+    for batch in media.to_batches(["embedding"], io_buffer_size=READ_AHEAD_BYTES):
+        scores = np.concatenate([best, queries @ _unit_vectors(batch).T], axis=-1)
+        best = np.partition(scores, -_K, axis=-1)[..., -_K:]
+    return best.min(axis=-1)
+
+
+def _unit_vectors(rows: pa.Table | pa.RecordBatch) -> np.ndarray:
+    """The rows' embeddings at length one, leaving out those with no direction."""
+    column = rows["embedding"]
+    vectors = np.asarray(pc.list_flatten(column)).reshape(-1, column.type.list_size)
+    return _normalised(vectors[vectors.any(axis=1)])
+
+
+def _normalised(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
