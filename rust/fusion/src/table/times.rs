@@ -133,7 +133,9 @@ fn microseconds(times: &ArrayRef) -> Result<Int64Array> {
             return Ok(seconds.as_primitive::<Float64Type>().unary_opt(to_micros));
         }
         other => {
-            return exec_err!("start_time and end_time must be timestamps, durations or seconds, not {other}");
+            return exec_err!(
+                "start_time and end_time must be timestamps, durations or seconds, not {other}"
+            );
         }
     };
     Ok(cast(&cast(times, &exact)?, &DataType::Int64)?.as_primitive::<Int64Type>().clone())
