@@ -25,9 +25,7 @@ def load(path: Path) -> dict[str, Runs]:
 
 
 def print_table(jobs: dict[str, Runs]) -> None:
-    print(
-        "| Job | Stack | Median ms | Ratio to the first | p99 ms | First call ms | Right | Resident MB |"
-    )
+    print("| Job | Stack | Median ms | Ratio | p99 ms | First call ms | Right | Resident MB |")
     print("|---" * 8 + "|")
     for job, runs in jobs.items():
         for run in runs:
