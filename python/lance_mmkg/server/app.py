@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.metadata import version
 from pathlib import Path
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
@@ -48,7 +47,7 @@ def create_app(
     app = FastAPI(
         title="lance-mmkg",
         summary="Search, query and cut a media library.",
-        version=version("lance-mmkg"),
+        version="1",
         lifespan=lifespan,
         # FastAPI's own pages load their scripts from a CDN.
         docs_url=None,
