@@ -1,13 +1,17 @@
 """Ordinary files that a plain decoding loop gets wrong, made here from the sample footage."""
 
 import struct
+from contextlib import suppress
 from fractions import Fraction
 
 import numpy as np
 import pytest
 from lance_mmkg.errors import MediaError
+from lance_mmkg.ingest.clips import cut_clips
+from lance_mmkg.media.payloads import verify_payload
 from lance_mmkg.media.pictures import read_picture
-from lance_mmkg.media.sound import SAMPLE_RATE, read_samples
+from lance_mmkg.media.sound import SAMPLE_RATE, read_samples, read_sound
+from lance_mmkg.media.source import Source
 from support.footage import (
     BIKES_CUTS,
     beep_times,
@@ -174,6 +178,13 @@ def test_a_guessed_duration_is_no_sign_of_truncation(ingestor, tmp_path):
     assert (result.duration, result.warnings) == (pytest.approx(20, abs=0.1), ())
 
 
+def test_subtitles_that_outlast_the_film_are_no_sign_of_truncation(ingestor, tmp_path):
+    (tmp_path / "a.srt").write_text("1\n00:00:00,500 --> 00:00:09,000\nThe end\n")
+    film = make_beacon(tmp_path / "a.mkv", 1, "64x48", 25, "-i", tmp_path / "a.srt")
+    assert float(probe(film)["format"]["duration"]) >= 9
+    assert ingestor.ingest(film).warnings == ()
+
+
 def test_damage_in_the_middle_is_passed_over_and_reported(ingestor, carphone, tmp_path):
     ffmpeg("-i", carphone, "-g", 10, "-crf", 15, tmp_path / "a.mp4")
     data = bytearray((tmp_path / "a.mp4").read_bytes())
@@ -184,11 +195,37 @@ def test_damage_in_the_middle_is_passed_over_and_reported(ingestor, carphone, tm
     assert "damaged" in result.warnings[0]
 
 
+def test_one_damaged_timestamp_does_not_stretch_the_film(ingestor, tmp_path):
+    data = bytearray(make_beacon(tmp_path / "a.flv", 1, sound_rate=None).read_bytes())
+    tag = 13
+    for _ in range(10):
+        tag += 15 + int.from_bytes(data[tag + 1 : tag + 4])
+    data[tag + 4] = 0x40  # The top byte of its time in milliseconds.
+    (tmp_path / "a.flv").write_bytes(data)
+    assert ingestor.ingest(tmp_path / "a.flv").duration == pytest.approx(1, abs=0.05)
+
+
 def test_a_false_timestamp_is_refused_at_once(ingestor, carphone, tmp_path):
     jump = ["-frames:v", 3, "-vf", "setpts=N*1000000/TB", "-vsync", "vfr", "-f", "matroska", "-"]
     (tmp_path / "jump.mkv").write_bytes(ffmpeg("-i", carphone, *jump))
     with pytest.raises(MediaError, match="limit of 100 hours"):
         ingestor.ingest(tmp_path / "jump.mkv")
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts", "avi", "flv", "ogv", "mp3", "wav"])
+def test_random_damage_gives_clips_or_a_refusal(tmp_path, suffix):
+    path = make_beacon(tmp_path / f"a.{suffix}", 2, "48x32", 10, "-bitexact", sound_rate=22050)
+    whole = np.fromfile(path, np.uint8)
+    random, played = np.random.default_rng(7), 0
+    for _ in range(5):
+        data = whole.copy()
+        data[random.integers(len(data) * 2 // 3, len(data), 3)] = random.integers(256, size=3)
+        with suppress(MediaError):
+            source = Source(data.tobytes())
+            if source.has("video"):
+                verify_payload(next(cut_clips(source, 1, 10)).mp4)
+            played += next(read_sound(source), None) is not None
+    assert played
 
 
 def test_location_tags_stay_behind(ingestor, tmp_path):

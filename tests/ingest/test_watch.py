@@ -38,7 +38,7 @@ def test_what_is_there_and_what_arrives_is_added_once(ingestor, inbox):
     assert list(results) == []
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs file leases")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who is writing a file")
 def test_a_copy_that_has_stalled_is_waited_for(ingestor, inbox, film):
     results = ingestor.watch(inbox, settle_seconds=0.05)
     with (inbox / "a.mkv").open("wb", buffering=0) as copy:

@@ -64,12 +64,13 @@ class MediaIngestor:
     ) -> Iterator[IngestResult]:
         """Add files and folders as the results are iterated. A bad file does not stop the rest."""
         for found in find_media(as_paths(paths), self.graph.uri):
-            if isinstance(found, Path):
-                try:
-                    found = self.ingest(found, on_progress=on_progress)
-                except MediaError as error:
-                    found = failure(found, error)
-            yield found
+            if isinstance(found, IngestResult):
+                yield found
+                continue
+            try:
+                yield self.ingest(found, on_progress=on_progress)
+            except MediaError as error:
+                yield failure(found, error)
 
     def watch(
         self,

@@ -1,20 +1,24 @@
 """Following folders, and knowing when a file in them has finished arriving."""
 
 import hashlib
-import signal
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
+from typing import NamedTuple
 
-from lance_mmkg.errors import InvalidInputError
+from lance_mmkg.errors import InvalidInputError, needs_extra
 from lance_mmkg.ingest.files import MediaFile, file_state, find_media
 from lance_mmkg.ingest.results import IngestResult
 
 SETTLE_SECONDS = 3.0
 _BLOCK = 1 << 20
+
+
+class _Seen(NamedTuple):
+    path: Path
+    state: tuple[int, int]
 
 
 def finished_files(
@@ -28,24 +32,28 @@ def finished_files(
         if not folder.is_dir():
             raise InvalidInputError(f"{folder} is not a folder, so it cannot be watched")
     stop = stop or Event()
-    resting_since: dict[tuple[Path, tuple[int, int]], float] = {}
-    given: set[object] = set()
+    resting_since: dict[_Seen, float] = {}
+    given: set[_Seen] = set()
+    reported: set[IngestResult] = set()
     while not stop.is_set():
-        states = set()
+        there: set[_Seen] = set()
         for found in find_media(folders, graph_uri):
             if isinstance(found, Path):
-                with suppress(OSError):  # It has gone again.
-                    states.add((found, file_state(found)))
-            elif found.status == "failed" and found not in given:
-                given.add(found)
+                there.update(_look_at(found))
+            elif found.status == "failed" and found not in reported:
+                reported.add(found)
                 yield found
         now = time.monotonic()
-        resting_since = {state: resting_since.get(state, now) for state in states}
-        for path, state in sorted(states - given):
-            rested = now - resting_since[path, state] >= settle_seconds
-            if rested and not stop.is_set() and _is_complete(path, state):
-                given.add((path, state))
-                yield path
+        resting_since = {seen: resting_since.get(seen, now) for seen in there}
+        given &= there
+        rested = [seen for seen in there - given if now - resting_since[seen] >= settle_seconds]
+        being_written = _open_for_writing() if rested else set()
+        for seen in sorted(rested):
+            # The files before it may have taken long, so it is looked at once more.
+            unchanged = _look_at(seen.path) == [seen] and not stop.is_set()
+            if unchanged and seen.path.resolve() not in being_written:
+                given.add(seen)
+                yield seen.path
         stop.wait(settle_seconds / 3)
 
 
@@ -59,25 +67,23 @@ def has_grown(file: MediaFile) -> bool:
     return False
 
 
-def _is_complete(path: Path, state: tuple[int, int]) -> bool:
-    """Still as it was seen, and not the empty placeholder of a download."""
+def _look_at(path: Path) -> list[_Seen]:
+    """Nothing if the file has gone again, or is the empty placeholder of a download."""
     try:
-        return file_state(path) == state and state[0] > 0 and not _is_open_for_writing(path)
-    except FileNotFoundError:
-        return False
+        state = file_state(path)
+    except OSError:
+        return []
+    return [_Seen(path, state)] if state[0] else []
 
 
-def _is_open_for_writing(path: Path) -> bool:
-    """Linux refuses a read lease on such a file. Elsewhere, and for others' files, who knows."""
-    if sys.platform == "linux":
-        import fcntl
+def _open_for_writing() -> set[Path]:
+    """As far as the system tells: Linux does, for the processes that this user may inspect."""
+    with needs_extra("ingest"):
+        import psutil
 
-        try:
-            with path.open("rb") as file:
-                # A writer that comes during the lease sends a signal; SIGIO would be fatal.
-                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        except OSError as error:
-            # Network file systems refuse every lease in the same way.
-            return isinstance(error, BlockingIOError)
-    return False
+    return {
+        Path(file.path)
+        for process in psutil.process_iter(["open_files"])
+        for file in process.info["open_files"] or ()
+        if getattr(file, "mode", "r") != "r"
+    }

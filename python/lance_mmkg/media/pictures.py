@@ -15,6 +15,8 @@ from lance_mmkg.media.container import Payload, open_bytes
 pillow_heif.register_heif_opener()
 # Pillow refuses a picture past 179 megapixels, and warns from half of that, which phones exceed.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# It also warns of each malformed tag, and tags are dropped anyway.
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
 # Pillow's other formats include EPS, which it reads by running Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "GIF", "TIFF", "BMP", "JPEG2000", "PPM", "PSD")
@@ -43,6 +45,8 @@ def read_picture(data: Path | Payload) -> Image.Image:
         if opened is None:
             raise MediaError("it is not a picture in a supported format")
         profile = opened.info.get("icc_profile") if opened.mode.startswith("RGB") else None
+        opened.getexif()
+        opened.info.pop("exif", None)  # Pillow would rewrite it, and fails on some cameras' tags.
         picture = _as_rgb(ImageOps.exif_transpose(opened))
     picture.info = {"icc_profile": profile} if profile else {}
     return picture

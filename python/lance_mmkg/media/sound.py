@@ -26,7 +26,7 @@ def read_sound(source: Source, rate: int = SAMPLE_RATE, channels: int = 1) -> It
     position = 0
     for frame in _resampled(source, rate, channels):
         samples = frame.to_ndarray()
-        drift = round(frame.time * rate) - position
+        drift = round((frame.time or 0) * rate) - position
         if position == 0 or abs(drift) > _MAX_DRIFT * rate:
             check_length((position + drift) / rate)
             for filled in range(0, drift, rate):

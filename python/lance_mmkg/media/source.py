@@ -1,5 +1,7 @@
 """A video or sound file: its best streams, their one timeline, and what was lost in decoding."""
 
+import math
+import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from fractions import Fraction
@@ -12,12 +14,13 @@ from av.stream import Discard, Disposition
 
 from lance_mmkg.errors import MediaError
 from lance_mmkg.media.container import Payload, open_container
-from lance_mmkg.media.timing import SLACK, Splices, check_length, stamp_reader
+from lance_mmkg.media.timing import SLACK, Leaps, Splices, check_length, stamp_reader
 
 Kind = Literal["video", "audio"]
 
 _USUAL_RATE = Fraction(30)
 _MAX_RATE = 240
+_TIME_TAG = r"(\d+):(\d+):(\d+\.\d+)"
 
 
 class Source:
@@ -78,7 +81,8 @@ class Source:
         losses = [f"its {kind} cannot be decoded and was left out" for kind in self._unreadable]
         stated = self.stated_duration or 0
         # Some headers give the time of the end, others the length.
-        if self._duration_is_promised and duration + max(self._origin, 0) + SLACK < stated:
+        end = duration + max(float(self._origin), 0.0)
+        if self._duration_is_promised and end + SLACK < stated:
             losses.append(
                 f"it is truncated: {duration:.1f} s of {stated:.1f} s decoded, "
                 "and the rest is missing"
@@ -102,13 +106,15 @@ class Source:
         if not starts:
             raise MediaError("none of its video or sound can be decoded")
         sound_leads = len(starts) == 2 and headers["audio"] + SLACK < headers["video"]
-        self._origin = starts["audio" if sound_leads or "video" not in starts else "video"]
+        self._origin = min(starts.values()) if sound_leads or len(starts) == 1 else starts["video"]
 
     def _packets(self, container: InputContainer, kind: Kind) -> Iterator[av.Packet | None]:
         """One stream's packets, then None to drain its decoder."""
-        splices = Splices() if container.format.name in ("mpegts", "mpeg") else None
+        spliced = container.format.name in ("mpegts", "mpeg")
+        promised = self._duration_is_promised and self.stated_duration
+        mender = Splices() if spliced else Leaps(promised or math.inf)
         # The pictures' reader needs to know where the sound ends; splices need both streams.
-        kinds = self._indexes if splices or kind == "video" else [kind]
+        kinds = self._indexes if spliced or kind == "video" else [kind]
         wanted = {self._indexes[each]: each for each in kinds}
         for stream in container.streams:
             if stream.index not in wanted:
@@ -118,8 +124,7 @@ class Source:
             for packet in container.demux(streams=list(wanted)):
                 if not packet.size:  # It repeats a picture, but a decoder takes it for the end.
                     continue
-                if splices:
-                    splices.mend(packet)
+                mender.mend(packet)
                 cut_short = packet.is_corrupt
                 if wanted[packet.stream.index] == kind:
                     yield packet
@@ -150,7 +155,12 @@ def _stated_duration(container: InputContainer, streams: dict[Kind, Any]) -> flo
         return float(video.frames * video.time_base)  # FFmpeg shortens its own to fit the file.
     if all(stream.duration for stream in streams.values()):
         return float(max(stream.duration * stream.time_base for stream in streams.values()))
-    return container.duration / av.time_base if container.duration else None
+    if not container.duration:
+        return None
+    # Matroska's own duration counts subtitles, which may outlast the film.
+    tags = [re.fullmatch(_TIME_TAG, each.metadata.get("DURATION", "")) for each in streams.values()]
+    tagged = (int(t[1]) * 3600 + int(t[2]) * 60 + float(t[3]) if t else math.inf for t in tags)
+    return min(container.duration / av.time_base, max(tagged))
 
 
 def _promises_duration(container: InputContainer) -> bool:

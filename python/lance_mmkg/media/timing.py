@@ -11,6 +11,7 @@ from lance_mmkg.errors import MediaError
 MAX_HOURS = 100
 # Streams of one recording start and end a little apart. More than this is meant.
 SLACK = Fraction(1, 2)
+_LONGEST_PAUSE = 10
 
 
 class Clock:
@@ -35,8 +36,6 @@ class Clock:
 class Splices:
     """Closes the jumps in time of a broadcast or of joined files, by one amount for all streams."""
 
-    _LONGEST_PAUSE = 10
-
     def __init__(self) -> None:
         self._latest_shift = Fraction(0)
         self._shifts: dict[int, Fraction] = {}
@@ -53,11 +52,31 @@ class Splices:
             shift = self._latest_shift
         self._shifts[index] = shift
         self._ends[index] = time + shift + (packet.duration or 0) * packet.time_base
+        if (packet.pts - packet.dts) * packet.time_base > _LONGEST_PAUSE:
+            packet.pts = packet.dts
         packet.dts += round(shift / packet.time_base)
         packet.pts += round(shift / packet.time_base)
 
     def _follows(self, index: int, time: Fraction) -> bool:
-        return self._ends[index] - SLACK < time < max(self._ends.values()) + self._LONGEST_PAUSE
+        return self._ends[index] - SLACK < time < max(self._ends.values()) + _LONGEST_PAUSE
+
+
+class Leaps:
+    """Forgets a timestamp that leaps far past the stated end: it is damage, and not a pause."""
+
+    def __init__(self, duration: float) -> None:
+        self._duration = duration
+        self._first_and_last: dict[int, tuple[float, float]] = {}
+
+    def mend(self, packet: av.Packet) -> None:
+        if packet.pts is None:
+            return
+        time = packet.pts * float(packet.time_base)
+        first, last = self._first_and_last.get(packet.stream.index, (time, time))
+        if time > max(first + self._duration, last) + _LONGEST_PAUSE:
+            packet.pts = packet.dts = None
+        else:
+            self._first_and_last[packet.stream.index] = first, time
 
 
 def stamp_reader(format_name: str, stream: Any) -> Callable[[Any], int | None]:
