@@ -17,10 +17,12 @@ from pathlib import Path
 import lancedb
 import numpy as np
 import pyarrow as pa
+from lancedb.index import HnswSq, IvfPq, IvfRq, IvfSq
 from made_up_library import DIM, FRAMES, build, frame_id, vectors
 
 COLUMNS = ["id", "type", "asset_id", "start_time", "end_time"]
 QUERIES = 100
+PEER_INDEXES = {"IVF_SQ": IvfSq, "IVF_RQ": IvfRq, "IVF_PQ": IvfPq, "IVF_HNSW_SQ": HnswSq}
 
 Search = Callable[[np.ndarray], pa.Table]
 
@@ -71,9 +73,8 @@ def main(folder: Path, frames: int, peer_indexes: list[str]) -> None:
     table = lancedb.connect(folder / "peer").create_table("frames", rows)
     for index in peer_indexes:
         # Partitions as small as ours are quicker to search than its default ones.
-        table.create_index(
-            "cosine", frames // 1024, vector_column_name="embedding", index_type=index
-        )
+        config = PEER_INDEXES[index](distance_type="cosine", num_partitions=frames // 1024)
+        table.create_index("embedding", config=config)
         tried: dict[tuple[int, int], tuple[float, ...]] = {}
         for probes, refine in product((1, 2, 4, 8, 20, 50), (0, 2, 5, 10)):
             if not any(p <= probes and r <= refine for p, r in tried):
@@ -91,7 +92,9 @@ def main(folder: Path, frames: int, peer_indexes: list[str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=100_000)
-    parser.add_argument("--peer-index", nargs="+", default=["IVF_SQ", "IVF_RQ"])
+    parser.add_argument(
+        "--peer-index", nargs="+", choices=PEER_INDEXES, default=["IVF_SQ", "IVF_RQ"]
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), arguments.frames, arguments.peer_index)

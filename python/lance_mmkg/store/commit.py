@@ -32,8 +32,8 @@ def fragment_files(fragments: Iterable[FragmentMetadata]) -> list[str]:
     paths = []
     for fragment in fragments:
         paths += [f"data/{file.path}" for file in fragment.files]
-        if fragment.deletion_file:
-            paths.append(fragment.deletion_file.path(fragment.id))
+        if fragment.deletion_file and (path := fragment.deletion_file.path(fragment.id)):
+            paths.append(path)
     return paths
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-from lance import FragmentMetadata, LanceOperation
+from lance import FragmentMetadata, LanceFragment, LanceOperation
 from lance.fragment import write_fragments
 
 from lance_mmkg.store.commit import Draft, fragment_files
@@ -31,7 +31,7 @@ class TableEdit:
         """Mark rows deleted. A fragment with none left is dropped."""
         offsets = np.asarray(addresses) & np.uint64(0xFFFFFFFF)
         for id_, rows in by_fragment(addresses).items():
-            remaining = self.base.table(self.name).get_fragment(id_).delete_rows(offsets[rows])
+            remaining = LanceFragment(self.base.table(self.name), id_).delete_rows(offsets[rows])
             if remaining is None:
                 self.dropped.append(id_)
             else:
@@ -44,7 +44,7 @@ class TableEdit:
             {ADDRESS: addresses, column: pa.array(values, table.schema.field(column).type)}
         )
         for id_, rows in by_fragment(addresses).items():
-            fragment, self._updated_fields = table.get_fragment(id_).update_columns(
+            fragment, self._updated_fields = LanceFragment(table, id_).update_columns(
                 new.take(rows), ADDRESS
             )
             self._updated.append(fragment)

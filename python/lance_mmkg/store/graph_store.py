@@ -52,6 +52,7 @@ class GraphStore(GraphReader):
         """
         if embedder is not None:
             model, embedding_dim = embedder.name, embedder.dim
+        name: str | None
         if embedding_dim is None:
             described = picture_model(model or DEFAULT_PICTURE_MODEL)
             name, dim = described.name, described.dim

@@ -2,6 +2,7 @@
 
 from math import inf
 from threading import Lock
+from typing import TypeAlias
 
 import lance
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 ADDRESS = "_rowaddr"
 """Lance's row address: the fragment id in the high 32 bits, the offset in the low ones."""
 
-Keys = pa.Array | pa.ChunkedArray
+Keys: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def by_fragment(addresses: Keys) -> dict[int, np.ndarray]:
@@ -67,12 +68,10 @@ class KeyIndex:
         if self._deleted.keys() - present:
             self._forget_all_but(present)
         # Rows that were deleted when their fragment was read may live in an earlier version.
-        fragments = [
-            fragment
-            for id_ in sorted(present)
-            if self._deleted.get(id_) != 0
-            and (fragment := dataset.get_fragment(id_)).num_deletions < self._deleted.get(id_, inf)
+        unsure = [
+            lance.LanceFragment(dataset, id_) for id_ in present if self._deleted.get(id_) != 0
         ]
+        fragments = [f for f in unsure if f.num_deletions < self._deleted.get(f.fragment_id, inf)]
         if not fragments:
             return
         scanner = dataset.scanner([self._column], fragments=fragments, with_row_address=True)

@@ -1,8 +1,9 @@
 """Retiring old versions, and deleting the files that only they or dead writers needed."""
 
 import time
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import cast
 
 from lance import LanceDataset
 
@@ -57,7 +58,7 @@ def retire(start: Snapshot, keep: timedelta) -> int:
 
 
 def _times(table: LanceDataset) -> dict[int, float]:
-    return {version["version"]: version["timestamp"].timestamp() for version in table.versions()}
+    return {v["version"]: cast(datetime, v["timestamp"]).timestamp() for v in table.versions()}
 
 
 def _retriable(

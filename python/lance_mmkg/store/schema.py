@@ -1,5 +1,7 @@
 """The tables of a graph and the rules that tie them together."""
 
+from typing import Final
+
 import pyarrow as pa
 
 MEDIA = "MediaNodes"
@@ -12,7 +14,7 @@ TEXT_VECTORS = "TextVectors"
 TABLES = (MEDIA, TEMPORAL_EDGES, SEMANTIC_EDGES, ENTITIES, ASSETS, TEXT_VECTORS)
 
 # The last file format that keeps each payload as one plain run of bytes, which can be mapped.
-FILE_FORMAT = "2.1"
+FILE_FORMAT: Final = "2.1"
 
 TEXT_VECTOR_DIM = 384
 
