@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from lance_mmkg.query import GraphConfig as GraphConfig
     from lance_mmkg.query import GraphConfigBuilder as GraphConfigBuilder
     from lance_mmkg.query import VectorSearch as VectorSearch
+    from lance_mmkg.query import resident_bytes as resident_bytes
+    from lance_mmkg.query import set_resident_budget as set_resident_budget
 
 _EXPORTS = {
     "CypherEngine": "query",
@@ -33,6 +35,8 @@ _EXPORTS = {
     "MmkgError": "errors",
     "QueryError": "errors",
     "VectorSearch": "query",
+    "resident_bytes": "query",
+    "set_resident_budget": "query",
 }
 
 __all__ = list(_EXPORTS)

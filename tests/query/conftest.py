@@ -1,5 +1,5 @@
 import pytest
-from lance_mmkg import CypherEngine, _native
+from lance_mmkg import CypherEngine, set_resident_budget
 from support.small_graph import CONFIG, TABLES
 
 
@@ -11,6 +11,6 @@ def engine():
 @pytest.fixture
 def no_budget():
     """Nothing stays resident between queries."""
-    budget = _native.set_resident_budget(1)
+    budget = set_resident_budget(1)
     yield
-    _native.set_resident_budget(budget)
+    set_resident_budget(budget)

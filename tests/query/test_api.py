@@ -1,5 +1,6 @@
 """lance-graph's Python API, and what is added to it."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -137,3 +138,11 @@ print({"torch", "fastapi", "starlette", "open_clip", "onnxruntime"} & set(sys.mo
 """
     run = subprocess.run([sys.executable, "-c", program, tmp_path / "g"], capture_output=True)
     assert run.stdout == b"set()\n", run.stderr
+
+
+@pytest.mark.parametrize(("value", "said"), [("3", "3145728"), ("2GB", "must be a whole number")])
+def test_the_environment_sets_the_resident_budget(value, said):
+    command = [sys.executable, "-c", "import lance_mmkg; print(lance_mmkg.set_resident_budget(0))"]
+    environment = os.environ | {"MMKG_RESIDENT_MIB": value}
+    run = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert said in run.stdout + run.stderr

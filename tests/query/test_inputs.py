@@ -39,7 +39,9 @@ CONTAINERS = {
     "pandas": lambda table, folder: pd.DataFrame(table.to_pandas(types_mapper=pd.ArrowDtype)),
     "polars": lambda table, folder: pl.from_arrow(table),
     "lance": lambda table, folder: lance.write_dataset(table, folder),
-    "lancedb": lambda table, folder: lancedb.connect(folder).create_table("t", table),
+    "lancedb": lambda table, folder: lancedb.connect(folder).create_table(
+        "t", table.to_pylist() or None, schema=table.schema
+    ),
 }
 HOP = CypherQuery(
     "MATCH (a:person)-[:knows]->(b) WHERE a.fullname STARTS WITH '' "

@@ -1,5 +1,6 @@
 """Cypher over Arrow and Lance tables: lance-graph's Python API, extended."""
 
+from lance_mmkg.query.budget import resident_bytes, set_resident_budget
 from lance_mmkg.query.config import GraphConfig, GraphConfigBuilder
 from lance_mmkg.query.cypher_query import CypherQuery, ExecutionStrategy
 from lance_mmkg.query.engine import CypherEngine, Embedder, QueryOptions
@@ -19,4 +20,6 @@ __all__ = [
     "QueryOptions",
     "VectorSearch",
     "media_engine",
+    "resident_bytes",
+    "set_resident_budget",
 ]
