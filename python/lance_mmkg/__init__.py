@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lance_mmkg.query import GraphConfig as GraphConfig
     from lance_mmkg.query import GraphConfigBuilder as GraphConfigBuilder
     from lance_mmkg.query import VectorSearch as VectorSearch
+    from lance_mmkg.query import payload_buffers as payload_buffers
     from lance_mmkg.query import resident_bytes as resident_bytes
     from lance_mmkg.query import set_resident_budget as set_resident_budget
 
@@ -35,6 +36,7 @@ _EXPORTS = {
     "MmkgError": "errors",
     "QueryError": "errors",
     "VectorSearch": "query",
+    "payload_buffers": "query",
     "resident_bytes": "query",
     "set_resident_budget": "query",
 }

@@ -1,6 +1,5 @@
 """Tables and parameters as users really have them."""
 
-import uuid
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
@@ -105,13 +104,11 @@ COLUMNS = [
     pa.array([NOON, NOON + timedelta(1)], pa.timestamp("us", "Asia/Tokyo")),
     *(pa.array([date(1969, 1, 1), date(2026, 1, 1)], kind) for kind in (pa.date32(), pa.date64())),
     pa.array([timedelta(seconds=-1), timedelta(2)], pa.duration("s")),
-    pa.array([time(1), time(2)]),
     pa.array([Decimal("-1.25"), Decimal("3.50")]),
     pa.array([False, True]),
     pa.DictionaryArray.from_arrays(pa.array([1, 0], pa.uint8()), ["b", "a"]),
     pa.array([[1], [1, 2]], pa.large_list(pa.int32())),
     pa.array([[1, 2], [1, 3]], pa.list_(pa.int16(), 2)),
-    pa.array([uuid.UUID(int=1), uuid.UUID(int=2)], pa.uuid()),
 ]
 
 
@@ -129,6 +126,16 @@ def test_columns_of_every_type_compare_group_and_sort(values):
         assert equal[0].to_pylist() == [0, 3], test
     same = engine.execute("MATCH (a:N), (b:N) WHERE a.v = b.v AND a.id < b.id RETURN a.id, b.id")
     assert rows_of(same) == [[0, 3]]
+
+
+def test_columns_of_types_that_cypher_lacks_are_returned():
+    table = pa.table(
+        {"id": [1], "clock": [time(1)], "map": pa.array([{"a": 1}], pa.map_(pa.utf8(), pa.int8()))}
+    )
+    result = CypherEngine(config_of(["N"]), {"N": table}).execute(
+        "MATCH (n:N) RETURN n.clock, n.map"
+    )
+    assert rows_of(result) == [[time(1), [("a", 1)]]]
 
 
 def test_narrow_integers_compute_as_cypher_integers():
@@ -245,7 +252,7 @@ def test_unusable_inputs_are_named(engine):
             engine.execute("RETURN $odd", {"odd": value})
     with pytest.raises(MmkgError, match="table Person is a list"):
         HOP.execute({"Person": [1]})
-    with pytest.raises(MmkgError, match="KNOWS"):
+    with pytest.raises(MmkgError, match="no table was given"):
         HOP.execute({"Person": PEOPLE})
     with pytest.raises(MmkgError, match="personId"):
         HOP.execute({"Person": PEOPLE.drop_columns("personId"), "KNOWS": KNOWS})

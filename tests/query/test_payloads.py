@@ -10,7 +10,7 @@ import lance
 import numpy as np
 import pyarrow as pa
 import pytest
-from lance_mmkg import CypherEngine, CypherQuery, MediaGraph, _native
+from lance_mmkg import CypherEngine, CypherQuery, MediaGraph, _native, payload_buffers
 from support.lance_tables import mapped_files, with_payloads, write
 from support.small_graph import config_of
 
@@ -125,7 +125,7 @@ def test_a_graphs_payloads_lie_in_its_mapped_file_and_outlive_it(tmp_path):
     allocated = pa.total_allocated_bytes()
     result = graph.query(query, PARAMETERS)
     assert pa.total_allocated_bytes() - allocated < SIZE
-    buffers = [value.as_buffer() for value in result[0]]
+    buffers = payload_buffers(result[0])
     assert all(in_file(buffer, folder / "MediaNodes.lance") for buffer in buffers)
 
     graph.close()
@@ -145,7 +145,9 @@ def test_null_empty_and_large_payloads_mix(tmp_path, encoding):
     frames = write(tmp_path, {"id": range(7)}, values, encoding, max_rows_per_file=4)
     frames.delete("id = 0")
     query = CypherQuery("MATCH (n:Frame) RETURN n.blob_data ORDER BY n.id DESC").with_config(CONFIG)
-    assert query.execute({"Frame": frames})[0].to_pylist() == values[:0:-1]
+    column = query.execute({"Frame": frames})[0]
+    assert column.to_pylist() == values[:0:-1]
+    assert payload_buffers(column[1:]) == values[-2:0:-1]
 
 
 @pytest.mark.parametrize("encoding", ["plain-32-bit", "blob-2.1"])
@@ -155,7 +157,7 @@ def test_a_result_above_2_gib(tmp_path, encoding):
     query = "UNWIND range(0, 269) AS i MATCH (n:Frame {id: i % 2}) RETURN i, n.blob_data"
     result = CypherEngine(CONFIG, {"Frame": frames}).execute(query)
     result.validate()
-    buffers = [value.as_buffer() for value in result["n.blob_data"]]
+    buffers = payload_buffers(result["n.blob_data"])
     assert sum(buffer.size for buffer in buffers) == 270 * (len(block) + 1) > 2 << 30
     assert [buffer[:1].to_pybytes() for buffer in buffers] == [b"0", b"1"] * 135
     assert buffers[-1][1:].to_pybytes() == block

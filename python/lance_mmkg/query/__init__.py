@@ -6,6 +6,7 @@ from lance_mmkg.query.cypher_query import CypherQuery, ExecutionStrategy
 from lance_mmkg.query.engine import CypherEngine, Embedder, QueryOptions
 from lance_mmkg.query.media import media_engine
 from lance_mmkg.query.namespace import DirNamespace
+from lance_mmkg.query.results import payload_buffers
 from lance_mmkg.query.vector_search import DistanceMetric, VectorSearch
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "QueryOptions",
     "VectorSearch",
     "media_engine",
+    "payload_buffers",
     "resident_bytes",
     "set_resident_budget",
 ]

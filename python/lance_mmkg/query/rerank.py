@@ -61,7 +61,9 @@ def rerank(
         if len(ids):
             name = f"_nearest_{len(narrowed)}"
             narrowed[name] = _nearest_ids(source, label.id_field, ids, vectors, search)
-            clauses += f" WITH * WHERE NOT {has_label} OR {node_id} IN ${name} "
+            rank = f"head([_at IN range(0, size(${name})) WHERE ${name}[_at] = {node_id}])"
+            clauses += f" WITH * WHERE NOT {has_label} OR {node_id} IN ${name}"
+            clauses += f" WITH * ORDER BY {rank} "
         searched = True
 
     rows = run(clauses + returning, narrowed).read_all()

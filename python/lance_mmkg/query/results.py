@@ -1,7 +1,7 @@
-"""Query results as JSON values."""
+"""Query results as uncopied buffers and as JSON values."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -9,6 +9,18 @@ from typing import Any
 import pyarrow as pa
 
 PayloadHandler = Callable[[pa.Buffer], Any]
+
+
+def payload_buffers(column: pa.ChunkedArray) -> list[pa.Buffer | None]:
+    """The payloads of a result's column, uncopied. `column[i]` and `to_pylist` both copy."""
+    found: list[pa.Buffer | None] = []
+    for chunk in column.cast(pa.large_binary()).chunks:
+        _, offsets, data = chunk.buffers()
+        bounds = memoryview(offsets).cast("q")[chunk.offset :]
+        payloads = (data[bounds[n] : bounds[n + 1]] for n in range(len(chunk)))
+        valid = chunk.is_valid().to_pylist() if chunk.null_count else [True] * len(chunk)
+        found += (payload if ok else None for payload, ok in zip(payloads, valid, strict=True))
+    return found
 
 
 def _size(payload: pa.Buffer) -> dict[str, int]:
@@ -19,13 +31,16 @@ def to_json_rows(table: pa.Table, payload: PayloadHandler = _size) -> list[dict[
     """The rows as values that `json.dumps` accepts.
 
     Times become ISO 8601 text, durations seconds, and NaN and infinities null. Each payload, at
-    any depth, becomes what `payload` makes of its uncopied bytes: by default, its size.
+    any depth, becomes what `payload` makes of its bytes: by default, its size.
     """
-    names = table.column_names
-    return [
-        {name: _from_scalar(value, payload) for name, value in zip(names, row, strict=True)}
-        for row in zip(*table.columns, strict=True)
-    ]
+    names, columns = table.column_names, [_values(column, payload) for column in table.columns]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _values(column: pa.ChunkedArray, payload: PayloadHandler) -> Iterator[Any]:
+    if column.type == pa.large_binary():
+        return (None if found is None else payload(found) for found in payload_buffers(column))
+    return (_from_scalar(value, payload) for value in column)
 
 
 def _from_scalar(scalar: pa.Scalar, payload: PayloadHandler) -> Any:
