@@ -13,6 +13,9 @@ from lance_mmkg.search.timeline import FRAME, SPEECH, Node, Timeline, text_of
 from lance_mmkg.store import GraphStore
 
 _MOMENTS_PER_MODALITY = 3
+# A moment of another file that is this many times more doubtful than the best only distracts.
+_DOUBT_FACTOR = 5
+_PICTURED = 2
 _FLASHBACK_PICTURES = 3
 _LONGEST_QUOTE_CHARS = 600
 _FLASHBACK = """
@@ -57,11 +60,30 @@ def retrieve(graph: GraphStore, query: str, video_ids: Sequence[str] | None) -> 
         for moment in search(graph, query, _MOMENTS_PER_MODALITY, visual, not visual, video_ids)
         if moment.score >= LIKELY
     ]
+    found.sort(key=lambda moment: -moment.score)
     evidence = []
-    for moment in sorted(found, key=lambda moment: -moment.score):
+    for moment in found:
+        far_weaker = 1 - moment.score > _DOUBT_FACTOR * (1 - found[0].score)
+        if far_weaker and moment.video_id != found[0].video_id:
+            continue
         timeline = Timeline(graph, moment.chunk_id)
         frames = [frame for frame in timeline.of_type(FRAME) if frame.id == moment.frame_id]
-        evidence.append(_joined(timeline, moment, frames))
+        evidence.append(_joined(timeline, moment, frames if len(evidence) < _PICTURED else []))
+    return evidence
+
+
+def overview(graph: GraphStore, video_ids: Sequence[str] | None) -> list[Evidence]:
+    """Frames and speech from evenly spaced places, for a question that names nothing to find."""
+    within = "true" if video_ids is None else "n.asset_id IN $assets"
+    evidence = []
+    for label, wanted in (("Frame", "true"), ("AudioSegment", "n.text <> ''")):
+        query = f"MATCH (n:{label}) WHERE {wanted} AND {within} RETURN n.id"
+        ids = graph.query(query, {"assets": video_ids})["n.id"]
+        count = min(len(ids), _MOMENTS_PER_MODALITY)
+        for part in range(count):
+            timeline = Timeline(graph, ids[len(ids) * (2 * part + 1) // (2 * count)].as_py())
+            moment = timeline.moment([timeline.hit], timeline.hit, LIKELY)
+            evidence.append(_joined(timeline, moment, [timeline.hit] if label == "Frame" else []))
     return evidence
 
 

@@ -101,8 +101,9 @@ def _reasoning_prompts(
 ) -> Iterator[Message]:
     """Ever shorter prompts: the weakest evidence goes first, then the least wanted pictures."""
     wanted = list(pictures)
-    sizes = [(count, len(wanted)) for count in range(len(evidence), 0, -1)]
-    sizes += [(1, count) for count in reversed(range(len(wanted)))]
+    core = min(len(evidence), 2)  # The second is the flashback, where there is one.
+    sizes = [(count, len(wanted)) for count in range(len(evidence), core, -1)]
+    sizes += [(core, count) for count in range(len(wanted), -1, -1)]
     for moments, count in sizes:
         lines = _numbered(evidence[:moments])
         shown = {

@@ -10,7 +10,7 @@ Direction = Literal["before", "after"]
 _BEFORE = re.compile(r"\b(?:why|before|how come|cause[ds]?|le(?:d|ads?) (?:up )?to)\b", re.I)
 _AFTER = re.compile(r"\b(?:after(?:wards?)?|happen(?:s|ed)? next)\b", re.I)
 _ASKS_FOR_ORDER = re.compile(
-    r"^(?:and )?(?:(?:why|how come)(?: (?:do|does|did|is|are|was|were))?"
+    r"^(?:and )?(?:(?:why|how come)(?: (?:do|does|did|is|are|was|were))?(?: there)?"
     r"|what (?:caused|led (?:up )?to)"
     r"|(?:what|who)\b.*? (?:before|after(?:wards?)?|next(?! to))|before|after)\b",
     re.I,
@@ -21,6 +21,12 @@ _TALKING = frozenset(
     stems(
         "ask question answer say said tell told repeat summarise summarize conversation discuss "
         "previous last first earlier before far why please thanks could"
+    )
+)
+_GENERAL = frozenset(
+    stems(
+        "video clip film footage recording library file describe summarise summarize summary "
+        "overview happen going see seen show shown said contain give tell please could"
     )
 )
 
@@ -40,6 +46,12 @@ def event_in(question: str) -> str:
 def is_about_the_conversation(question: str) -> bool:
     """Whether it speaks of nothing else, like "What did I ask first?"."""
     return bool(_US.search(question)) and _TALKING.issuperset(stems(question))
+
+
+def is_general(question: str) -> bool:
+    """Whether it names nothing to look for, like "What is this video about?"."""
+    words = stems(question)
+    return bool(words) and _GENERAL.issuperset(words) and not direction(question)
 
 
 def points_back(question: str) -> bool:

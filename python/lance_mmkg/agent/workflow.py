@@ -7,7 +7,7 @@ classify ─┬─ recall
 
 from collections.abc import Iterator, Sequence
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -27,7 +27,6 @@ with needs_extra("agent"):
 
 NO_EVIDENCE = "I found nothing in the library about that."
 
-_PICTURES_OF_MATCHES = 2
 
 Update = dict[str, Any]
 
@@ -72,7 +71,10 @@ def rewrite(state: State) -> Update:
 
 
 def retrieve(state: State) -> Update:
-    found = evidence.retrieve(state.graph, state.query, state.video_ids)
+    if questions.is_general(state.question):
+        found = evidence.overview(state.graph, state.video_ids)
+    else:
+        found = evidence.retrieve(state.graph, state.query, state.video_ids)
     places = "; ".join(item.moment.place for item in found)
     return {"found": found, "step": Step("retrieve", places or "nothing")}
 
@@ -83,13 +85,14 @@ def flashback(state: State) -> Update:
     frames = evidence.flashback(state.graph, best.moment, direction)
     if frames is None:
         return {"step": Step("flashback", f"no frames {direction} {best.moment.place}")}
+    others = [replace(item, pictures=()) for item in others]
     return {"found": [best, frames, *others], "step": Step("flashback", frames.moment.place)}
 
 
 def reason(state: State) -> Update:
     if not state.found:
         return {"answer": NO_EVIDENCE, "step": Step("reason", "no evidence")}
-    wanted = [picture for item in state.found[:_PICTURES_OF_MATCHES] for picture in item.pictures]
+    wanted = [picture for item in state.found for picture in item.pictures]
     payloads = state.graph.payloads([picture.id for picture in wanted])
     pictures = {picture: jpeg for picture, jpeg in zip(wanted, payloads, strict=True) if jpeg}
     answer = prompts.reason(state.model, state.question, state.history, state.found, pictures)

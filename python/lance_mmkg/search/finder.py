@@ -1,7 +1,7 @@
 """The entry points of search."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -52,12 +52,14 @@ def pick_clips(
     per_text: int = 3,
     video_ids: Sequence[str] | None = None,
 ) -> list[str]:
-    """Clip ids for a supercut: up to `per_text` for each text in turn, with no repeats.
+    """Clip ids for a supercut: those of up to `per_text` moments for each text, with no repeats.
 
     A text gives its best moment, and after that only likely matches.
     """
     if per_text < 1:
-        raise InvalidInputError(f"the number of clips for each text is {per_text}; the least is 1")
+        raise InvalidInputError(
+            f"the number of moments for each text is {per_text}; the least is 1"
+        )
     graph = graph.snapshot()
     videos = resolve_videos(graph, video_ids)
     filmed = graph.query("MATCH (c:Clip) RETURN DISTINCT c.asset_id AS id")["id"].to_pylist()
@@ -66,12 +68,8 @@ def pick_clips(
     if not filmed:
         raise NotFoundError("there are no video clips to choose from")
     scope = Scope(visual=True, audio=True, asset_ids=None if None in filmed else filmed)
-    picked: list[str] = []
-    for text in texts:
-        fresh = (clip for clip in _good_clips(graph, text, scope) if clip not in picked)
-        for clip in islice(fresh, per_text):
-            picked.append(clip)
-    return picked
+    moments = (m for text in texts for m in islice(_good_moments(graph, text, scope), per_text))
+    return list(dict.fromkeys(clip for moment in moments for clip in moment.clip_ids))
 
 
 def check_text(text: str) -> None:
@@ -99,12 +97,10 @@ def resolve_videos(graph: GraphStore, video_ids: Sequence[str] | None) -> list[s
     return [video if video in known else graph.resolve_asset(video) for video in wanted]
 
 
-def _good_clips(graph: GraphStore, text: str, scope: Scope) -> Iterator[str]:
-    moments = (moment for moment in _moments(graph, text, scope) if moment.clip_ids)
-    for rank, moment in enumerate(moments):
-        if rank and moment.score < relevance.LIKELY:
-            return
-        yield from moment.clip_ids
+def _good_moments(graph: GraphStore, text: str, scope: Scope) -> Iterator[Moment]:
+    filmed = (moment for moment in _moments(graph, text, scope) if moment.clip_ids)
+    yield from islice(filmed, 1)
+    yield from takewhile(lambda moment: moment.score >= relevance.LIKELY, filmed)
 
 
 def _moments(graph: GraphStore, query: Query, scope: Scope) -> Iterator[Moment]:

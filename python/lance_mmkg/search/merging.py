@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from lance_mmkg.search import relevance
 from lance_mmkg.search.moment import Moment
-from lance_mmkg.search.ranking import Ranking
+from lance_mmkg.search.ranking import Hit, Ranking
 from lance_mmkg.search.timeline import FRAME, SPEECH, Node, Timeline
 from lance_mmkg.store import GraphStore
 
@@ -20,12 +20,7 @@ def best_moments(graph: GraphStore, rankings: Sequence[Ranking]) -> Iterator[Mom
             continue
         timeline = Timeline(graph, hit.id)
         best, nodes = timeline.hit, timeline.of_type(timeline.hit.type)
-        alike = {
-            near.id
-            for ranking in (rankings if len(nodes) > 1 else ())
-            for near in ranking.around(timeline)
-            if near.log_odds >= hit.log_odds - relevance.ALIKE
-        }
+        alike = _alike(hit, timeline, rankings) if len(nodes) > 1 else set()
         at = nodes.index(best)
         before = _extension(best, nodes[:at][::-1], alike, taken)
         run = [*reversed(before), best, *_extension(best, nodes[at + 1 :], alike, taken)]
@@ -37,6 +32,18 @@ def best_moments(graph: GraphStore, rankings: Sequence[Ranking]) -> Iterator[Mom
             scenery = timeline.scenery(moment.timestamp_start, moment.timestamp_end)
             taken.update({node.id for node in scenery} - again)
         yield moment
+
+
+def _alike(hit: Hit, timeline: Timeline, rankings: Sequence[Ranking]) -> set[str]:
+    """The nodes around a hit that match about as well, or beyond doubt, or fairly in its shot."""
+    enough = min(hit.log_odds - relevance.ALIKE, relevance.ALIKE)
+    shot = {node.id for node in timeline.scenery(timeline.hit.start, timeline.hit.end)}
+    return {
+        near.id
+        for ranking in rankings
+        for near in ranking.around(timeline)
+        if near.log_odds >= (min(enough, 0) if near.id in shot else enough)
+    }
 
 
 def _extension(best: Node, outwards: list[Node], alike: set[str], taken: set[str]) -> list[Node]:

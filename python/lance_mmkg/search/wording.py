@@ -14,20 +14,23 @@ _SAYS = (
     r"(?:say(?:s|ing)?|said|mention(?:s|ed|ing)?|discuss(?:es|ed|ing)?"
     r"|(?:talk(?:s|ed|ing)?|speak(?:s|ing)?|spoke) (?:about|of))"
 )
+_IS = r"(?:do|does|did|is|are|was|were|can)"
 _ASKS = re.compile(
-    r"^(?:(?:when|where|at what (?:time|point)) (?:do|does|did|is|are|was|were|can)"
-    r"|(?:is|are|was|were) there|(?:please )?(?:show me|find(?: me)?)"
-    r"(?: the (?:moment|scene|part|shot) (?:when|where|with))?) ",
+    rf"^(?:(?:when|where|what|why|who|how|(?:at )?what (?:time|point|colou?r)) {_IS} (?:there )?"
+    rf"|{_IS} there (?:any )?|how many |(?:please )?(?:show me|find(?: me)?) "
+    r"(?:the (?:moment|scene|part|shot) (?:when|where|with) )?)"
+    rf"| (?:doing|{_IS} there)$",
     re.IGNORECASE,
 )
 _SAID = re.compile(
-    rf"^(?:(?:what )?(?:did|does|do) )?{_SPEAKER} {_SAYS}(?: about| that)? "
-    rf"|^(?:what (?:is|was) said about|mentions? of|(?:a )?(?:speech|talk(?:ing)?) about) "
+    rf"^(?:{_SPEAKER} {_SAYS}(?: about| that)?|(?:[\w.]+ ){{0,3}}(?:say|said) about"
+    rf"|mentions? of|(?:a )?(?:speech|talk(?:ing)?) about) "
     r"| (?:get )?(?:mentioned|discussed|talked about)$",
     re.IGNORECASE,
 )
 _SHOWN = re.compile(
-    r"^(?:we|i|you) see | (?:first )?(?:appears?|shown|visible|seen|on screen)$", re.IGNORECASE
+    rf"^(?:we|i|you) see | (?:{_IS} )?(?:first )?(?:appear(?:s|ed)?|shown|visible|seen|on screen)$",
+    re.IGNORECASE,
 )
 
 

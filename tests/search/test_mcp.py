@@ -1,0 +1,95 @@
+"""`mmkg mcp`, through the official client."""
+
+import asyncio
+import base64
+import io
+import os
+import sys
+
+import av
+import pytest
+from lance_mmkg import MediaGraph
+from lance_mmkg.mcp_server import create_server
+from mcp import Client, StdioServerParameters
+from PIL import Image
+from support.searching import node
+
+
+def call(server, tool, **arguments):
+    async def once():
+        async with Client(server) as client:
+            return await client.call_tool(tool, arguments)
+
+    return asyncio.run(once())
+
+
+def test_a_whole_job_over_stdio(footage, tmp_path):
+    command = ["-m", "lance_mmkg.cli", "mcp", footage.uri, "--out", str(tmp_path / "films")]
+    server = StdioServerParameters(command=sys.executable, args=command, env=dict(os.environ))
+
+    async def job():
+        async with Client(server) as client:
+
+            async def result(tool, **arguments):
+                return (await client.call_tool(tool, arguments)).structured_content
+
+            tools = {tool.name for tool in (await client.list_tools()).tools}
+            assert tools == {"schema", "search", "cypher", "frames", "supercut"}
+
+            schema = await result("schema")
+            assert "Frame" in schema["nodes"][0]["labels"]
+            text = "a bicycle leaning against a wall"
+            flashback = await result("cypher", query=schema["example"], parameters={"q": text})
+            assert len(flashback["rows"]) >= 4
+
+            (moment,) = (await result("search", query=text, top_k=1))["results"]
+            ids = [moment["frame_id"], moment["play_id"]]
+            content = (await client.call_tool("frames", {"node_ids": ids})).content
+            assert [block.text for block in content[::2]] == ids
+            for block in content[1::2]:
+                assert Image.open(io.BytesIO(base64.b64decode(block.data))).size == (640, 272)
+
+            return await result("supercut", node_ids=moment["clip_ids"])
+
+    film = asyncio.run(job())
+    assert film["path"] == str(tmp_path / "films" / "supercut.mp4")
+    with av.open(film["path"]) as container:
+        assert container.duration / av.time_base == pytest.approx(film["duration"], abs=0.1)
+        assert film["duration"] > 2
+
+
+def test_rows_are_capped_and_bytes_are_sizes(footage, tmp_path):
+    server = create_server(footage, tmp_path)
+    many = call(server, "cypher", query="MATCH (a:Frame), (b:Media) RETURN a.blob_data AS jpeg")
+    assert many.structured_content["truncated"]
+    assert len(many.structured_content["rows"]) == 200
+    assert many.structured_content["rows"][0]["jpeg"]["bytes"] > 1000
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "cause"),
+    [
+        ("cypher", {"query": "MATCH (n:Fram) RETURN n.id"}, "Frame"),
+        ("cypher", {"query": "MATCH (n:Frame) RETURN n"}, "the limit is 100,000"),
+        ("search", {"query": " "}, "empty"),
+        ("frames", {"node_ids": ["missing"]}, "missing"),
+        ("frames", {"node_ids": ["said-0"]}, "no picture"),
+        ("frames", {"node_ids": ["x"] * 13}, "1 to 12"),
+        ("supercut", {"node_ids": ["said-0"], "file_name": "../up.mp4"}, "plain name"),
+        ("supercut", {"node_ids": ["said-0"], "file_name": "mine.mp4"}, "exists"),
+    ],
+)
+def test_failures_tell_the_model_their_cause(footage, tmp_path, tool, arguments, cause):
+    (tmp_path / "mine.mp4").write_text("keep")
+    result = call(create_server(footage, tmp_path), tool, **arguments)
+    assert result.is_error
+    assert cause in result.content[0].text
+    assert (tmp_path / "mine.mp4").read_text() == "keep"
+
+
+def test_later_commits_are_seen(tmp_path):
+    writer = MediaGraph.create(tmp_path / "library", embedding_dim=2)
+    server = create_server(MediaGraph.open(writer.uri), tmp_path)
+    writer.append(media=[node("new", "IMAGE", 0, 0, "a")])
+    result = call(server, "cypher", query="MATCH (n:Frame) RETURN n.id")
+    assert result.structured_content == {"rows": [{"n.id": "new"}], "truncated": False}

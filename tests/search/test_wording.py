@@ -1,0 +1,40 @@
+import pytest
+from lance_mmkg.search.moment import clock
+from lance_mmkg.search.wording import Wording, read_query, stems
+
+
+@pytest.mark.parametrize(
+    ("query", "topic", "speech", "pictures"),
+    [
+        ("When did the speaker mention the budget?", "the budget", True, False),
+        ("What did they say about taxes?", "taxes", True, False),
+        ("When does John F. Kennedy talk about taxes?", "taxes", True, False),
+        ("a sign that says stop", "a sign that says stop", False, False),
+        ("What is the rabbit doing?", "the rabbit", False, False),
+        ("How many dogs are there?", "dogs", False, False),
+        ("what you can do", "what you can do", False, False),
+        ("Where is Greenbelt mentioned?", "Greenbelt", True, False),
+        ("\u201cto be or not\u201d", "to be or not", True, False),
+        ("When does the red car appear?", "the red car", False, True),
+        ("when do we see a dog", "a dog", False, True),
+        ("Show me  the scene where a tower\nfalls", "a tower falls", False, False),
+        ("a woman talks to operators", "a woman talks to operators", False, False),
+        ("\u5317\u4eac\u7684\u9884\u7b97", "\u5317\u4eac\u7684\u9884\u7b97", False, False),
+        ("???", "???", False, False),
+    ],
+)
+def test_the_topic_is_found_inside_a_question(query, topic, speech, pictures):
+    assert read_query(query) == Wording(topic, speech, pictures)
+
+
+def test_words_compare_without_case_accents_or_endings():
+    assert (
+        stems("The CAFE\u0301\u2019s budgets") == stems("caf\u00e9 budgeting") == ["cafe", "budget"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("seconds", "shown"), [(7.48, "0:07.5"), (59.96, "1:00.0"), (3725, "1:02:05.0")]
+)
+def test_clock(seconds, shown):
+    assert clock(seconds) == shown
