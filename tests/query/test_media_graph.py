@@ -144,6 +144,7 @@ def test_the_command_saves_payloads_and_overwrites_nothing(graph, mmkg, tmp_path
         (["MATCH (n:Frme) RETURN n"], "Frame"),
         (["MATCH (n RETURN n"], "column 10"),
         (["RETURN $q"], "q"),
+        (["RETURN [date('2026-01-01') + duration({days: 9000000})]"], "9999"),
         (["RETURN $q", "--param", "q=@no-such-file"], "no-such-file"),
     ],
 )

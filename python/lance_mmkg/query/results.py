@@ -8,6 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from lance_mmkg.errors import QueryError
+
 PayloadHandler = Callable[[pa.Buffer], Any]
 
 
@@ -34,7 +36,10 @@ def to_json_rows(table: pa.Table, payload: PayloadHandler = _size) -> list[dict[
     any depth, becomes what `payload` makes of its bytes: by default, its size.
     """
     names, columns = table.column_names, [_values(column, payload) for column in table.columns]
-    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+    try:
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+    except OverflowError as error:
+        raise QueryError("the result holds a time outside the years 1 to 9999") from error
 
 
 def _values(column: pa.ChunkedArray, payload: PayloadHandler) -> Iterator[Any]:
