@@ -90,6 +90,14 @@ def test_rows_written_past_the_graph_never_show(graph):
     assert column(graph, "Entities", "id") == ["a-p", "b-p", "c-p"]
 
 
+def test_a_stale_hint_of_the_latest_version_hides_nothing(graph):
+    """Lance writes its hint after the commit, so a kill can come between them."""
+    graph.compact()
+    Path(graph.uri, "_graph.lance/_versions/latest_version_hint.json").write_text('{"version":1}')
+    graph.compact(timedelta(0))
+    assert MediaGraph.open(graph.uri).append(**asset("c")) == 5
+
+
 def test_plain_lance_cleanup_spares_every_version(graph):
     lance.dataset(f"{graph.uri}/MediaNodes.lance").cleanup_old_versions(
         timedelta(0), error_if_tagged_old_versions=False

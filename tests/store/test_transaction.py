@@ -144,8 +144,11 @@ def test_an_abandoned_stage_is_cleaned_and_then_refused(empty, tmp_path, monkeyp
 
 
 def test_compacting_spares_an_open_transaction(graph, small_buffer):
-    with graph.transaction() as writes:
-        writes.append(**asset("c", size=50_000))
+    rows = asset("c", size=50_000)
+    with MediaGraph.open(graph.uri).transaction() as writes:
+        writes.append(rows.pop("media"))
         graph.remove("a", "b")
         graph.compact(timedelta(0))
+        writes.append(**rows)
+    graph.refresh()
     assert_holds(graph, "c", size=50_000)

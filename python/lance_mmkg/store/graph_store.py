@@ -107,7 +107,7 @@ class GraphStore(GraphReader):
     ) -> Transaction:
         """Start a write of any size, in bounded memory, that ends in one commit."""
         with self._reading() as base:
-            return Transaction(base.latest(), self._commit, model, text_model)
+            return Transaction(base.latest_opened(), self._commit, model, text_model)
 
     def commit(self, staged: Staged) -> int:
         """Commit what `Transaction.stage` gave, in this process or another."""
@@ -136,7 +136,7 @@ class GraphStore(GraphReader):
         """
         if not isinstance(keep, timedelta) or keep < timedelta(0):
             raise InvalidInputError(f"keep must be a timedelta of zero or more, not {keep!r}")
-        with self._location.errors("compact"):
+        with self._location.errors("compact"), self._location.maintaining():
             snapshot, report = compact(self._view.snapshot, keep)
         # What was loaded maps the old files, which would keep their space in use.
         self._move(snapshot, keep_loaded=False)
@@ -144,7 +144,7 @@ class GraphStore(GraphReader):
 
     def index(self, *, retrain: bool = False) -> int:
         """Build or refresh the vector index that `nearest` uses, and give the new version."""
-        with self._location.errors("index"):
+        with self._location.errors("index"), self._location.maintaining():
             snapshot = refresh_index(self._view.snapshot, retrain)
         self._move(snapshot)
         return snapshot.version

@@ -93,6 +93,10 @@ class Location:
         """Queue behind other commits. Commits are safe without it; it only saves retries."""
         return self._lock("commit", fcntl.LOCK_EX)
 
+    def maintaining(self) -> AbstractContextManager[bool]:
+        """Queue behind another `compact` or `index`, which could retire the files being read."""
+        return self._lock("maintenance", fcntl.LOCK_EX)
+
     def staging(self) -> AbstractContextManager[bool]:
         """Say that files which no version lists yet are still wanted."""
         return self._lock("staging", fcntl.LOCK_SH)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from lance import LanceDataset
+from lance import LanceDataset, LanceFragment
 
 from lance_mmkg.errors import InvalidInputError
+from lance_mmkg.store.keys import ADDRESS
 from lance_mmkg.store.record import Effort, IndexTuning
 
 INDEX_NAME = "embedding_idx"
@@ -24,39 +25,32 @@ def indexed_fragments(media: LanceDataset) -> set[int]:
 class VectorReader:
     """Searches one version of the media table. Rows that the index lacks are scanned."""
 
-    def __init__(self, media: LanceDataset, tuning: IndexTuning | None) -> None:
+    def __init__(
+        self, media: LanceDataset, tuning: IndexTuning | None, earlier: "VectorReader | None" = None
+    ) -> None:
         self._media = media
         self._dim = media.schema.field("embedding").type.list_size
         present, indexed = set(media.fragment_ids()), indexed_fragments(media)
         self._all_indexed = present <= indexed
         self._efforts = tuning.efforts if tuning and present & indexed else ()
+        # Reading the hits' columns from Lance would take nearly as long as finding the hits.
+        known = earlier._fragments.copy() if earlier else {}
+        self._fragments: dict[int, tuple[np.ndarray, pa.Table]] = {
+            id_: known[id_] for id_ in present & known.keys()
+        }
 
     def nearest(self, vector: Any, k: int, where: str | None) -> pa.Table:
         if k < 1:
             raise InvalidInputError(f"k must be at least 1, not {k}")
         unit = self._unit(vector)
         # A filter changes which partitions hold the answer, so no tuning holds for it.
-        if self._efforts and where is None and (rows := self._approximate(unit, k)) is not None:
-            return rows
-        return self.search(unit, k, None, _COLUMNS, where)
-
-    def _approximate(self, unit: np.ndarray, k: int) -> pa.Table | None:
-        """Search cheaply, then harder if the query is far from the data, as text is from pictures.
-
-        The neighbours of such a query are spread over many partitions.
-        """
-
-        def search(effort: Effort) -> pa.Table:
-            wider = effort._replace(probes=effort.probes * ceil(k / TUNED_K))
-            return self.search(unit, max(k, TUNED_K), wider, _COLUMNS)
-
-        cheapest = self._efforts[0]
-        rows = search(cheapest)
-        reached = rows["similarity"][TUNED_K - 1].as_py() if rows.num_rows >= TUNED_K else -1
-        effort = next((e for e in self._efforts if reached >= e.similarity), self._efforts[-1])
-        if (effort.probes, effort.refine_factor) != (cheapest.probes, cheapest.refine_factor):
-            rows = search(effort)
-        return rows.slice(0, k) if rows.num_rows >= k else None
+        if self._efforts and where is None:
+            rows, similarity = self._approximate(unit, k)
+            if len(rows) >= k:
+                described = pa.concat_tables(map(self._describe, rows["_rowid"][:k].to_pylist()))
+                return described.combine_chunks().append_column("similarity", [similarity[:k]])
+        rows, similarity = self.search(unit, k, None, _COLUMNS, where)
+        return rows.select(_COLUMNS).append_column("similarity", [similarity])
 
     def search(
         self,
@@ -65,8 +59,8 @@ class VectorReader:
         effort: Effort | None,
         columns: list[str],
         where: str | None = None,
-    ) -> pa.Table:
-        """`columns` and the similarity of the nearest rows. With no `effort`, exactly."""
+    ) -> tuple[pa.Table, np.ndarray]:
+        """The nearest rows and their similarities. With no `effort`, exactly."""
         request = {"column": "embedding", "q": unit, "k": k, "metric": "cosine"}
         scale = 1.0
         if effort is None:
@@ -77,12 +71,37 @@ class VectorReader:
             request["nprobes"] = effort.probes
             scale = 0.5  # The index alone gives the squared distance between unit vectors.
         rows = self._media.to_table(
-            [*columns, "_distance"], nearest=request, filter=where, prefilter=True
+            [*columns, "_distance"], nearest=request, filter=where, prefilter=True, with_row_id=True
         )
         similarity = 1 - scale * rows["_distance"].to_numpy()
-        rows = rows.select(columns).append_column("similarity", pa.array(similarity))
-        has_direction = np.isfinite(similarity)
-        return rows if has_direction.all() else rows.filter(has_direction)
+        found = np.isfinite(similarity)  # A zero vector has no cosine.
+        return (rows, similarity) if found.all() else (rows.filter(found), similarity[found])
+
+    def _approximate(self, unit: np.ndarray, k: int) -> tuple[pa.Table, np.ndarray]:
+        """Search cheaply, then harder if the query is far from the data, as text is from pictures.
+
+        The neighbours of such a query are spread over many partitions.
+        """
+
+        def search(effort: Effort) -> tuple[pa.Table, np.ndarray]:
+            wider = effort._replace(probes=effort.probes * ceil(k / TUNED_K))
+            return self.search(unit, max(k, TUNED_K), wider, [])
+
+        cheapest = self._efforts[0]
+        rows, similarity = search(cheapest)
+        reached = similarity[TUNED_K - 1] if len(rows) >= TUNED_K else -1
+        effort = next((e for e in self._efforts if reached >= e.similarity), self._efforts[-1])
+        if (effort.probes, effort.refine_factor) == (cheapest.probes, cheapest.refine_factor):
+            return rows, similarity
+        return search(effort)
+
+    def _describe(self, address: int) -> pa.Table:
+        fragment = address >> 32
+        if fragment not in self._fragments:
+            rows = LanceFragment(self._media, fragment).to_table(_COLUMNS, with_row_address=True)
+            self._fragments[fragment] = rows[ADDRESS].to_numpy(), rows.select(_COLUMNS)
+        addresses, rows = self._fragments[fragment]
+        return rows.slice(addresses.searchsorted(np.uint64(address)), 1)
 
     def _unit(self, vector: Any) -> np.ndarray:
         try:

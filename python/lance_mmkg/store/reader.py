@@ -45,6 +45,7 @@ class _View:
 
     snapshot: Snapshot
     earlier_engine: "CypherEngine | None" = None
+    earlier_vectors: VectorReader | None = None
     engine: "CypherEngine | None" = None
     vectors: VectorReader | None = None
     lock: Lock = field(default_factory=Lock)
@@ -194,7 +195,9 @@ class GraphReader:
                     media.scanner(columns=["id"], filter=where).explain_plan()
                 except ValueError as error:
                     raise InvalidInputError(f"bad filter: {plain_message(error)}") from error
-            view.vectors = view.vectors or VectorReader(media, base.record.index)
+            if view.vectors is None:
+                view.vectors = VectorReader(media, base.record.index, view.earlier_vectors)
+                view.earlier_vectors = None
             return view.vectors.nearest(query, k, where)
 
     def table(self, name: str) -> lance.LanceDataset:
@@ -259,8 +262,8 @@ class GraphReader:
             view = self._open_view
             if view is None or snapshot.version <= view.snapshot.version:
                 return False
-            loaded = view.engine or view.earlier_engine
-            self._open_view = _View(snapshot, loaded if keep_loaded else None)
+            loaded = view.engine or view.earlier_engine, view.vectors or view.earlier_vectors
+            self._open_view = _View(snapshot, *loaded) if keep_loaded else _View(snapshot)
         return True
 
     def _build_engine(self, view: _View) -> "CypherEngine":

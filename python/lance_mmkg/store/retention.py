@@ -1,6 +1,7 @@
 """Retiring old versions, and deleting the files that only they or dead writers needed."""
 
 import time
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import cast
@@ -96,10 +97,9 @@ def _clean(location: Location, name: str, below: int, spared: set[int], unverifi
 
 
 def _handovers_pending(location: Location) -> bool:
-    pending = False
     for marker in location.locks.glob("staged-*") if location.locks else ():
-        if time.time() - marker.stat().st_mtime < HANDOVER_SECONDS:
-            pending = True
-        else:
+        with suppress(FileNotFoundError):
+            if time.time() - marker.stat().st_mtime < HANDOVER_SECONDS:
+                return True
             marker.unlink()
-    return pending
+    return False

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 
 import lance
 import pyarrow as pa
@@ -41,10 +42,7 @@ class Snapshot:
     @classmethod
     def open(cls, location: Location, version: int | None = None) -> "Snapshot":
         """The latest version, or the one given."""
-        records = location.find(RECORDS)
-        if records is None:
-            raise StoreError(f"there is no graph at {location.uri}")
-        latest = cls(location, records)
+        latest = cls(location, _latest_record(location))
         if version is None:
             return latest
         if not 1 <= version <= latest.version:
@@ -56,12 +54,19 @@ class Snapshot:
 
     def latest(self) -> "Snapshot":
         """The latest version, sharing what this one has loaded."""
-        records = self.location.find(RECORDS)
-        if records is None:
-            raise StoreError(f"there is no longer a graph at {self.location.uri}")
+        records = _latest_record(self.location)
         return (
             self if Record.read(records) == self.record else Snapshot(self.location, records, self)
         )
+
+    def latest_opened(self) -> "Snapshot":
+        """The latest version with every table open, so that its schemas outlast its retirement."""
+        while True:
+            latest = self.latest()
+            with suppress(VersionRetiredError):
+                for name in latest.record.pins:
+                    latest.table(name)
+                return latest
 
     def table(self, name: str) -> lance.LanceDataset:
         if name not in self._tables:
@@ -86,6 +91,14 @@ class Snapshot:
         """Explain a failed read, if `compact` is the cause."""
         if self.version < self.oldest_version():
             raise _retired(self.version)
+
+
+def _latest_record(location: Location) -> lance.LanceDataset:
+    # More than one try, since a record can be replaced and retired between finding and reading it.
+    for _ in range(3):
+        if (records := location.find(RECORDS)) is not None:
+            return records
+    raise StoreError(f"there is no graph at {location.uri}")
 
 
 def _retired(version: int) -> VersionRetiredError:

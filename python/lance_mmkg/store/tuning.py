@@ -59,8 +59,8 @@ def _recall(reader: VectorReader, queries: np.ndarray, floors: np.ndarray, effor
     """Counted by similarity, so that any of several equal vectors will do."""
     hits = 0
     for query, floor in zip(queries, floors, strict=True):
-        found = _unit_vectors(reader.search(query, _K, effort, ["embedding"]))
-        hits += int((found @ query >= floor - 1e-6).sum())
+        found, _ = reader.search(query, _K, effort, ["embedding"])
+        hits += int((_unit_vectors(found) @ query >= floor - 1e-6).sum())
     return (hits / len(queries) - 1) / TUNED_K
 
 

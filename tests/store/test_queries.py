@@ -1,0 +1,71 @@
+"""Queries as the graph under them changes."""
+
+from datetime import timedelta
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from support.rows import asset, payload
+
+from lance_mmkg.graph import MediaGraph
+from lance_mmkg.store import VersionRetiredError
+
+CLIPS = "MATCH (c:Clip)-->(:Person) RETURN c.id, c.text, c.blob_data ORDER BY c.id"
+
+
+def clips(graph):
+    return [tuple(row.values()) for row in graph.query(CLIPS).to_pylist()]
+
+
+def expected(names, **texts):
+    return [(f"{name}-clip", texts.get(name), payload(f"{name}-clip")) for name in names]
+
+
+def test_an_empty_graph_answers(empty):
+    assert clips(empty) == []
+
+
+def test_a_refreshed_reader_sees_each_kind_of_change(graph):
+    reader = MediaGraph.open(graph.uri)
+
+    def caption():
+        with graph.transaction() as writes:
+            writes.set_text({"b-clip": "hello"})
+
+    seen = expected("ab")
+    for change, after in [
+        (lambda: graph.append(**asset("c")), expected("abc")),
+        (caption, expected("abc", b="hello")),
+        (graph.compact, expected("abc", b="hello")),
+        (lambda: graph.remove("a"), expected("bc", b="hello")),
+        (lambda: graph.add_columns("MediaNodes", pa.field("x", pa.int8())), None),
+        (graph.index, None),
+    ]:
+        change()
+        assert clips(reader) == seen
+        assert reader.refresh()
+        seen = after or seen
+        assert clips(reader) == clips(graph) == seen
+
+
+def test_results_outlive_their_version_and_later_reads_say_why_they_fail(graph):
+    result = graph.query(CLIPS)
+    unused, half_used = MediaGraph.open(graph.uri), MediaGraph.open(graph.uri)
+    half_used.query("MATCH (c:Clip) RETURN c.id")
+    graph.remove("a")
+    graph.compact(timedelta(0))
+    assert result["c.blob_data"].to_pylist() == [payload("a-clip"), payload("b-clip")]
+    for reader in (unused, half_used):
+        with pytest.raises(VersionRetiredError):
+            clips(reader)
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="reads Linux's memory map")
+def test_payloads_are_mapped_after_compaction_and_old_files_let_go(graph):
+    clips(graph)
+    graph.compact(timedelta(0))
+    address = graph.query(CLIPS)["c.blob_data"].chunk(0).buffers()[2].address
+    (line,) = [row for row in Path("/proc/self/maps").read_text().splitlines() if graph.uri in row]
+    start, end = (int(part, 16) for part in line.split()[0].split("-"))
+    assert start <= address < end
+    assert not line.endswith("(deleted)")
