@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import subprocess
 import sys
 
@@ -56,6 +57,14 @@ def test_a_bad_option_is_one_line_and_makes_no_graph(mmkg, tmp_path, bikes, argu
     done = mmkg("ingest", tmp_path / "graph", bikes, *arguments)
     assert (done.code, len(done.err.splitlines())) == (1, 1)
     assert not (tmp_path / "graph").exists()
+
+
+def test_a_wrong_ray_address_is_refused_at_once(mmkg, tmp_path, bikes):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        done = mmkg("ingest", tmp_path / "a", bikes, "--ray", "{}:{}".format(*deaf.getsockname()))
+    assert done.code == 1 and done.err.startswith("error: cannot join the Ray cluster")
+    assert "HOST:PORT" in mmkg("ingest", tmp_path / "a", bikes, "--ray", "locl").err
 
 
 def test_watch_reports_each_file_and_stops_on_ctrl_c(tmp_path):

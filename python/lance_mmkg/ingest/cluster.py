@@ -2,6 +2,7 @@
 
 import logging
 import os
+import socket
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
+from urllib.parse import urlsplit
 
 import ray
 
@@ -24,6 +26,7 @@ from lance_mmkg.store import GraphStore, Staged
 # run this far ahead, so that a long file holds up nobody.
 _FILES_AHEAD = 4096
 _RETRIES = 3
+_CONNECT_SECONDS = 10
 
 
 def ingest_on_cluster(
@@ -69,13 +72,23 @@ def connected(address: str, **settings: Any) -> Iterator[None]:
             if address == "local":
                 _start_on_loopback(settings)
             else:
+                _require_listener(address)
                 ray.init(address, logging_level=logging.ERROR, **settings)
-        except (ConnectionError, ValueError) as error:
+        except (OSError, ValueError) as error:
             raise MmkgError(f"cannot join the Ray cluster at {address}: {error}") from error
     try:
         yield
     finally:
         ray.shutdown()
+
+
+def _require_listener(address: str) -> None:
+    """Ray would retry a mistyped address for many minutes."""
+    if address != "auto":
+        place = urlsplit(address if "://" in address else f"//{address}")
+        if not place.port:
+            raise ValueError('expected HOST:PORT, ray://HOST:PORT, "auto" or "local"')
+        socket.create_connection((place.hostname, place.port), _CONNECT_SECONDS).close()
 
 
 def _start_on_loopback(settings: dict[str, Any]) -> None:

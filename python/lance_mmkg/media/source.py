@@ -142,7 +142,8 @@ def _best_streams(container: InputContainer) -> dict[Kind, Any]:
     moving = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
     kinds: dict[Kind, Any] = {"video": moving, "audio": container.streams.audio}
     for kind, candidates in kinds.items():
-        if candidates:
+        # A phone's spatial sound has no decoder, and comes with a plain track that has.
+        if candidates := [each for each in candidates if each.codec_context] or list(candidates):
             best = container.streams.best(kind)
             streams[kind] = best if best in candidates else candidates[0]
     if not streams:
