@@ -90,7 +90,7 @@ def workload(client: httpx.Client) -> dict[str, tuple[int, Call]]:
         "query JSON": (15, lambda c, d: c.post("/query", json=flashback(d))),
         "query Arrow": (15, lambda c, d: c.post("/query", json=flashback(d), headers=ARROW)),
         "videos": (8, lambda c, d: c.get("/videos")),
-        "timeline": (5, lambda c, d: c.get(f"/videos/{video}")),
+        "timeline": (5, lambda c, d: c.get(f"/videos/{video}/timeline")),
         "thumbnail": (5, lambda c, d: c.get(f"/videos/{video}/thumbnail?t={d.randrange(10)}")),
         "search": (1, lambda c, d: c.post("/search", json=question(d))),
         "supercut": (1, lambda c, d: c.post("/supercut", json={"node_ids": d.sample(clips, 3)})),

@@ -105,7 +105,7 @@ def test_a_thumbnail_is_small_and_shows_the_time_asked_for(client, video_id):
 
 
 def test_a_supercut_lasts_as_long_as_its_clips(client, video_id):
-    chunks = client.get(f"/videos/{video_id}").json()["chunks"]
+    chunks = client.get(f"/videos/{video_id}/timeline").json()["chunks"]
     clips = [chunk for chunk in chunks if chunk["type"] == "VIDEO_CLIP"][2::-2]
     response = client.post("/supercut", json={"node_ids": [clip["chunk_id"] for clip in clips]})
     assert response.headers["content-type"] == "video/mp4"

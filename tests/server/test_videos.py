@@ -44,7 +44,7 @@ def test_a_video_lists_its_clips_and_transcript(client, video_id):
     (video,) = client.get("/videos").json()["videos"]
     assert (video["video_id"], video["name"], video["kind"]) == (video_id, "bikes.mp4", "video")
     assert video["duration"] == pytest.approx(10)
-    chunks = client.get(f"/videos/{video_id}").json()["chunks"]
+    chunks = client.get(f"/videos/{video_id}/timeline").json()["chunks"]
     cuts = [chunk["timestamp_start"] for chunk in chunks if chunk["type"] == "VIDEO_CLIP"]
     assert cuts[:5] == pytest.approx([0, 1.2, 3.04, 5.48, 7.48])
     assert [chunk["content"] for chunk in chunks if chunk["content"]][-1] == MARKUP
@@ -116,12 +116,12 @@ def test_another_writers_commit_appears_at_once(fresh):
     assert names(client) == ["bikes.mp4"]
     MediaGraph.open(graph.uri).append(assets=[{"id": "a/1", "name": "later"}])
     assert names(client) == ["bikes.mp4", "later"]
-    assert client.get("/videos/a%2F1").json()["chunks"] == []
+    assert client.get("/videos/a%2F1/timeline").json()["chunks"] == []
 
 
 def test_deleting_removes_a_video_and_its_media(fresh, video_id):
     _, client = fresh
-    chunk_id = client.get(f"/videos/{video_id}").json()["chunks"][0]["chunk_id"]
+    chunk_id = client.get(f"/videos/{video_id}/timeline").json()["chunks"][0]["chunk_id"]
     assert client.delete("/videos/bikes.mp4").status_code == 404
     assert client.delete(f"/videos/{video_id}").status_code == 204
     assert names(client) == []

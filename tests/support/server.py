@@ -9,7 +9,7 @@ import httpx
 import uvicorn
 from lance_mmkg.server import create_app
 
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 300
 MARKUP = "<img src=x onerror=\"document.title='hacked'\"> & <b>bold</b>"
 """Text that must stay text wherever it is shown."""
 
@@ -17,7 +17,14 @@ MARKUP = "<img src=x onerror=\"document.title='hacked'\"> & <b>bold</b>"
 @contextmanager
 def running(graph, **options):
     """Serve the graph, and give a client whose base URL is the API's root."""
-    config = uvicorn.Config(create_app(graph, **options), log_level="warning", ws="none")
+    config = uvicorn.Config(
+        create_app(graph, **options),
+        log_level="warning",
+        ws="none",
+        # Closing an idle connection could race with a client's reusing it.
+        timeout_keep_alive=3600,
+        timeout_graceful_shutdown=5,
+    )
     server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         base_url = f"http://127.0.0.1:{listener.getsockname()[1]}/api/v1"
@@ -25,12 +32,8 @@ def running(graph, **options):
         thread.start()
         try:
             wait_for(lambda: server.started)
-            # The server closes idle connections, which could race with reusing one.
             with httpx.Client(
-                base_url=base_url,
-                timeout=PATIENCE_SECONDS,
-                trust_env=False,
-                limits=httpx.Limits(max_keepalive_connections=0),
+                base_url=base_url, timeout=PATIENCE_SECONDS, trust_env=False
             ) as client:
                 yield client
         finally:

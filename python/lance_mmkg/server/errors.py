@@ -29,6 +29,8 @@ _STATUSES: list[tuple[type[MmkgError], int]] = [
 ]
 _PROBLEMS_SHOWN = 5
 
+UNEXPECTED = "an unexpected error; the server's log has the details"
+
 
 class Problem(BaseModel):
     """Why a request failed."""
@@ -50,7 +52,7 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 
 
 def add_error_handlers(app: FastAPI) -> None:
-    """Answer expected failures with their cause."""
+    """Answer failures with their cause. An unexpected one is logged, and not shown."""
 
     @app.exception_handler(MmkgError)
     async def expected(_: Request, error: MmkgError) -> JSONResponse:
@@ -62,6 +64,10 @@ def add_error_handlers(app: FastAPI) -> None:
         if error.errno != errno.ENOSPC:
             raise error
         return problem(507, "the server's disk is full")
+
+    @app.exception_handler(Exception)
+    async def unexpected(_: Request, error: Exception) -> JSONResponse:
+        return problem(500, UNEXPECTED)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:

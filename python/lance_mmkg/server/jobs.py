@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field
 from lance_mmkg.errors import MmkgError, NotFoundError
 from lance_mmkg.ingest import MediaIngestor
 from lance_mmkg.ingest.results import Progress
+from lance_mmkg.server.errors import UNEXPECTED
 
 FINISHED_JOBS_KEPT = 1000
 
@@ -101,7 +102,7 @@ class Jobs:
             update(status="failed", error=str(error))
         except Exception:
             _log.exception("ingesting %r failed", job.name)
-            update(status="failed", error="an unexpected error; the server's log has the details")
+            update(status="failed", error=UNEXPECTED)
         self._finished.append(job.job_id)
         if len(self._finished) > FINISHED_JOBS_KEPT:
             del self._jobs[self._finished.pop(0)]

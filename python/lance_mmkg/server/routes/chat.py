@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from lance_mmkg.agent import Answer, Step
 from lance_mmkg.errors import MmkgError
+from lance_mmkg.server.errors import UNEXPECTED
 from lance_mmkg.server.routes.search import Hit, Question
 from lance_mmkg.server.state import LatestGraph, turn
 
@@ -62,6 +63,9 @@ def _events(steps: Iterator[Step | Answer], request: Request) -> Iterator[bytes]
                 yield _event("step", asdict(step))
     except MmkgError as error:
         yield _event("error", {"detail": str(error)})
+    except Exception:
+        yield _event("error", {"detail": UNEXPECTED})
+        raise
 
 
 def _event(name: str, data: dict[str, Any]) -> bytes:

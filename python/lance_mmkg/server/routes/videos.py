@@ -105,7 +105,7 @@ def thumbnail(
     raise NotFoundError(f"no frame belongs to a video with the id {video_id!r}")
 
 
-@router.get("/{video_id:path}")
+@router.get("/{video_id:path}/timeline")
 def timeline(video_id: str, graph: LatestGraph) -> Timeline:
     """One video, with the clips that play it and its transcript."""
     asset = _asset(graph, video_id)

@@ -49,6 +49,7 @@ function show(next) {
   $("#controls").disabled = !plays;
   $("#position").max = plays ? video.parts.at(-1).timestamp_end : 0;
   $("#clock").textContent = "0:00 / 0:00";
+  $("#toggle").ariaLabel = "Play";
   $("#playing").textContent = video?.name ?? "Transcript";
   $("#transcript").replaceChildren(...(video?.lines ?? []).map(transcriptLine));
 }

@@ -4,13 +4,21 @@ import { get, videoPath } from "./api.js";
 
 /** The video, with `parts` (what plays, in order) and `lines` (what is said or captioned). */
 export async function loadTimeline(videoId) {
-  const video = await get(videoPath(videoId));
+  const video = await get(`${videoPath(videoId)}/timeline`);
   const ofType = (type) => video.chunks.filter((chunk) => chunk.type === type);
   const clips = ofType("VIDEO_CLIP");
+  // A caption is stored on one frame, but describes its whole scene.
+  const fromSceneStart = (line) => {
+    const scene = line.type === "IMAGE" && clips[partAt(clips, line.timestamp_start)];
+    return scene ? { ...line, timestamp_start: scene.timestamp_start } : line;
+  };
   return {
     ...video,
     parts: clips.length ? clips : ofType("AUDIO_SEGMENT"),
-    lines: video.chunks.filter((chunk) => chunk.content),
+    lines: video.chunks
+      .filter((chunk) => chunk.content)
+      .map(fromSceneStart)
+      .sort((a, b) => a.timestamp_start - b.timestamp_start),
   };
 }
 
