@@ -15,7 +15,7 @@ from lance_mmkg.store import GraphStore
 _MOMENTS_PER_MODALITY = 3
 # A moment of another file that is this many times more doubtful than the best only distracts.
 _DOUBT_FACTOR = 5
-_PICTURED = 2
+_MOMENTS_WITH_PICTURES = 2
 _FLASHBACK_PICTURES = 3
 _LONGEST_QUOTE_CHARS = 600
 _FLASHBACK = """
@@ -61,14 +61,16 @@ def retrieve(graph: GraphStore, query: str, video_ids: Sequence[str] | None) -> 
         if moment.score >= LIKELY
     ]
     found.sort(key=lambda moment: -moment.score)
-    evidence = []
+    evidence: list[Evidence] = []
     for moment in found:
         far_weaker = 1 - moment.score > _DOUBT_FACTOR * (1 - found[0].score)
         if far_weaker and moment.video_id != found[0].video_id:
             continue
         timeline = Timeline(graph, moment.chunk_id)
         frames = [frame for frame in timeline.of_type(FRAME) if frame.id == moment.frame_id]
-        evidence.append(_joined(timeline, moment, frames if len(evidence) < _PICTURED else []))
+        evidence.append(
+            _joined(timeline, moment, frames if len(evidence) < _MOMENTS_WITH_PICTURES else [])
+        )
     return evidence
 
 
