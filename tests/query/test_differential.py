@@ -47,6 +47,8 @@ def load_ladybug(tables):
     return connection
 
 
+# On other seeds about one query in 200 meets a fault of Ladybug 0.22: it drops the ORDER BY of a
+# WITH ... LIMIT that an aggregate follows, and loses repeated rows at some OPTIONAL MATCHes.
 @pytest.mark.parametrize("seed", range(6))
 def test_ladybug_agrees(seed):
     rng = random.Random(seed)
