@@ -31,6 +31,7 @@ pub trait Embedder: Send + Sync {
 struct State {
     parameters: Vec<ScalarValue>,
     started: i64,
+    held: AHashMap<usize, ScalarValue>,
     /// By a digest of the text or image, so that payloads are not held.
     embeddings: AHashMap<[u64; 2], Arc<[f32]>>,
 }
@@ -59,6 +60,15 @@ impl Run {
 
     pub fn parameter(&self, number: usize) -> ScalarValue {
         self.state.lock().parameters[number].clone()
+    }
+
+    /// Keeps a value that the rest of the plan reads as a constant.
+    pub fn hold(&self, slot: usize, value: ScalarValue) {
+        self.state.lock().held.insert(slot, value);
+    }
+
+    pub fn held(&self, slot: usize) -> Option<ScalarValue> {
+        self.state.lock().held.get(&slot).cloned()
     }
 
     /// The time that the whole query takes as now, in microseconds.

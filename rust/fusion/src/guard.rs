@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use arrow::array::ArrayRef;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::logical_expr::ColumnarValue;
 use parking_lot::Mutex;
 
 const INTERRUPT_PERIOD: Duration = Duration::from_millis(50);
@@ -98,6 +100,16 @@ impl Guard {
             return Err(DataFusionError::ResourcesExhausted(format!("{} of {limit} bytes", Self::OVER)));
         }
         Ok(())
+    }
+
+    /// A value as a column of `rows` rows. Repeating a large constant can take any amount of memory.
+    pub fn repeat(&self, value: &ColumnarValue, rows: usize) -> Result<ArrayRef> {
+        if let ColumnarValue::Scalar(scalar) = value
+            && !scalar.data_type().is_primitive()
+        {
+            self.admit(scalar.size().saturating_mul(rows))?;
+        }
+        value.to_array(rows)
     }
 
     /// How every refusal for want of memory begins.

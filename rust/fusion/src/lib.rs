@@ -22,6 +22,7 @@ use datafusion::prelude::SessionContext;
 
 pub mod adjacency;
 pub mod element;
+mod exact_cast;
 mod executable;
 pub mod functions;
 mod guard;
@@ -31,6 +32,7 @@ pub mod operators;
 pub mod rules;
 pub mod table;
 
+pub use exact_cast::exact_cast;
 pub use executable::Executable;
 pub use guard::{Guard, Interrupt, Limits, TimedOut};
 

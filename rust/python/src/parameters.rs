@@ -7,7 +7,7 @@ use pyo3::types::*;
 
 use crate::errors::{QueryError, QueryLimitError};
 
-const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 50;
 const EPOCH_ORDINAL: i32 = 719_163;
 
 pub fn convert(parameters: &Bound<PyAny>) -> PyResult<Vec<(String, Value)>> {
@@ -113,6 +113,8 @@ impl Parameter<'_> {
             Value::Date(object.call_method0("toordinal")?.extract::<i32>()? - EPOCH_ORDINAL)
         } else if is_a("datetime", "timedelta")? {
             Value::Duration(self.microseconds(object)?)
+        } else if is_a("uuid", "UUID")? {
+            Value::Bytes(object.getattr("bytes")?.extract()?)
         } else if is_a("decimal", "Decimal")? {
             Value::Float(object.extract()?)
         } else if is_a("builtins", "bytearray")?

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use arrow::array::BooleanArray;
 use arrow::datatypes::Schema;
-use datafusion::logical_expr::{self as df, Aggregate, LogicalPlan};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{self as df, Aggregate, ColumnarValue, LogicalPlan, Volatility};
 use itertools::Itertools;
+use mmkg_fusion::functions::Closure;
 
 use super::clauses::Item;
 use super::{Binder, Typed};
 use crate::error::{Result, refuse};
 use crate::functions::aggregates::{self, Aggregator};
 use crate::syntax::{Call, Expr, Kind, Projection, Span};
+use crate::value::Type;
 
 /// The outermost aggregate calls in an expression.
 fn aggregates_in(expr: &Expr) -> Vec<(&Expr, &Call, &'static Aggregator)> {
@@ -77,6 +81,27 @@ impl Binder<'_> {
         Ok(self.group(items, vec![])?.0)
     }
 
+    /// A list from an aggregate's only row, as a constant of the run. As a column it would be
+    /// copied for every later row, as in `WITH collect(n) AS all UNWIND range(..) AS i RETURN all[i]`.
+    fn held(&mut self, result: Typed) -> Result<Typed> {
+        if !matches!(result.ty, Type::List(_)) {
+            return Ok(result);
+        }
+        let (slot, writer, reader) = (self.operators, self.context.run.clone(), self.context.run.clone());
+        let (name, absent) = (result.field().name().clone(), ScalarValue::try_from(&result.arrow)?);
+        self.filter(Typed::of_arrays("hold", vec![result.clone()], Type::Bool, move |lists| {
+            writer.hold(slot, ScalarValue::try_from_array(&lists[0], 0)?);
+            Ok(Arc::new(BooleanArray::from(vec![true])))
+        })?)?;
+        let read = move |_: &[ColumnarValue], _| {
+            Ok(ColumnarValue::Scalar(reader.held(slot).unwrap_or_else(|| absent.clone())))
+        };
+        Ok(Typed {
+            expr: Closure::call(name, vec![], result.arrow.clone(), Volatility::Stable, read),
+            ..result
+        })
+    }
+
     /// Groups by `keys`. Gives them back as they stand afterwards, and each fold's result.
     fn group(&mut self, mut keys: Vec<Item>, mut folds: Vec<Fold>) -> Result<(Vec<Item>, Vec<Typed>)> {
         if keys.is_empty() && folds.is_empty() {
@@ -98,14 +123,21 @@ impl Binder<'_> {
         inputs.extend(
             folds.iter().flat_map(|fold| &fold.arguments).map(|argument| ("value", argument.clone())),
         );
+        if inputs.iter().any(|input| input.1.is_bare_payload()) {
+            self.rebatch()?;
+        }
         let mut columns = self.select(inputs)?.into_iter();
         let groups: Vec<_> = columns.by_ref().take(keys.len()).collect();
 
         let (mut results, mut calls) = (vec![], vec![]);
         for fold in folds {
             let arguments: Vec<_> = columns.by_ref().take(fold.arguments.len()).collect();
+            let of_similarity = arguments[0].is_similarity;
             let (call, ty) = fold.aggregator.call(arguments, fold.distinct, fold.span);
-            let result = self.fresh(fold.aggregator.name, ty);
+            let result = Typed {
+                is_similarity: of_similarity && ty == Type::Float,
+                ..self.fresh(fold.aggregator.name, ty)
+            };
             calls.push(call.alias(result.field().name()));
             results.push(result);
         }
@@ -117,6 +149,9 @@ impl Binder<'_> {
                 .map(LogicalPlan::Aggregate)
         })?;
 
+        if keys.is_empty() {
+            results = results.into_iter().map(|result| self.held(result)).try_collect()?;
+        }
         let mut firsts = results.split_off(asked).into_iter();
         for (key, group) in keys.iter_mut().zip(groups) {
             let first = if Self::has_byte_key(&key.value.ty) { firsts.next() } else { None };

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::logical_expr::{ColumnarValue, Volatility};
 use itertools::Itertools;
+use mmkg_fusion::exact_cast;
 use mmkg_fusion::functions::{Closure, one_value_or_all};
 
 use super::{Binder, Typed};
@@ -109,9 +109,8 @@ impl Binder<'_> {
         let coerced = if value.arrow == arrow && held_alike(&value.ty, ty) {
             Typed { ty: ty.clone(), ..value }
         } else if value.ty == *ty && !arrow.is_nested() && !ty.is_serialised() && *ty != Type::Null {
-            let strict = CastOptions { safe: false, ..Default::default() };
             Typed::of_arrays("cast", vec![value], ty.clone(), move |arrays| {
-                Ok(cast_with_options(&arrays[0], &arrow, &strict)?)
+                Ok(exact_cast(&arrays[0], &arrow)?)
             })?
         } else {
             self.of_values("convert", vec![value], ty.clone(), span, |values| Ok(values[0].clone()))?
@@ -153,7 +152,8 @@ impl Binder<'_> {
     /// A value that Arrow sorts and groups as Cypher does this one.
     pub(crate) fn as_key(&self, value: Typed, span: Span) -> Result<Typed> {
         match value.ty {
-            Type::Float if !value.is_similarity => {
+            // The kernels give neither NaN nor -0.0.
+            Type::Float if !(value.is_similarity && value.arrow == DataType::Float32) => {
                 let floats = self.coerce(value, &Type::Float, span)?;
                 let one_zero_one_nan = |it: f64| if it.is_nan() { f64::NAN.abs() } else { it + 0.0 };
                 Typed::of_arrays("key", vec![floats], Type::Float, move |arrays| {

@@ -192,9 +192,9 @@ impl Binder<'_> {
             let mut columns: Vec<_> = arguments[..captured]
                 .iter()
                 .chain([&arguments[captured + 1]])
-                .map(|it| it.to_array(rows))
+                .map(|it| guard.repeat(it, rows))
                 .try_collect()?;
-            let lists = arguments[captured + 2].to_array(rows)?;
+            let lists = guard.repeat(&arguments[captured + 2], rows)?;
             let lists = lists.as_list::<i32>();
             let (mut arrays, mut places) = (vec![new_null_array(&ty.arrow(), 1)], vec![(0, 0); rows]);
             let mut open: Vec<_> = (0..rows).collect();

@@ -10,6 +10,7 @@ use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{ColumnarValue, Expr};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use itertools::Itertools;
+use mmkg_fusion::Guard;
 
 use super::plan::column;
 use super::{Binder, Typed};
@@ -20,6 +21,7 @@ use crate::value::Type;
 pub(super) struct Lazy {
     schema: SchemaRef,
     exprs: Vec<Arc<dyn PhysicalExpr>>,
+    guard: Arc<Guard>,
 }
 
 /// The rows of a batch that are still undecided.
@@ -49,7 +51,7 @@ impl Lazy {
     }
 
     pub fn evaluate(&self, number: usize, rows: &Undecided) -> Result<ArrayRef> {
-        Ok(self.exprs[number].evaluate(&rows.batch)?.into_array(rows.rows.len())?)
+        Ok(self.guard.repeat(&self.exprs[number].evaluate(&rows.batch)?, rows.rows.len())?)
     }
 }
 
@@ -68,7 +70,7 @@ impl Binder<'_> {
         let exprs =
             parts.iter().map(|part| create_physical_expr(&part.expr, &named, &properties)).try_collect()?;
         arguments.push(Self::traits_of(parts)?);
-        Ok((Lazy { schema, exprs }, arguments))
+        Ok((Lazy { schema, exprs, guard: self.context.run.guard.clone() }, arguments))
     }
 
     /// An unused argument that passes the cost and volatility of hidden expressions to their call.

@@ -8,7 +8,8 @@ use super::clauses::conjuncts;
 use super::{Binder, Typed};
 use crate::error::{Result, refuse};
 use crate::syntax::{
-    Binary, Comprehension, Element, Expr, HIDDEN, Kind, Match, Name, Pattern, Quantifier, is_hidden,
+    Binary, Comprehension, Element, Expr, HIDDEN, Kind, Match, Name, Pattern, Quantifier, Statement,
+    is_hidden,
 };
 
 /// A part of WHERE, or one entry of a property map.
@@ -19,35 +20,36 @@ struct Condition {
 }
 
 impl Condition {
-    /// The property of `variable` that this fixes to a simple value, so that an index can serve it.
-    fn key_of(&self, variable: &str) -> Option<&str> {
-        let (Kind::Binary(operator @ (Binary::Compare(Comparison::Equal) | Binary::In), left, right), true) =
-            (&self.expr.kind, self.needs.iter().any(|it| it == variable))
-        else {
-            return None;
-        };
-        let is_own = |expr: &Expr| matches!(&expr.kind, Kind::Variable(name) if name == variable);
-        fn is_simple(expr: &Expr, is_own: &impl Fn(&Expr) -> bool) -> bool {
-            let plain = matches!(
-                expr.kind,
-                Kind::Literal(_)
-                    | Kind::Parameter(_)
-                    | Kind::Variable(_)
-                    | Kind::Property(..)
-                    | Kind::List(_)
-            );
-            plain && !is_own(expr) && expr.children().into_iter().all(|child| is_simple(child, is_own))
-        }
-        let sides = [(left, right), (right, left)];
-        sides.into_iter().take(if *operator == Binary::In { 1 } else { 2 }).find_map(|(stored, value)| {
-            match &stored.kind {
-                Kind::Property(of, name) if is_own(of) && is_simple(value, &is_own) => {
-                    Some(name.text.as_str())
-                }
-                _ => None,
+    /// The property of `variable` that this fixes, so that an index can serve it.
+    fn key_of(&self, variable: &str, statement: &Statement) -> Option<&str> {
+        let sides = match &self.expr.kind {
+            _ if !self.needs.iter().any(|it| it == variable) => return None,
+            Kind::Binary(Binary::Compare(Comparison::Equal), left, right) => {
+                vec![(left, right), (right, left)]
             }
+            Kind::Binary(Binary::In, left, right) => vec![(left, right)],
+            _ => return None,
+        };
+        sides.into_iter().find_map(|(stored, value)| match &stored.kind {
+            Kind::Property(of, name) if matches!(&of.kind, Kind::Variable(it) if it == variable) => {
+                (!statement.mentions(value.span, variable)).then_some(name.text.as_str())
+            }
+            _ => None,
         })
     }
+}
+
+/// How a node can be had, from the best way to the worst.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Access {
+    #[default]
+    InHand,
+    OneId,
+    ByKey,
+    FilteredScan,
+    Scan,
+    /// A scan now, but a lookup once another node is in hand.
+    ByKeyLater,
 }
 
 /// What is left to do in one MATCH.
@@ -158,23 +160,26 @@ impl Binder<'_> {
         Ok(Pending { conditions, last: vec![], edges: vec![], edge_count })
     }
 
-    /// A node in hand is best, then one found by id, by another key, or by the smallest scan.
-    fn cost_of_starting(&self, node: &Element, pending: &Pending) -> Result<(u8, usize)> {
+    /// How a node can be had, and the rows that a scan would read.
+    pub(super) fn cost_of_starting(&self, node: &Element, pending: &Pending) -> Result<(Access, usize)> {
         let variable = &node.variable.text;
         if self.lookup(variable).is_some() {
-            return Ok((0, 0));
+            return Ok((Access::InHand, 0));
         }
         let set = self.context.catalog.nodes(node.labels.first().map_or(&[], Vec::as_slice))?;
         let is_id =
             |key: &str| set.parts.iter().all(|rows| rows.table.data.column(key) == rows.table.id_column);
-        let ready = pending
-            .conditions
-            .iter()
-            .filter(|it| it.needs.iter().all(|name| name == variable || self.lookup(name).is_some()));
-        let rank = ready
-            .map(|condition| condition.key_of(variable).map_or(3, |key| if is_id(key) { 1 } else { 2 }))
-            .min();
-        Ok((rank.unwrap_or(4), set.parts.iter().map(|rows| rows.table.data.num_rows()).sum()))
+        let access = |condition: &Condition| {
+            let ready = condition.needs.iter().all(|name| name == variable || self.lookup(name).is_some());
+            let is_list = matches!(condition.expr.kind, Kind::Binary(Binary::In, ..));
+            match condition.key_of(variable, self.context.statement) {
+                Some(key) if ready && is_id(key) && !is_list => Some(Access::OneId),
+                Some(_) => Some(if ready { Access::ByKey } else { Access::ByKeyLater }),
+                None => ready.then_some(Access::FilteredScan),
+            }
+        };
+        let best = pending.conditions.iter().filter_map(access).min().unwrap_or(Access::Scan);
+        Ok((best, set.parts.iter().map(|rows| rows.table.data.num_rows()).sum()))
     }
 
     /// Applies the best condition that an index can serve, straight after a node's scan.
@@ -187,7 +192,8 @@ impl Binder<'_> {
                 .all(|it| it.data.column(key) == it.id_column)
         };
         let keyed = pending.conditions.iter().enumerate().filter(|it| self.is_ready(it.1));
-        let best = keyed.filter_map(|(at, it)| Some((!is_id(it.key_of(node)?), at))).min();
+        let best =
+            keyed.filter_map(|(at, it)| Some((!is_id(it.key_of(node, self.context.statement)?), at))).min();
         best.map_or(Ok(()), |(_, at)| self.apply(pending, at))
     }
 

@@ -45,6 +45,9 @@ impl Binder<'_> {
             }
             let usual = usual.clone().filter(|name| is_named || uses[name] == 1);
             let name = usual.unwrap_or_else(|| self.context.statement.source(expr.span).into());
+            if name.contains('\0') {
+                refuse!(at expr.span, "a column's name cannot hold a NUL; rename it with AS");
+            }
             if !names.insert(name.clone()) {
                 refuse!(at alias.as_ref().map_or(expr.span, |it| it.span), "two columns are named `{name}`; rename one with AS");
             }

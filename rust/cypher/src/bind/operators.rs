@@ -72,8 +72,12 @@ impl Binder<'_> {
             && right.ty != Type::Null
             && FAMILIES.iter().any(|family| family.covers(kinds));
         let keys = are_keys(&left.ty, &right.ty);
+        let is_plain_number = |it: &Typed| it.arrow.is_integer() || it.arrow.is_floating();
+        let keyed = keys
+            || (is_plain_number(&left) && is_plain_number(&right))
+            || (left.arrow.is_temporal() && left.arrow == right.arrow);
         if alike || (keys && matches!(comparison, Comparison::Equal | Comparison::NotEqual)) {
-            return left.binary(right, |left, right| Compare::call(comparison, keys && alike, left, right));
+            return left.binary(right, |left, right| Compare::call(comparison, keyed && alike, left, right));
         }
         self.of_values(comparison.symbol(), vec![left, right], Type::Bool, span, move |values| {
             Ok(values[0].compare(comparison, values[1]).into())

@@ -7,7 +7,7 @@ use mmkg_fusion::element::ElementSet;
 use mmkg_fusion::functions::Comparison;
 use mmkg_fusion::operators::{PathSearch, Paths, Scan};
 
-use super::matching::Pending;
+use super::matching::{Access, Pending};
 use super::{Binder, Typed};
 use crate::catalog::HopRequest;
 use crate::error::{Result, refuse};
@@ -108,6 +108,10 @@ impl Binder<'_> {
     ) -> Result<(Typed, Option<Link>)> {
         let (reversed, written, target) = (to == edge, &pattern.edges[edge], &pattern.nodes[to]);
         let (variable, span) = (&written.element.variable, written.element.variable.span);
+        // A search that knows its end records only the paths that reach it.
+        if written.length.is_some() && self.cost_of_starting(target, pending)?.0 == Access::OneId {
+            self.start_node(target, pending)?;
+        }
         let (mut sets, mut tables) = self.label_sets(target)?;
         let bound = self.bound_node(&target.variable)?;
         tables.retain(|table| bound.as_ref().is_none_or(|node| node.tables().contains(table)));

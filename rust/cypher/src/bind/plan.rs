@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::Column;
-use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection};
+use datafusion::logical_expr::{ColumnarValue, Expr, Filter, LogicalPlan, Projection, Volatility};
 use mmkg_fusion::Executable;
+use mmkg_fusion::functions::Closure;
 use mmkg_fusion::operators::{FlatMap, Operator, Rebatch, one_row};
 
 use super::{Binder, Typed};
@@ -74,9 +75,13 @@ impl Binder<'_> {
         Ok(())
     }
 
+    pub(super) fn rebatch(&mut self) -> Result<()> {
+        self.grow(|plan| FlatMap::plan(plan, Arc::new(Rebatch), vec![], vec![]))
+    }
+
     fn rebatch_for<'t>(&mut self, values: impl IntoIterator<Item = &'t Typed>) -> Result<()> {
         if values.into_iter().any(|value| value.reads_payload && !value.is_bare_payload()) {
-            self.grow(|plan| FlatMap::plan(plan, Arc::new(Rebatch), vec![], vec![]))?;
+            self.rebatch()?;
         }
         Ok(())
     }
@@ -102,8 +107,20 @@ impl Binder<'_> {
     /// Replaces the plan's columns by `kept` and the given (column, value) pairs.
     pub(super) fn project(&mut self, mut kept: Vec<Expr>, assigned: Vec<(Typed, Typed)>) -> Result<()> {
         self.rebatch_for(assigned.iter().map(|it| &it.1))?;
-        kept.extend(assigned.into_iter().map(|(column, value)| value.expr.alias(column.field().name())));
+        for (column, value) in assigned {
+            kept.push(self.guarded(value).alias(column.field().name()));
+        }
         self.grow(|plan| Projection::try_new(kept, Arc::new(plan)).map(LogicalPlan::Projection))
+    }
+
+    /// A projection repeats a constant for every row, so a large one is counted first.
+    fn guarded(&self, value: Typed) -> Expr {
+        if value.arrow.is_primitive() || !value.is_constant() {
+            return value.expr;
+        }
+        let guard = self.context.run.guard.clone();
+        let repeat = move |arguments: &[ColumnarValue], rows| Ok(guard.repeat(&arguments[0], rows)?.into());
+        Closure::call("repeat", vec![value.expr], value.arrow, Volatility::Stable, repeat)
     }
 
     /// Makes the values the plan's only columns.

@@ -51,6 +51,7 @@ impl Binder<'_> {
                 })
             }
             (Type::Any, _) => self.property_of_any(of, name),
+            (Type::DateTime { in_utc: false }, _) if !time::ignores_zone(&key) => Err(time::zone_not_kept()),
             (ty, _) if TIMES.covers(ty.kinds()) => {
                 time::part(&if *ty == Type::Duration { Value::Duration(0) } else { Value::Date(0) }, &key)
                     .map_err(|error| error.at(span))?;
@@ -125,6 +126,7 @@ impl Binder<'_> {
                 Value::Node(_) | Value::Edge(_) if !is_stored => refuse!("unknown property `{key}`"),
                 Value::Node(_) | Value::Edge(_) | Value::Null => Ok(values[1].clone()),
                 Value::Map(_) => Ok(values[0].entry(&key).clone()),
+                Value::DateTime(_) if !time::ignores_zone(&key) => Err(time::zone_not_kept()),
                 other if TIMES.covers(other.kind()) => time::part(other, &key),
                 other => refuse!("{} has no properties", other.kind()),
             },

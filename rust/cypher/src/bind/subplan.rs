@@ -20,6 +20,9 @@ use crate::error::Result;
 use crate::syntax::Span;
 use crate::value::Type;
 
+/// A constant list is repeated for each outer row, so a long one is given fewer rows at a time.
+const RUN_BYTES: usize = 16 << 20;
+
 /// The leaf of a subplan: the outer rows, numbered in its first column.
 #[derive(Debug, Default)]
 struct OuterRows(Mutex<Vec<ArrayRef>>);
@@ -72,13 +75,19 @@ pub(super) struct Matches {
 impl Subplan {
     /// With `first_only`, a run stops once every outer row has a match.
     pub fn run(&self, arguments: &[ColumnarValue], rows: usize, first_only: bool) -> Result<Matches> {
-        let passed: Vec<_> = arguments[..self.passed].iter().map(|it| it.to_array(rows)).try_collect()?;
+        let passed = &arguments[..self.passed];
+        let repeated =
+            passed.iter().map(|it| if let ColumnarValue::Scalar(value) = it { value.size() } else { 0 });
         let (mut counts, mut chunks, mut bytes) = (vec![0; rows], vec![], 0);
-        let step = if self.row_by_row { 1 } else { rows };
-        for first in (0..rows).step_by(step) {
+        let most = if self.row_by_row { 1 } else { (RUN_BYTES / repeated.sum::<usize>().max(1)).max(1) };
+        for first in (0..rows).step_by(most) {
+            let step = most.min(rows - first);
+            let part = |value: &ColumnarValue| match value {
+                ColumnarValue::Array(column) => Ok(column.slice(first, step)),
+                constant => constant.to_array(step),
+            };
             let numbers: ArrayRef = Arc::new(UInt32Array::from_iter_values(0..step as u32));
-            *self.outer.0.lock() =
-                [numbers].into_iter().chain(passed.iter().map(|column| column.slice(first, step))).collect();
+            *self.outer.0.lock() = [Ok(numbers)].into_iter().chain(passed.iter().map(part)).try_collect()?;
             for batch in self.executable.run()? {
                 let batch = batch?;
                 let (numbers, outputs) = batch.columns().split_at(usize::from(!self.row_by_row));
@@ -87,7 +96,7 @@ impl Subplan {
                         .as_primitive::<UInt32Type>()
                         .values()
                         .iter()
-                        .for_each(|&row| counts[row as usize] += 1),
+                        .for_each(|&row| counts[first + row as usize] += 1),
                     _ => counts[first] += batch.num_rows(),
                 }
                 if first_only && counts[first..first + step].iter().all(|&count| count > 0) {

@@ -21,7 +21,7 @@ pub(crate) struct Typed {
     pub terms: usize,
     pub reads_payload: bool,
     pub is_volatile: bool,
-    /// Its nulls sort last in either direction.
+    /// A similarity, or a float computed from one. Its nulls sort last in either direction.
     pub is_similarity: bool,
 }
 
@@ -65,9 +65,10 @@ impl Typed {
         }
         let reads_payload = parts.iter().any(|part| part.reads_payload);
         let is_volatile = parts.iter().any(|part| part.is_volatile);
+        let is_similarity = ty == Type::Float && parts.iter().any(|part| part.is_similarity);
         let volatility = if is_volatile { Volatility::Volatile } else { Volatility::Stable };
         let expr = build(parts.into_iter().map(|part| part.expr).collect(), volatility);
-        Ok(Self { expr, ty, arrow, terms, reads_payload, is_volatile, is_similarity: false })
+        Ok(Self { expr, ty, arrow, terms, reads_payload, is_volatile, is_similarity })
     }
 
     /// The same value, read from a column.

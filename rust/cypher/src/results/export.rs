@@ -159,6 +159,9 @@ impl Exporter<'_> {
 }
 
 fn structs(columns: Vec<(String, ArrayRef)>, values: &[&Value]) -> Result<ArrayRef> {
+    if columns.iter().any(|it| it.0.contains('\0')) {
+        refuse!("a key of a returned map cannot hold a NUL");
+    }
     let nulls = NullBuffer::from_iter(values.iter().map(|value| !value.is_null()));
     let (fields, arrays): (Vec<_>, Vec<_>) =
         columns.into_iter().map(|(name, it)| (Field::new(name, it.data_type().clone(), true), it)).unzip();

@@ -20,6 +20,8 @@ pub(super) struct Parser<'a> {
     deepest: usize,
     /// Inside a comprehension, `|` ends a label and does not join two.
     pub bar_ends_labels: bool,
+    /// Chains such as `a < b < c` so far.
+    pub chains: usize,
     pub names: Names,
     parameters: ahash::AHashMap<String, usize>,
     pub mentions: Vec<Name>,
@@ -47,6 +49,7 @@ impl<'a> Parser<'a> {
             nesting: 0,
             deepest: 0,
             bar_ends_labels: false,
+            chains: 0,
             names,
             parameters,
             mentions,

@@ -36,9 +36,6 @@ const ARITHMETIC: [&[Arithmetic]; 3] = [
     &[Arithmetic::Power],
 ];
 
-/// A chain of comparisons copies its middle terms, which doubles a nested one at each level.
-const MAX_CHAINED_BYTES: usize = 200;
-
 impl Parser<'_> {
     pub fn expression(&mut self) -> Result<Expr> {
         self.nested(|parser| parser.logic(0))
@@ -73,15 +70,17 @@ impl Parser<'_> {
         let mut left = self.predicate()?;
         let mut links = vec![];
         while let Some((_, comparison)) = COMPARISONS.into_iter().find(|(symbol, _)| self.eat(symbol)) {
-            let next = self.span();
+            let (next, chains) = (self.span(), self.chains);
             let right = self.predicate()?;
             let chained = COMPARISONS.iter().any(|(symbol, _)| self.sees(symbol));
-            if chained && right.span.end - right.span.start > MAX_CHAINED_BYTES {
+            // A chain copies its middle terms, which would double a nested one at each level.
+            if chained && self.chains > chains {
                 return Err(Error::limit(
-                    "the middle of this chain of comparisons is too long; name it with WITH",
+                    "a chain of comparisons cannot be the middle of another; name it with WITH",
                 )
                 .at(next));
             }
+            self.chains += usize::from(chained);
             let middle =
                 if chained { right.clone() } else { Expr { kind: Kind::Literal(Value::Null), span: next } };
             let link =

@@ -63,7 +63,9 @@ pub fn calculate(operator: Arithmetic, left: &Value, right: &Value) -> Result<Va
         }
         (Add | Subtract, LocalDateTime(a), Duration(b)) => LocalDateTime(whole(operator, *a, *b)?),
         (Add | Subtract, DateTime(a), Duration(b)) => DateTime(whole(operator, *a, *b)?),
-        (Add | Subtract, Date(a), Duration(b)) => Date(whole(operator, (*a).into(), b / DAY)? as i32),
+        (Add | Subtract, Date(a), Duration(b)) => {
+            Date(whole(operator, (*a).into(), b / DAY)?.clamp(i32::MIN.into(), i32::MAX.into()) as i32)
+        }
         _ => match (operator, time::instant(left), time::instant(right)) {
             (Subtract, Some(a), Some(b)) => Duration(whole(operator, a, b)?),
             _ => return Err(mismatch(operator, left.kind(), right.kind())),

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
 use itertools::Itertools;
+use mmkg_fusion::exact_cast;
 
-use super::{Type, Value};
+use super::{Kinds, Type, Value, time};
 use crate::error::{Error, Result, refuse};
 
 fn primitives<T: ArrowPrimitiveType>(array: &dyn Array, value: impl Fn(T::Native) -> Value) -> Vec<Value> {
@@ -17,9 +17,7 @@ fn primitives<T: ArrowPrimitiveType>(array: &dyn Array, value: impl Fn(T::Native
 
 /// The values of an array that holds `ty` in any Arrow type.
 pub fn decode(array: &dyn Array, ty: &Type) -> Result<Vec<Value>> {
-    let to = |data_type: &DataType| {
-        cast_with_options(array, data_type, &CastOptions { safe: false, ..Default::default() })
-    };
+    let to = |data_type: &DataType| exact_cast(array, data_type);
     let or_null = Option::unwrap_or_default;
     Ok(match (ty, array.data_type()) {
         (Type::Null, _) => vec![Value::Null; array.len()],
@@ -32,8 +30,8 @@ pub fn decode(array: &dyn Array, ty: &Type) -> Result<Vec<Value>> {
         (Type::Float, _) => primitives::<Float64Type>(&to(&ty.arrow())?, Value::Float),
         (Type::Date, _) => primitives::<Date32Type>(&to(&ty.arrow())?, Value::Date),
         (Type::Duration, _) => primitives::<DurationMicrosecondType>(&to(&ty.arrow())?, Value::Duration),
-        (Type::LocalDateTime | Type::DateTime, _) => {
-            let value = if *ty == Type::DateTime { Value::DateTime } else { Value::LocalDateTime };
+        (Type::LocalDateTime | Type::DateTime { .. }, _) => {
+            let value = if *ty == Type::LocalDateTime { Value::LocalDateTime } else { Value::DateTime };
             primitives::<TimestampMicrosecondType>(&to(&Type::LocalDateTime.arrow())?, value)
         }
         (Type::Node(_), _) => primitives::<UInt64Type>(array, Value::Node),
@@ -89,6 +87,9 @@ pub fn encode(values: &[&Value], ty: &Type) -> Result<ArrayRef> {
     if let Some(stray) = values.iter().find(|value| !ty.kinds().admits(value.kind())) {
         return Err(stray.unexpected(ty.kinds()));
     }
+    if Kinds::INSTANT.covers(ty.kinds()) {
+        values.iter().try_for_each(|value| time::check_range(value))?;
+    }
     macro_rules! collect {
         ($array:ty, $pattern:pat => $native:expr) => {
             values
@@ -108,7 +109,7 @@ pub fn encode(values: &[&Value], ty: &Type) -> Result<ArrayRef> {
         Type::Bytes => Arc::new(collect!(LargeBinaryArray, Value::Bytes(it) => it)),
         Type::Date => Arc::new(collect!(Date32Array, Value::Date(it) => *it)),
         Type::LocalDateTime => Arc::new(collect!(TimestampMicrosecondArray, Value::LocalDateTime(it) => *it)),
-        Type::DateTime => {
+        Type::DateTime { .. } => {
             Arc::new(collect!(TimestampMicrosecondArray, Value::DateTime(it) => *it).with_timezone("UTC"))
         }
         Type::Duration => Arc::new(collect!(DurationMicrosecondArray, Value::Duration(it) => *it)),

@@ -14,8 +14,8 @@ pub(crate) use arithmetic::{calculate, result_type};
 pub(crate) use arrays::{decode, encode, list_of};
 pub(crate) use types::{Kinds, TableSet, Type};
 
-/// Lists and maps within one another.
-pub(crate) const MAX_DEPTH: usize = 100;
+/// Lists and maps within one another. Arrow's C interface stops at 64.
+pub(crate) const MAX_DEPTH: usize = 50;
 
 /// Any Cypher value. Times and durations count microseconds, and dates days, from the epoch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

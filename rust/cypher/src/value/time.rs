@@ -64,6 +64,34 @@ fn calendar(value: &Value) -> Result<NaiveDateTime> {
         .ok_or_else(|| Error::new("the time is out of range"))
 }
 
+/// Python's datetimes, which results become, end at the years 1 and 9999.
+pub fn check_range(value: &Value) -> Result<()> {
+    const YEARS_1_TO_9999: std::ops::Range<i64> = -719_162 * DAY..2_932_897 * DAY;
+    if instant(value).is_some_and(|micros| !YEARS_1_TO_9999.contains(&micros)) {
+        refuse!("the time lies outside the years 1 to 9999");
+    }
+    Ok(())
+}
+
+/// The refusal of a calendar field, date or local time that would depend on a zone.
+pub fn zone_not_kept() -> Error {
+    Error::new(
+        "a time's zone is not kept, so only one in UTC has calendar fields; compare it, or use .epochSeconds",
+    )
+}
+
+/// Whether text names a time with no zone, or in UTC.
+pub fn is_utc(text: &str) -> bool {
+    let clock = text.get("2026-01-31T".len()..).unwrap_or_default();
+    let zone = clock.trim_start_matches(|it: char| it.is_ascii_digit() || it == ':' || it == '.').trim();
+    ["", "Z", "z", "UTC", "+00:00", "-00:00", "+0000", "+00"].contains(&zone)
+}
+
+/// Whether a field is the same in every zone.
+pub fn ignores_zone(field: &str) -> bool {
+    field.to_lowercase().starts_with("epoch")
+}
+
 pub fn rounded(micros: f64) -> Result<i64> {
     if micros.abs() < i64::MAX as f64 {
         Ok(micros.round() as i64)

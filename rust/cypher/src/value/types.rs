@@ -22,7 +22,10 @@ pub enum Type {
     Bytes,
     Date,
     LocalDateTime,
-    DateTime,
+    /// An instant. Its zone is not kept, so it has calendar fields only if that was UTC.
+    DateTime {
+        in_utc: bool,
+    },
     Duration,
     List(Box<Type>),
     Map(Vec<(String, Type)>),
@@ -127,7 +130,7 @@ impl Type {
             Value::Bytes(_) => Self::Bytes,
             Value::Date(_) => Self::Date,
             Value::LocalDateTime(_) => Self::LocalDateTime,
-            Value::DateTime(_) => Self::DateTime,
+            Value::DateTime(_) => Self::DateTime { in_utc: false },
             Value::Duration(_) => Self::Duration,
             Value::List(items)
                 if !items.is_empty() && items.iter().all(|it| matches!(it, Value::Float(_))) =>
@@ -158,7 +161,9 @@ impl Type {
             | DataType::FixedSizeBinary(_) => Self::Bytes,
             DataType::Date32 | DataType::Date64 => Self::Date,
             DataType::Timestamp(_, None) => Self::LocalDateTime,
-            DataType::Timestamp(_, Some(_)) => Self::DateTime,
+            DataType::Timestamp(_, Some(zone)) => {
+                Self::DateTime { in_utc: ["UTC", "Etc/UTC", "Z", "+00:00"].contains(&zone.as_ref()) }
+            }
             DataType::Duration(_) => Self::Duration,
             DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
                 Self::list(Self::of_column(item.data_type()))
@@ -181,7 +186,7 @@ impl Type {
             Self::Text => DataType::Utf8,
             Self::Date => DataType::Date32,
             Self::LocalDateTime => DataType::Timestamp(TimeUnit::Microsecond, None),
-            Self::DateTime => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            Self::DateTime { .. } => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
             Self::Duration => DataType::Duration(TimeUnit::Microsecond),
             Self::List(item) => DataType::new_list(item.arrow(), true),
             Self::Node(_) | Self::Edge(_) => DataType::UInt64,
@@ -227,7 +232,7 @@ impl Type {
             Self::Bytes => Kinds::BYTES,
             Self::Date => Kinds::DATE,
             Self::LocalDateTime => Kinds::LOCAL_DATETIME,
-            Self::DateTime => Kinds::DATETIME,
+            Self::DateTime { .. } => Kinds::DATETIME,
             Self::Duration => Kinds::DURATION,
             Self::List(_) => Kinds::LIST,
             Self::Map(_) => Kinds::MAP,
@@ -253,6 +258,9 @@ impl Type {
         match (self, other) {
             (Self::Null, other) => other.clone(),
             (own, Self::Null) => own,
+            (Self::DateTime { in_utc: a }, Self::DateTime { in_utc: b }) => {
+                Self::DateTime { in_utc: a && *b }
+            }
             (Self::Node(a), Self::Node(b)) => Self::Node(&a | b),
             (Self::Edge(a), Self::Edge(b)) => Self::Edge(&a | b),
             (Self::Path { nodes, edges }, Self::Path { nodes: more_nodes, edges: more_edges }) => {

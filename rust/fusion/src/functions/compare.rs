@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, Scalar};
-use arrow::compute::cast;
+
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit};
 use datafusion::error::Result;
@@ -15,6 +15,7 @@ use datafusion::logical_expr::{
 };
 
 use super::one_value_or_all;
+use crate::exact_cast;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Comparison {
@@ -66,7 +67,7 @@ pub struct Compare {
 }
 
 impl Compare {
-    /// `keyed` says that both sides are integers, or both text.
+    /// `keyed` says that equal values of the two sides make equal [`crate::table::Key`]s.
     pub fn call(comparison: Comparison, keyed: bool, left: Expr, right: Expr) -> Expr {
         ScalarUDF::from(Self { comparison, keyed, signature: Signature::any(2, Volatility::Immutable) })
             .call(vec![left, right])
@@ -85,11 +86,8 @@ impl Compare {
 
     fn fractions(&self, left: &ArrayRef, right: &ArrayRef) -> Result<BooleanArray> {
         let is_int = |side: &ArrayRef| side.data_type() == &DataType::Int64;
-        let floats = |side| {
-            Ok::<_, arrow::error::ArrowError>(
-                cast(side, &DataType::Float64)?.as_primitive::<Float64Type>().clone(),
-            )
-        };
+        let floats =
+            |side| exact_cast(side, &DataType::Float64).map(|it| it.as_primitive::<Float64Type>().clone());
         let holds = |order| self.comparison.holds(order);
         Ok(if is_int(left) {
             BooleanArray::from_binary(left.as_primitive::<Int64Type>(), &floats(right)?, |a, b| {
@@ -108,13 +106,16 @@ impl Compare {
 
 fn common_type(left: &DataType, right: &DataType) -> DataType {
     use DataType::*;
+    let is_fine =
+        |side: &DataType| matches!(side, Timestamp(TimeUnit::Nanosecond, _) | Duration(TimeUnit::Nanosecond));
+    let unit = if is_fine(left) || is_fine(right) { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
     match (left, right) {
         _ if left == right => left.clone(),
         (UInt64, _) | (_, UInt64) => Decimal128(20, 0),
         _ if left.is_integer() => Int64,
         (Utf8 | LargeUtf8 | Utf8View, _) => LargeUtf8,
-        (Duration(_), _) => Duration(TimeUnit::Microsecond),
-        _ if left.is_temporal() => Timestamp(TimeUnit::Microsecond, None),
+        (Duration(_), _) => Duration(unit),
+        _ if left.is_temporal() => Timestamp(unit, None),
         (Dictionary(_, values), other) => common_type(values, other),
         _ => LargeBinary,
     }
@@ -147,8 +148,10 @@ impl ScalarUDFImpl for Compare {
             let common = common_type(&types[0], &types[1]);
             let datum = |side: &ColumnarValue| -> Result<Box<dyn Datum>> {
                 Ok(match side {
-                    ColumnarValue::Scalar(value) => Box::new(Scalar::new(cast(&value.to_array()?, &common)?)),
-                    ColumnarValue::Array(array) => Box::new(cast(array, &common)?),
+                    ColumnarValue::Scalar(value) => {
+                        Box::new(Scalar::new(exact_cast(&value.to_array()?, &common)?))
+                    }
+                    ColumnarValue::Array(array) => Box::new(exact_cast(array, &common)?),
                 })
             };
             Ok(Arc::new(self.natively(datum(left)?.as_ref(), datum(right)?.as_ref())?))

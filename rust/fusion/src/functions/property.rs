@@ -5,8 +5,9 @@ use std::any::Any;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use crate::exact_cast;
 use arrow::array::{Array, ArrayRef, AsArray, UInt64Array, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options, interleave};
+use arrow::compute::interleave;
 use arrow::datatypes::{DataType, UInt64Type};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
@@ -62,9 +63,8 @@ impl Property {
 
     /// The property of each element.
     pub fn read(&self, elements: &UInt64Array) -> Result<ArrayRef> {
-        let strict = CastOptions { safe: false, ..Default::default() };
         self.assemble(elements, &self.data_type, |share| {
-            Ok(cast_with_options(&share.table.gather(share.column, &share.rows)?, &self.data_type, &strict)?)
+            exact_cast(&share.table.gather(share.column, &share.rows)?, &self.data_type)
         })
     }
 

@@ -210,7 +210,7 @@ impl Operator for Paths {
             row: 0,
             begun: false,
             steps: 0,
-            batch_rows: 256,
+            batch_rows: 16,
         };
         Ok(Box::new(std::iter::from_fn(move || (listing.row < rows).then(|| listing.next_batch()))))
     }

@@ -35,7 +35,6 @@ pub(super) fn rewrite(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 fn by_key(filter: &Filter) -> Option<Result<LogicalPlan>> {
     let (node, Scan(set)) = FlatMap::running(&filter.input)?;
     let orders = match (as_call::<Compare>(&filter.predicate), as_call::<InList>(&filter.predicate)) {
-        // Keys do not tell NaN from null, or a float from its neighbours, so only `keyed` will do.
         (Some((it, [a, b])), _) if it.comparison == Comparison::Equal && it.keyed => vec![(a, b), (b, a)],
         (_, Some((_, [value, list]))) => vec![(value, list)],
         _ => return None,

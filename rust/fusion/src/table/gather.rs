@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::exec_err;
 use datafusion::error::Result;
 
-use super::resident::{has_room, resident_budget};
+use super::resident::{has_room_for_vectors, resident_budget};
 use super::{Segment, Table};
 
 /// One request to the source costs about as much as loading this many rows.
@@ -117,7 +117,7 @@ impl Table {
             // Full vectors must leave room for their quantised form, which spares more reading.
             cache.rented.fetch_add(cost, Relaxed) + cost >= segment.rows.len()
                 && width * self.num_rows() <= resident_budget() / 2
-                && has_room(width * segment.rows.len())
+                && has_room_for_vectors(width * segment.rows.len())
         };
         (worthwhile && cache.values.would_stay()).then(|| self.values(segment, column)).transpose()
     }

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use ahash::RandomState;
 use arrow::array::*;
-use arrow::compute::cast;
+use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::DataType;
 use datafusion::common::exec_err;
 use datafusion::error::Result;
@@ -83,7 +83,7 @@ impl Keys {
             // pandas turns a column of whole ids into floats as soon as one is missing.
             Self::Float(array) => match array.value(at) {
                 value if array.is_null(at) || value.is_nan() => None,
-                value if value.fract() == 0.0 => Some(Key::Whole(value as i128)),
+                value if value.fract() == 0.0 && value.abs() < 1e30 => Some(Key::Whole(value as i128)),
                 value => Some(Key::Fraction(value.to_bits())),
             },
         }
@@ -91,8 +91,9 @@ impl Keys {
 }
 
 fn whole_numbers(array: &dyn Array) -> Result<Int64Array> {
-    let strict = arrow::compute::CastOptions { safe: false, ..Default::default() };
-    Ok(arrow::compute::cast_with_options(array, &DataType::Int64, &strict)?.as_primitive().clone())
+    Ok(cast_with_options(array, &DataType::Int64, &CastOptions { safe: false, ..Default::default() })?
+        .as_primitive()
+        .clone())
 }
 
 impl Weigh for Keys {

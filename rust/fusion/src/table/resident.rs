@@ -27,8 +27,9 @@ pub(crate) fn resident_budget() -> usize {
     BUDGET.load(Relaxed)
 }
 
-pub(crate) fn has_room(bytes: usize) -> bool {
-    resident_bytes().saturating_add(bytes) < resident_budget()
+/// Vectors leave a quarter of the budget to indexes, which are small and which every query needs.
+pub(crate) fn has_room_for_vectors(bytes: usize) -> bool {
+    resident_bytes().saturating_add(bytes) < resident_budget() / 4 * 3
 }
 
 /// The bytes that an array's rows take.
@@ -86,7 +87,7 @@ impl<T: Weigh> Resident<T> {
 
     /// False when loading it is known to be wasted on the next query.
     pub fn would_stay(&self) -> bool {
-        has_room(self.bytes.load(Relaxed))
+        resident_bytes().saturating_add(self.bytes.load(Relaxed)) < resident_budget()
     }
 
     pub fn get_or_load(&self, load: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow::datatypes::DataType;
 use datafusion::error::Result;
 
-use super::resident::has_room;
+use super::resident::has_room_for_vectors;
 use super::{Segment, Table};
 use crate::kernels::{Bounds, Measure, Quantized, Query, Vectors, fill_in_parallel};
 
@@ -81,7 +81,8 @@ impl Table {
         }
         // A table that is searched once is quicker to score than to quantise.
         let rows = segment.rows.len();
-        if cache.scored.fetch_add(wanted, Relaxed) < rows || !has_room(Quantized::bytes_for(rows, dimension))
+        if cache.scored.fetch_add(wanted, Relaxed) < rows
+            || !has_room_for_vectors(Quantized::bytes_for(rows, dimension))
         {
             return Ok(None);
         }
