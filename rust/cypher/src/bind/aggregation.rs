@@ -60,7 +60,8 @@ impl Binder<'_> {
 
         let (constants, gone): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.frame.scope).into_iter().partition(|it| it.1.is_constant());
-        (self.frame.scope, self.frame.ungrouped) = (constants, gone.into_iter().map(|it| it.0).collect());
+        (self.frame.scope, self.frame.ungrouped) =
+            (constants, gone.into_iter().map(|it| (it.0, it.1.ty.kinds())).collect());
         for ((_, expr), key) in plain.iter().zip(&keys) {
             match &expr.kind {
                 Kind::Variable(name) => self.define(name, key.value.clone()),

@@ -8,6 +8,7 @@ use super::{Binder, Typed};
 use crate::error::{Error, Result, refuse};
 use crate::functions;
 use crate::syntax::{Binary, Expr, Kind, is_hidden};
+use crate::value::Kinds;
 
 impl Binder<'_> {
     pub(crate) fn expression(&mut self, expr: &Expr) -> Result<Typed> {
@@ -22,7 +23,9 @@ impl Binder<'_> {
     }
 
     fn dispatch(&mut self, expr: &Expr) -> Result<Typed> {
-        if let Some((_, value)) = self.frame.grouped.iter().find(|it| it.0 == *expr) {
+        if let Some((_, value)) =
+            self.frame.grouped.iter().find(|it| it.0 == *expr).or_else(|| self.grouped_in_another_case(expr))
+        {
             return Ok(value.clone());
         }
         let span = expr.span;
@@ -69,6 +72,24 @@ impl Binder<'_> {
         }
     }
 
+    /// The grouping key `n.name`, where a stored property is now written `n.Name`.
+    fn grouped_in_another_case(&self, expr: &Expr) -> Option<&(Expr, Typed)> {
+        let Kind::Property(of, name) = &expr.kind else { return None };
+        let catalog = self.context.catalog;
+        self.frame.grouped.iter().find(|(key, _)| match &key.kind {
+            Kind::Property(own_of, own) if own_of == of && own.text.eq_ignore_ascii_case(&name.text) => {
+                let columns = || {
+                    catalog.tables.iter().map(|it| (it.data.column(&own.text), it.data.column(&name.text)))
+                };
+                let is_element = |(name, kinds): &(String, Kinds)| {
+                    matches!(&of.kind, Kind::Variable(it) if it == name) && Kinds::ELEMENT.covers(*kinds)
+                };
+                self.frame.ungrouped.iter().any(is_element) && columns().all(|(a, b)| a == b)
+            }
+            _ => false,
+        })
+    }
+
     /// Read when the plan runs, so that one plan serves every value of this type.
     fn parameter(&mut self, number: usize) -> Typed {
         if self.pinning {
@@ -83,7 +104,7 @@ impl Binder<'_> {
     fn variable(&self, name: &str) -> Result<Typed> {
         // lance-graph ignores a variable's case, so its queries may too.
         let loosely = || self.frame.scope.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| &it.1);
-        if self.lookup(name).is_none() && self.frame.ungrouped.iter().any(|it| it == name) {
+        if self.lookup(name).is_none() && self.frame.ungrouped.iter().any(|it| it.0 == name) {
             refuse!(
                 "`{name}` cannot be used here: after DISTINCT or an aggregate, only what is returned remains"
             );

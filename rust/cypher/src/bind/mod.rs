@@ -17,7 +17,7 @@ use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::run::{Embedder, Run};
 use crate::syntax::{self, Span, Statement};
-use crate::value::Type;
+use crate::value::{Kinds, Type};
 
 mod aggregation;
 mod calls;
@@ -87,7 +87,7 @@ struct Frame {
     /// After an aggregation: its keys and aggregates, which stand for themselves.
     grouped: Vec<(syntax::Expr, Typed)>,
     /// After an aggregation: the variables that it left behind.
-    ungrouped: Vec<String>,
+    ungrouped: Vec<(String, Kinds)>,
     imports: Option<subplan::Imports>,
 }
 

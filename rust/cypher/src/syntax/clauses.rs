@@ -69,6 +69,12 @@ impl Parser<'_> {
         if let Some(write) = WRITES.into_iter().find(|word| self.sees(word)) {
             refuse!(at self.span(), "{write} writes, and queries are read-only; add rows with `graph.append`");
         }
+        if self.reads(self.at, &["GROUP", "BY"]) {
+            refuse!(at self.span(), "Cypher has no GROUP BY; it groups by the returned items that are not aggregates");
+        }
+        if self.reads(self.at, &["NOT", "IN"]) {
+            refuse!(at self.span(), "Cypher has no NOT IN; write NOT x IN list");
+        }
         match UNSUPPORTED.into_iter().find(|word| self.sees(word)) {
             Some(clause) => refuse!(at self.span(), "{clause} is not supported"),
             None => Ok(()),
@@ -100,6 +106,8 @@ impl Parser<'_> {
         let order = if self.eat_all(&["ORDER", "BY"]) { self.separated(key)? } else { vec![] };
         let skip = self.after(if self.sees("OFFSET") { "OFFSET" } else { "SKIP" })?;
         let limit = self.after("LIMIT")?;
+        // lance-graph takes them in either order, and skips first.
+        let skip = if skip.is_some() { skip } else { self.after("SKIP")? };
         Ok(Projection { distinct, star, items, order, skip, limit, filter: None, span: self.since(first) })
     }
 }

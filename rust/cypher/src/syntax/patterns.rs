@@ -71,6 +71,9 @@ impl Parser<'_> {
             (true, false) => Direction::Left,
             _ => Direction::Either,
         };
+        if ["{", "+", "*"].into_iter().any(|quantifier| self.sees(quantifier)) {
+            refuse!(at self.span(), "a quantifier after an edge is not supported; put the length inside it, as in -[:NEXT*1..5]->");
+        }
         if let Some(second) = element.labels.get(1) {
             refuse!(at second[0].span, "an edge has one type; write :A|B for either");
         }
