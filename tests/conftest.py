@@ -6,7 +6,6 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
-
 from lance_mmkg.cli import main
 
 SHARED_MEDIA = Path(__file__).resolve().parents[2] / "shared" / "media"

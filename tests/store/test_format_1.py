@@ -9,9 +9,8 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from support.rows import assert_holds, asset, column, payload
-
 from lance_mmkg.graph import MediaGraph
+from support.rows import assert_holds, asset, column, payload
 
 
 @pytest.fixture

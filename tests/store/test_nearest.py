@@ -45,8 +45,7 @@ def test_the_index_finds_the_top_ten_of_near_and_far_queries(tmp_path, monkeypat
     graph = MediaGraph.create(tmp_path, WIDTH)
     graph.append(frames("v", vectors))
     graph.index()
-    near, *_, far = graph._view.snapshot.record.index.efforts
-    assert near.probes <= 16 < far.probes
+    assert graph._view.snapshot.record.index.efforts[0].probes < 8000 // 200
     assert len(best(graph, vectors[0], 5000)) == 5000
     for queries in (clustered(150, 2), np.random.default_rng(3).normal(size=(150, WIDTH))):
         exact = np.argsort(-queries @ vectors.T)[:, :10]

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from support.rows import asset, payload
-
 from lance_mmkg.graph import MediaGraph
 from lance_mmkg.store import VersionRetiredError
+from support.rows import asset, payload
 
 CLIPS = "MATCH (c:Clip)-->(:Person) RETURN c.id, c.text, c.blob_data ORDER BY c.id"
 
