@@ -3,15 +3,15 @@
 //! ```
 //! use std::sync::Arc;
 //!
-//! use arrow::array::record_batch;
+//! use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 //! use lance_graph::GraphConfig;
 //! use mmkg_cypher::{CypherQuery, Value};
 //! use mmkg_fusion::table::{ArrowSource, Table};
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let people = record_batch!(("id", Int64, [1, 2]), ("name", Utf8, ["Ada", "Bo"]))?;
+//! let people = RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(vec![1, 2])) as ArrayRef)])?;
 //! let people = Table::new(Arc::new(ArrowSource::new(people.schema(), vec![people])), None);
-//! let rows = CypherQuery::new("MATCH (p:Person {id: $id}) RETURN p.name")?
+//! let rows = CypherQuery::new("MATCH (p:Person {id: $id}) RETURN p.id")?
 //!     .with_config(GraphConfig::builder().with_node_label("Person", "id").build()?)
 //!     .with_parameter("id", Value::Int(2))
 //!     .execute(vec![("Person".into(), Arc::new(people))])?;

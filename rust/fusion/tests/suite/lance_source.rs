@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatchIterator, record_batch};
+use arrow::array::*;
 use lance::Dataset;
 use mmkg_fusion::lance::LanceSource;
 use mmkg_fusion::table::{Key, Table};
@@ -10,8 +10,10 @@ use crate::common::Outcome;
 #[tokio::test]
 async fn rows_are_numbered_past_deleted_ones() -> Outcome<()> {
     let folder = tempfile::tempdir()?;
-    let rows =
-        record_batch!(("id", Utf8, ["a", "b", "c"]), ("blob", LargeBinary, [&b"1"[..], b"22", b"333"]))?;
+    let rows = RecordBatch::try_from_iter([
+        ("id", Arc::new(StringArray::from(vec!["a", "b", "c"])) as ArrayRef),
+        ("blob", Arc::new(LargeBinaryArray::from_iter_values(["1", "22", "333"]))),
+    ])?;
     let schema = rows.schema();
     let mut dataset =
         Dataset::write(RecordBatchIterator::new([Ok(rows)], schema), &*folder.path().to_string_lossy(), None)
