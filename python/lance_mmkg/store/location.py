@@ -35,7 +35,8 @@ class Location:
         self.folder = None if "://" in address else Path(address).expanduser().resolve()
         self.uri = str(self.folder or address.rstrip("/"))
         self.storage_options = _completed(storage_options) if storage_options else None
-        self._session = lance.Session()
+        # Lance would otherwise keep every commit's manifests, up to 1 GiB.
+        self._session = lance.Session(metadata_cache_size_bytes=32 << 20)
 
     def table_uri(self, name: str) -> str:
         return f"{self.uri}/{name}.lance"
