@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from uuid import UUID
 
 import lance
 import lancedb
@@ -136,6 +137,24 @@ def test_columns_of_types_that_cypher_lacks_are_returned():
         "MATCH (n:N) RETURN n.clock, n.map"
     )
     assert rows_of(result) == [[time(1), [("a", 1)]]]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [pa.array([1, 2], pa.timestamp("ns")), pa.array([10**20 + Decimal(f"0.0{n}") for n in (1, 2)])],
+    ids=["nanoseconds", "wide decimals"],
+)
+def test_values_finer_than_cyphers_types_are_returned_but_never_merged(values):
+    engine = CypherEngine(config_of(["N"]), {"N": pa.table({"id": [0, 1], "v": values})})
+    assert engine.execute("MATCH (n:N) RETURN n.v")[0].combine_chunks() == values
+    with pytest.raises(QueryError):
+        engine.execute("MATCH (n:N) RETURN count(DISTINCT n.v)")
+
+
+def test_a_uuid_finds_its_node():
+    ids = pa.array([UUID(int=1), UUID(int=2)], pa.uuid())
+    engine = CypherEngine(config_of(["N"]), {"N": pa.table({"id": ids, "n": [1, 2]})})
+    assert rows_of(engine.execute("MATCH (n {id: $id}) RETURN n.n", {"id": UUID(int=2)})) == [[2]]
 
 
 def test_narrow_integers_compute_as_cypher_integers():
