@@ -55,6 +55,7 @@ SIMILAR = "MATCH (n:Frame) RETURN visual_similarity(n, $q)"
         ({"query": "MATCH (n:Frmae) RETURN n"}, 400, "Frame"),
         ({"query": "MATCH (n RETURN n"}, 400, "line 1"),
         ({"query": "CREATE (n:Person)"}, 400, "append"),
+        ({"query": "MATCH (n:Clip) RETURN n.end_time + duration({days: 9000000})"}, 400, "time"),
         ({"query": "RETURN $missing"}, 400, "missing"),
         ({"query": "RETURN $x", "parameters": {"x": 10**30}}, 400, "x"),
         ({"query": SIMILAR, "parameters": {"q": [1.0, 2.0]}}, 400, "768"),

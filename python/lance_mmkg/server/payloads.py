@@ -38,8 +38,12 @@ def payload_response(request: Request, payload: memoryview) -> Response:
         headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
     body = payload[part] if part else payload
     headers["Content-Length"] = str(len(body))
-    chunks = [] if request.method == "HEAD" else _chunks(body)
-    return StreamingResponse(chunks, 206 if part else 200, headers, content_type(payload))
+    status = 206 if part else 200
+    if request.method == "HEAD":
+        body = body[:0]
+    if len(body) > MIB:
+        return StreamingResponse(_chunks(body), status, headers, content_type(payload))
+    return Response(body, status, headers, content_type(payload))
 
 
 def _chunks(body: memoryview) -> Iterator[memoryview]:

@@ -1,9 +1,9 @@
 """GET /media/{id}."""
 
-import pyarrow as pa
 from fastapi import APIRouter, Request, Response
 
 from lance_mmkg.errors import NotFoundError
+from lance_mmkg.query import payload_buffers
 from lance_mmkg.server.payloads import documented, payload_response
 from lance_mmkg.server.state import LatestGraph
 
@@ -19,7 +19,7 @@ def media(id: str, graph: LatestGraph, request: Request) -> Response:
     found = graph.query("MATCH (n:Media {id: $id}) RETURN n.blob_data", {"id": id}).column(0)
     if len(found) == 0:
         raise NotFoundError(f"no media node has the id {id!r}")
-    payload: pa.Buffer | None = found[0].as_buffer()
+    payload = payload_buffers(found)[0]
     if payload is None:
         raise NotFoundError(f"the node {id!r} has no payload")
     return payload_response(request, memoryview(payload))
