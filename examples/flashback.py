@@ -6,7 +6,7 @@ python examples/flashback.py VIDEO "a bicycle leaning against a wall"
 import sys
 from pathlib import Path
 
-from lance_mmkg import MediaGraph, MediaIngestor
+from lance_mmkg import MediaGraph, MediaIngestor, payload_buffers
 
 FLASHBACK = """
     MATCH (n:Frame) WITH n ORDER BY visual_similarity(n, $text) DESC LIMIT 1
@@ -18,7 +18,7 @@ graph = MediaGraph.create("library", exist_ok=True)
 MediaIngestor(graph).ingest(video)
 
 frames = graph.query(FLASHBACK, {"text": text})
-for time, jpeg in zip(frames["time"].to_pylist(), frames["jpeg"], strict=True):
+for time, jpeg in zip(frames["time"].to_pylist(), payload_buffers(frames["jpeg"]), strict=True):
     path = Path(f"flashback-{time:%H-%M-%S.%f}.jpg")
-    path.write_bytes(jpeg.as_buffer())  # The buffer points into the graph's own data file.
+    path.write_bytes(jpeg)  # The buffer points into the graph's own data file.
     print(path)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from lance_mmkg import MediaGraph, MediaIngestor
 from lance_mmkg.cli import COMMANDS
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import lancedb
 import numpy as np
 import pyarrow as pa
+from lancedb.index import Bitmap, BTree, IvfSq
 from made_up_library import DIM, FRAMES
 from workload import THRESHOLD, Workload
 
@@ -27,9 +28,9 @@ def build(folder: Path, workload: Workload) -> Path:
             )
 
     table = lancedb.connect(folder).create_table("frames", batches(), schema=next(batches()).schema)
-    table.create_index(metric="cosine", index_type="IVF_SQ", num_partitions=workload.frames // 1024)
-    table.create_scalar_index("id")
-    table.create_scalar_index("person", index_type="BITMAP")
+    table.create_index("vector", config=IvfSq("cosine", num_partitions=workload.frames // 1024))
+    table.create_index("id", config=BTree())
+    table.create_index("person", config=Bitmap())
     return folder
 
 

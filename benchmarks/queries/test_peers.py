@@ -48,8 +48,8 @@ def label(benchmark, job, stack, reads=False):
 
 
 def check(stack, right):
-    """Ours is exact. The peers' vector indexes are approximate."""
-    assert right == 1 if stack.startswith(OURS) else right > 0.9
+    """Ours is exact. The peers' vector indexes are approximate, and their share is reported."""
+    assert right == 1 if stack.startswith(OURS) else right > 0
 
 
 def flashbacks(frames, vectors):
@@ -88,9 +88,9 @@ def test_five_before_a_frame(benchmark, opened, stack, reads):
     check(stack, measure(benchmark, call, questions, answers, reads=reads))
 
 
-@pytest.mark.parametrize("k", [1, 10])
+@pytest.mark.parametrize(("k", "far"), [(1, False), (10, False), (10, True)])
 @pytest.mark.parametrize("stack", [OURS, "numpy", LANCEDB, THREE])
-def test_top(benchmark, opened, vectors, stack, k):
+def test_top(benchmark, opened, vectors, stack, k, far):
     ids = np.array([WORKLOAD.id(frame) for frame in range(WORKLOAD.frames)])
 
     def with_numpy(vector, k):
@@ -98,8 +98,12 @@ def test_top(benchmark, opened, vectors, stack, k):
         best = [scores.argmax()] if k == 1 else np.argpartition(scores, -k)[-k:]
         return {"id": ids[best].tolist()}
 
-    label(benchmark, f"Top {k}", "Chroma" if stack == THREE else stack)
-    questions = [(vectors[frame], k) for frame in targets(False)]
+    label(
+        benchmark,
+        f"Top {k}" + (", text-like" if far else ""),
+        "Chroma" if stack == THREE else stack,
+    )
+    questions = [(WORKLOAD.far(frame) if far else vectors[frame], k) for frame in targets(False)]
     answers = [with_numpy(*question)["id"] for question in questions]
     check(
         stack,

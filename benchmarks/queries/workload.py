@@ -53,6 +53,12 @@ class Workload:
         vector = vectors(frame // FRAMES)[frame % FRAMES] + 0.02 * noise
         return vector / np.linalg.norm(vector)
 
+    def far(self, frame: int) -> np.ndarray:
+        """A vector only faintly like a frame's, as the text that describes it would be."""
+        noise = np.random.default_rng([7, frame]).standard_normal(DIM, np.float32)
+        vector = 0.15 * self.near(frame) + noise / np.linalg.norm(noise)
+        return vector / np.linalg.norm(vector)
+
     def five_before(self, frame: int) -> list[str]:
         return sorted(self.id(other) for other in range(frame - 5, frame))
 

@@ -21,12 +21,8 @@ pub fn exact_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     let strictly = |to| cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() });
     match array.data_type() {
         from if is_nanoseconds(from) && !is_nanoseconds(to) => {
-            if strictly(&DataType::Int64)?
-                .as_primitive::<Int64Type>()
-                .iter()
-                .flatten()
-                .any(|it| it % 1000 != 0)
-            {
+            let counts = strictly(&DataType::Int64)?;
+            if counts.as_primitive::<Int64Type>().iter().flatten().any(|it| it % 1000 != 0) {
                 return exec_err!(
                     "times are computed in microseconds, and this one has nanoseconds; round the column first"
                 );

@@ -45,7 +45,7 @@ impl Binder<'_> {
             Kind::Slice(list, from, to) => self.slice(list, from.as_deref(), to.as_deref(), span),
             Kind::Not(operand) => self.predicate(operand, "NOT")?.negated(),
             Kind::Negate(operand) => self.negate(operand),
-            Kind::IsNull(operand) => self.expression(operand)?.is_present()?.negated(),
+            Kind::IsNull(operand) => self.expression(operand)?.present()?.negated(),
             Kind::HasLabels(of, labels) => {
                 let of = self.expression(of)?;
                 self.has_labels(of, labels, span)

@@ -25,7 +25,7 @@ impl Typed {
         Self::of_arrays("not", vec![self], Type::Bool, |arrays| Ok(Arc::new(not(arrays[0].as_boolean())?)))
     }
 
-    pub fn is_present(self) -> Result<Self> {
+    pub fn present(self) -> Result<Self> {
         let value = self.payload_size().unwrap_or(self);
         Self::of_arrays("is_not_null", vec![value], Type::Bool, |arrays| {
             Ok(Arc::new(is_not_null(&arrays[0])?))

@@ -72,7 +72,7 @@ impl Binder<'_> {
         let node = match self.bound_node(&element.variable)? {
             Some(node) => {
                 if sets.is_empty() {
-                    self.filter(node.clone().is_present()?)?;
+                    self.filter(node.clone().present()?)?;
                 }
                 Typed { ty: Type::Node(&node.tables() & &tables), ..node }
             }
@@ -94,7 +94,7 @@ impl Binder<'_> {
     }
 
     fn keep_labelled(&mut self, node: &Typed, sets: Vec<ElementSet>) -> Result<()> {
-        if sets.is_empty() { Ok(()) } else { self.filter(node.clone().is_in(sets)?) }
+        if sets.is_empty() { Ok(()) } else { self.filter(node.clone().in_all(sets)?) }
     }
 
     /// Follows one edge of a pattern from `from`. Gives the node reached, and the link if recorded.

@@ -25,7 +25,7 @@ impl Typed {
     }
 
     /// Whether an element is in every one of some sets.
-    pub fn is_in(self, sets: Vec<ElementSet>) -> Result<Self> {
+    pub fn in_all(self, sets: Vec<ElementSet>) -> Result<Self> {
         let name = format!("is[{}]", sets.iter().map(|set| &set.name).format(":"));
         Self::of_arrays(&name, vec![self], Type::Bool, move |arrays| {
             let testers: Vec<_> = sets.iter().map(ElementSet::tester).try_collect()?;
@@ -158,7 +158,7 @@ impl Binder<'_> {
         let (catalog, is_edge) = (self.context.catalog, matches!(of.ty, Type::Edge(_)));
         let element =
             self.as_element(of, if is_edge { Kinds::EDGE } else { Kinds::NODE }, "a label test", span)?;
-        element.is_in(
+        element.in_all(
             labels
                 .iter()
                 .map(|group| if is_edge { catalog.edges(group) } else { catalog.nodes(group) })

@@ -149,7 +149,7 @@ impl Catalog {
         name: &str,
         find: impl Fn(&Table) -> Option<usize>,
     ) -> Vec<(Property, Type)> {
-        let mut groups: Vec<(Type, Vec<(Arc<GraphTable>, usize)>)> = vec![];
+        let mut groups: Vec<(Type, Vec<_>)> = vec![];
         let data_type =
             |(table, column): &(Arc<GraphTable>, usize)| table.data.fields()[*column].data_type().clone();
         for place in tables

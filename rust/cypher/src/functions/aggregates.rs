@@ -184,7 +184,7 @@ impl Aggregator {
             ("count", []) => Ok(vec![present]),
             // Only its presence matters, so a payload or a vector is not decoded.
             ("count", [only]) if !call.distinct => {
-                let is_present = binder.expression(only)?.is_present()?;
+                let is_present = binder.expression(only)?.present()?;
                 let unless_null = |arrays: &[arrow::array::ArrayRef]| {
                     let absent = arrow::compute::not(arrow::array::AsArray::as_boolean(&arrays[0]))?;
                     Ok(arrow::compute::nullif(&arrays[0], &absent)?)

@@ -65,7 +65,7 @@ fn exists(binder: &mut Binder, call: &Call) -> Result<Typed> {
     if matches!(call.arguments[0].kind, Kind::Subquery(Subquery::Pattern, _)) {
         Ok(value)
     } else {
-        value.is_present()
+        value.present()
     }
 }
 

@@ -60,6 +60,14 @@ impl Lowering<'_> {
                 let outputs: Vec<_> = outputs.filter(|(_, name)| needed.contains(*name)).collect();
                 let input = self
                     .node(&projection.input, &with_columns_of(Names::new(), outputs.iter().map(|it| it.0)))?;
+                let passes_on =
+                    |(expr, name): &(&Expr, &String)| expr.try_as_col().is_some_and(|it| it.name == **name);
+                let schema = input.schema();
+                if outputs.iter().all(passes_on)
+                    && outputs.iter().map(|it| it.1).eq(schema.fields().iter().map(|it| it.name()))
+                {
+                    return Ok(input);
+                }
                 let exprs = self.exprs(outputs.iter().map(|it| it.0), &input)?;
                 let names = outputs.iter().map(|it| it.1.clone());
                 Arc::new(ProjectionExec::try_new(exprs.into_iter().zip(names).collect::<Vec<_>>(), input)?)

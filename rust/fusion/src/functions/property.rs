@@ -35,6 +35,12 @@ pub(crate) struct Share<'a> {
     positions: Vec<usize>,
 }
 
+impl Share<'_> {
+    pub fn position(&self, place: usize) -> usize {
+        self.positions.get(place).copied().unwrap_or(place)
+    }
+}
+
 impl Property {
     /// Each (table, column) is cast to `data_type`.
     pub fn new(name: &str, columns: Vec<(Arc<GraphTable>, usize)>, data_type: DataType) -> Self {
@@ -116,7 +122,7 @@ impl Property {
         Ok(interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &places)?)
     }
 
-    fn shares(&self, elements: &UInt64Array) -> Vec<Share<'_>> {
+    pub(crate) fn shares(&self, elements: &UInt64Array) -> Vec<Share<'_>> {
         let mut shares = vec![];
         for (table, column) in &self.columns {
             let here = |element: &u64| table_of(*element) == table.number;

@@ -34,7 +34,7 @@ pub(super) fn sum_of(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f3
     a_rest.iter().zip(b_rest).fold(total.iter().sum(), |sum, (&a, &b)| sum + term(a, b))
 }
 
-fn dot(a: &[f32], b: &[f32]) -> f64 {
+pub(super) fn dot(a: &[f32], b: &[f32]) -> f64 {
     vectorised(
         #[inline(always)]
         || sum_of(a, b, |a, b| a * b),

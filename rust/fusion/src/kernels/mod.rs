@@ -1,13 +1,16 @@
 //! Vector arithmetic on SIMD instructions and on every core.
 
+mod contest;
 mod exact;
+mod integer_dot;
 mod parallel;
 mod quantized;
 mod vectors;
 
+pub use contest::{Bounds, Contest};
 pub use exact::{Measure, Query};
 pub use parallel::fill_in_parallel;
-pub use quantized::{Bounds, Quantized};
+pub use quantized::Quantized;
 pub use vectors::Vectors;
 
 /// Runs `kernel` compiled for AVX2 where the processor has it. On Arm, NEON is always on.

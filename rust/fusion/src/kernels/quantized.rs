@@ -4,28 +4,48 @@
 //! for each dimension and a scale for each row. For a unit query `q`, the residue moves the cosine
 //! by at most its own length (Cauchy-Schwarz), which is measured and stored. So the bounds always
 //! hold, and an exact re-check of the rows that they cannot rule out gives the exact answer.
+//!
+//! Neighbouring frames of a video look alike, so rows are also grouped into runs that lie within a
+//! known angle of their first. If that row is far enough from the query, the run is never read.
+
+use std::ops::Range;
 
 use datafusion::error::Result;
 
-use super::exact::{length, sum_of};
-use super::{Vectors, fill_in_parallel, vectorised};
+use super::contest::ROUNDING;
+use super::exact::{dot, length, sum_of};
+use super::integer_dot::integer_dot;
+use super::{Bounds, Contest, Vectors, fill_in_parallel, vectorised};
 use crate::table::Weigh;
 
-/// Covers `f32` rounding, here and in the exact kernel.
-const ROUNDING: f32 = 1e-4;
 const SAMPLE_ROWS: usize = 512;
+/// The least cosine between a row and the first of its run, and the most rows in a run.
+const RUN_COSINE: f32 = 0.8;
+const RUN_ROWS: usize = 64;
 
-/// A range that holds a cosine. Both ends are NaN where the cosine is null.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Bounds {
-    pub low: f32,
-    pub high: f32,
+/// Consecutive rows, none further from the first than the angle whose cosine is `closeness`.
+#[derive(Clone, Copy, Debug)]
+struct Run {
+    end: u32,
+    closeness: f32,
 }
 
-impl Bounds {
-    pub fn around(cosine: f64) -> Self {
-        Self { low: cosine as f32 - ROUNDING, high: cosine as f32 + ROUNDING }
+impl Run {
+    /// The most that any of its rows can score, if the first scores at most `high`.
+    fn ceiling(self, high: f32) -> f32 {
+        let (high, closeness) = (high.max(-1.0), self.closeness - ROUNDING);
+        let sines = ((1.0 - high * high) * (1.0 - closeness * closeness)).sqrt();
+        ROUNDING + if high >= closeness { 1.0 } else { high * closeness + sines }
     }
+}
+
+/// A query, in the form that codes are multiplied by.
+struct Weights {
+    integers: Vec<i16>,
+    base: f32,
+    step: f32,
+    /// The length of its rounding error.
+    miss: f32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +65,7 @@ pub struct Quantized {
     spread: Vec<f32>,
     codes: Vec<i8>,
     rows: Vec<RowCode>,
+    runs: Vec<Run>,
 }
 
 fn to_unit(vector: &[f32], unit: &mut [f32]) -> bool {
@@ -55,54 +76,124 @@ fn to_unit(vector: &[f32], unit: &mut [f32]) -> bool {
 
 impl Quantized {
     pub fn bytes_for(rows: usize, dimension: usize) -> usize {
-        rows * (dimension + size_of::<RowCode>()) + 8 * dimension
+        rows * (dimension + size_of::<RowCode>() + size_of::<Run>()) + 8 * dimension
     }
 
     pub fn new(vectors: &Vectors, dimension: usize) -> Result<Self> {
         let (mean, spread) = moments(vectors, dimension);
         let mut codes = vec![0; vectors.count() * dimension];
         let mut rows = vec![NO_COSINE; vectors.count()];
-        let mut slots: Vec<_> = codes.chunks_mut(dimension).zip(&mut rows).collect();
+        // Each row's cosine with the first of its run, or `None` if it is the first.
+        let mut closeness = vec![None; vectors.count()];
+        let mut slots: Vec<_> =
+            itertools::izip!(codes.chunks_mut(dimension), &mut rows, &mut closeness).collect();
         fill_in_parallel(&mut slots, dimension, |first, slots| {
-            let mut unit = vec![0.0; dimension];
-            let mut rounded = vec![0.0; dimension];
-            for (at, (code, row)) in slots.iter_mut().enumerate() {
-                if vectors.get(first + at).is_some_and(|vector| to_unit(vector, &mut unit)) {
-                    **row = vectorised(
-                        #[inline(always)]
-                        || encode(&mut unit, &mean, &spread, &mut rounded, code),
-                    );
+            let [mut unit, mut leader, mut rounded] = [(); 3].map(|()| vec![0.0; dimension]);
+            let mut room = 0;
+            for (at, (code, row, closeness)) in slots.iter_mut().enumerate() {
+                if !vectors.get(first + at).is_some_and(|vector| to_unit(vector, &mut unit)) {
+                    room = 0;
+                    continue;
                 }
+                **closeness = Some(dot(&unit, &leader) as f32).filter(|&it| room > 0 && it >= RUN_COSINE);
+                if closeness.is_none() {
+                    leader.copy_from_slice(&unit);
+                    room = RUN_ROWS;
+                }
+                room -= 1;
+                **row = vectorised(
+                    #[inline(always)]
+                    || encode(&mut unit, &mean, &spread, &mut rounded, code),
+                );
             }
             Ok(())
         })?;
-        Ok(Self { mean, spread, codes, rows })
+        let mut runs: Vec<Run> = vec![];
+        for (end, closeness) in (1..).zip(closeness) {
+            match (runs.last_mut(), closeness) {
+                (Some(run), Some(closeness)) => *run = Run { end, closeness: run.closeness.min(closeness) },
+                _ => runs.push(Run { end, closeness: 1.0 }),
+            }
+        }
+        Ok(Self { mean, spread, codes, rows, runs })
     }
 
-    /// Bounds on the cosine of `query` with each of `rows`, which count from `first_row`.
-    pub fn bounds(&self, rows: &[usize], first_row: usize, query: &[f32]) -> Result<Vec<Bounds>> {
-        let dimension = query.len();
-        let mut weights = vec![0.0; dimension];
-        if !to_unit(query, &mut weights) {
-            return Ok(vec![Bounds::around(f64::NAN); rows.len()]);
+    /// Enters those of `rows` that may matter, as `entrant(place in rows)`. Rows ascend, and count
+    /// from `first_row`.
+    pub fn compete(
+        &self,
+        (rows, first_row): (&[usize], usize),
+        query: &[f32],
+        contest: &mut Contest,
+        entrant: impl Fn(usize) -> usize,
+    ) -> Result<()> {
+        let Some(weights) = self.weights(query) else { return Ok(()) };
+        let (groups, probes) = self.group_by_run(rows, first_row);
+        let mut hopes = vec![];
+        for ((places, run), bounds) in groups.into_iter().zip(self.bounds(&probes, &weights)?) {
+            match places.len() {
+                1 => contest.enter(entrant(places.start), bounds),
+                _ => hopes.push((bounds.high, run.ceiling(bounds.high), places)),
+            }
         }
-        let base = sum_of(&weights, &self.mean, |a, b| a * b);
+        // The likeliest runs go first, and raise the floor that the rest must reach.
+        let likeliest = (contest.places() + 2).min(hopes.len());
+        if likeliest < hopes.len() {
+            hopes.select_nth_unstable_by(likeliest, |a, b| b.0.total_cmp(&a.0));
+        }
+        let (first, rest) = hopes.split_at(likeliest);
+        for round in [first, rest] {
+            let open = round.iter().filter(|hope| contest.is_open_to(hope.1));
+            let places: Vec<_> = open.flat_map(|hope| hope.2.clone()).collect();
+            let wanted: Vec<_> = places.iter().map(|&place| rows[place] - first_row).collect();
+            places
+                .into_iter()
+                .zip(self.bounds(&wanted, &weights)?)
+                .for_each(|(place, bounds)| contest.enter(entrant(place), bounds));
+        }
+        Ok(())
+    }
+
+    /// The places of `rows` that share a run, and for each group the row to score first: the run's
+    /// first, or the group's only one.
+    fn group_by_run(&self, rows: &[usize], first_row: usize) -> (Vec<(Range<usize>, Run)>, Vec<usize>) {
+        let (mut groups, mut probes) = (vec![], vec![]);
+        let (mut place, mut run) = (0, 0);
+        while let Some(row) = rows.get(place).map(|row| row - first_row) {
+            if self.runs[run].end as usize <= row {
+                run += self.runs[run..].partition_point(|it| it.end as usize <= row);
+            }
+            let count =
+                rows[place..].iter().take_while(|&&it| it - first_row < self.runs[run].end as usize).count();
+            let leader = run.checked_sub(1).map_or(0, |before| self.runs[before].end as usize);
+            groups.push((place..place + count, self.runs[run]));
+            probes.push(if count == 1 { row } else { leader });
+            (place, run) = (place + count, (run + 1).min(self.runs.len() - 1));
+        }
+        (groups, probes)
+    }
+
+    fn weights(&self, query: &[f32]) -> Option<Weights> {
+        let mut weights = vec![0.0; query.len()];
+        to_unit(query, &mut weights).then_some(())?;
+        let (base, root) = (dot(&weights, &self.mean) as f32, (query.len() as f32).sqrt());
         weights.iter_mut().zip(&self.spread).for_each(|(weight, spread)| *weight *= spread);
         // The longest integer query whose product with any code still fits in an i32.
-        let longest = (1e9 / (127.0 * (dimension as f32).sqrt())).min(32_000.0);
-        let step = length(&weights) as f32 / longest;
-        let integers: Vec<i16> =
-            weights.iter().map(|weight| (weight / step).round_ties_even() as i16).collect();
-        let miss = step * 0.5 * (dimension as f32).sqrt();
+        let step = length(&weights) as f32 / (1e9 / (127.0 * root)).min(32_000.0);
+        let integers = weights.iter().map(|weight| (weight / step).round() as i16).collect();
+        Some(Weights { integers, base, step, miss: step * 0.5 * root })
+    }
 
+    fn bounds(&self, rows: &[usize], weights: &Weights) -> Result<Vec<Bounds>> {
+        let dimension = self.mean.len();
+        let code = |at: usize| &self.codes[rows[at.min(rows.len() - 1)] * dimension..][..dimension];
         let mut bounds = vec![Bounds::default(); rows.len()];
         fill_in_parallel(&mut bounds, dimension / 2, |first, bounds| {
-            for (bound, row) in bounds.iter_mut().zip(&rows[first..]) {
-                let at = row - first_row;
-                let RowCode { scale, residue, reach } = self.rows[at];
-                let product = integer_dot(&self.codes[at * dimension..][..dimension], &integers);
-                let centre = base + product as f32 * step * scale;
-                let error = residue + miss * reach + ROUNDING;
+            for (bound, at) in bounds.iter_mut().zip(first..) {
+                let RowCode { scale, residue, reach } = self.rows[rows[at]];
+                let product = integer_dot(code(at), &weights.integers, code(at + 4));
+                let centre = weights.base + product as f32 * weights.step * scale;
+                let error = residue + weights.miss * reach + ROUNDING;
                 *bound = Bounds { low: centre - error, high: centre + error };
             }
             Ok(())
@@ -158,46 +249,6 @@ fn encode(unit: &mut [f32], mean: &[f32], spread: &[f32], rounded: &mut [f32], c
     RowCode { scale, residue: length(unit), reach: length(rounded) * scale }
 }
 
-fn portable_integer_dot(code: &[i8], query: &[i16]) -> i32 {
-    code.iter().zip(query).map(|(&code, &query)| i32::from(code) * i32::from(query)).sum()
-}
-
-#[inline]
-fn integer_dot(code: &[i8], query: &[i16]) -> i32 {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        // SAFETY: AVX2 was just detected.
-        return unsafe { avx2_integer_dot(code, query) };
-    }
-    portable_integer_dot(code, query)
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-fn avx2_integer_dot(code: &[i8], query: &[i16]) -> i32 {
-    use std::arch::x86_64::*;
-    let ((code, code_rest), (query, query_rest)) = (code.as_chunks::<64>(), query.as_chunks::<64>());
-    let mut sums = [_mm256_setzero_si256(); 4];
-    for (code, query) in code.iter().zip(query) {
-        // The next rows are wanted next, and the hardware does not look past a page.
-        _mm_prefetch::<_MM_HINT_T0>(code.as_ptr().wrapping_add(2048));
-        for (part, sum) in sums.iter_mut().enumerate() {
-            // SAFETY: each load covers 16 of the chunk's 64 items.
-            let (code, query) = unsafe {
-                (
-                    _mm_loadu_si128(code.as_ptr().add(16 * part).cast()),
-                    _mm256_loadu_si256(query.as_ptr().add(16 * part).cast()),
-                )
-            };
-            *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(_mm256_cvtepi8_epi16(code), query));
-        }
-    }
-    let sum = _mm256_add_epi32(_mm256_add_epi32(sums[0], sums[1]), _mm256_add_epi32(sums[2], sums[3]));
-    // SAFETY: both types are 32 bytes of plain integers.
-    let lanes: [i32; 8] = unsafe { std::mem::transmute(sum) };
-    lanes.iter().sum::<i32>() + portable_integer_dot(code_rest, query_rest)
-}
-
 #[cfg(test)]
 mod tests {
     use arrow::array::FixedSizeListArray;
@@ -223,7 +274,8 @@ mod tests {
             let quantized = Quantized::new(&vectors, dimension)?;
             let rows: Vec<_> = (0..600).collect();
             for query in (0..10).map(draw) {
-                for (row, bound) in quantized.bounds(&rows, 0, &query)?.into_iter().enumerate() {
+                let Some(weights) = quantized.weights(&query) else { continue };
+                for (row, bound) in quantized.bounds(&rows, &weights)?.into_iter().enumerate() {
                     let exact = Query::new(&query).measure(vectors.get(row), Measure::Cosine)? as f32;
                     assert_eq!(exact.is_nan(), bound.low.is_nan());
                     assert!(
@@ -231,6 +283,44 @@ mod tests {
                         "{exact} outside {bound:?}"
                     );
                     assert!(exact.is_nan() || bound.high - bound.low < 0.2, "{bound:?} is loose");
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn skipping_runs_never_loses_a_winner() -> Result<()> {
+        let mut random = StdRng::seed_from_u64(8);
+        for dimension in [2, 8, 96] {
+            // A drifting picture with cuts and gaps, so that runs have every length and spread.
+            let mut vector = vec![0.0f32; dimension];
+            let stored = (0..3000).map(|_| {
+                let (kept, drift) =
+                    if random.random_bool(0.05) { (0.0, 1.0) } else { (1.0, random.random_range(0.0..0.4)) };
+                vector.iter_mut().for_each(|it| *it = *it * kept + drift * random.random_range(-1.0..1.0));
+                random.random_bool(0.98).then(|| vector.clone().into_iter().map(Some))
+            });
+            let stored =
+                FixedSizeListArray::from_iter_primitive::<Float32Type, _, _>(stored, dimension as i32);
+            let vectors = Vectors::new(&stored)?;
+            let quantized = Quantized::new(&vectors, dimension)?;
+            assert!(quantized.runs.len() < 1500);
+            for (places, share) in [(1, 1.0), (10, 1.0), (100, 0.5), (3, 0.05)].repeat(10) {
+                let rows: Vec<_> = (0..3000).filter(|_| random.random_bool(share)).collect();
+                let near = (random.random_range(0..2900)..).find_map(|row| vectors.get(row)).unwrap();
+                let query: Vec<_> = near.iter().map(|it| it + random.random_range(-0.5..0.5)).collect();
+                let exact =
+                    |row: &usize| Query::new(&query).measure(vectors.get(*row), Measure::Cosine).unwrap();
+                let mut ranked: Vec<_> = rows.iter().filter(|row| !exact(row).is_nan()).collect();
+                ranked.sort_by(|a, b| exact(b).total_cmp(&exact(a)));
+                for mut contest in
+                    [Contest::for_top(places), Contest::above(exact(ranked[places - 1]) as f32)]
+                {
+                    quantized.compete((&rows, 0), &query, &mut contest, |place| rows[place])?;
+                    let survivors = contest.take_survivors().unwrap();
+                    assert!(ranked[..places].iter().all(|&&row| survivors.contains(&(row as u32))));
+                    assert!(survivors.len() < rows.len() / 2);
                 }
             }
         }

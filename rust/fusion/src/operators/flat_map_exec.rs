@@ -23,7 +23,7 @@ use crate::table::array_bytes;
 /// Wide input rows are repeated in batches of about this size.
 const BATCH_BYTES: usize = 16 << 20;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Work {
     operator: Arc<dyn Operator>,
     arguments: Vec<Arc<dyn PhysicalExpr>>,
@@ -129,7 +129,11 @@ impl ExecutionPlan for FlatMapExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let work = self.work.clone();
+        let fresh = self.work.operator.for_one_run();
+        let work = fresh.map_or_else(
+            || self.work.clone(),
+            |operator| Arc::new(Work { operator, ..Work::clone(&self.work) }),
+        );
         let expand = move |batch| std::future::ready(work.clone().run(batch).map(stream::iter));
         let batches = self.input.execute(partition, context)?.and_then(expand).try_flatten();
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.work.schema.clone(), batches)))

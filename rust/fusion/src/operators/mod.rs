@@ -60,6 +60,11 @@ pub type Expansions = Box<dyn Iterator<Item = Result<Expansion>> + Send>;
 
 /// The work of a [`FlatMap`]. `Display` is its line in a plan.
 pub trait Operator: Any + Debug + Display + Send + Sync {
+    /// A fresh copy, if it remembers anything from one batch to the next.
+    fn for_one_run(&self) -> Option<Arc<dyn Operator>> {
+        None
+    }
+
     /// Expands a batch of `rows` rows, given the values of the node's arguments.
     fn expand(&self, arguments: &[ColumnarValue], rows: usize, guard: &Arc<Guard>) -> Result<Expansions>;
 }

@@ -102,6 +102,6 @@ fn pruned(
         return None;
     }
     let arguments = [call.element, call.query].into_iter().chain(limit).cloned().collect();
-    let prune = Prune { property: call.property.clone(), formula: call.formula, goal };
+    let prune = Prune::new(call.property.clone(), call.formula, goal);
     Some(FlatMap::plan(input.clone(), Arc::new(prune), arguments, vec![]))
 }

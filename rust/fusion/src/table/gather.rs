@@ -17,6 +17,9 @@ const ROWS_PER_REQUEST: usize = 2048;
 /// Rows this wide are loaded only once a query, or several, have asked for many of them.
 const WIDE_ROW_BYTES: usize = 256;
 
+/// For each row, an array and a place in it.
+type Places = Vec<(usize, usize)>;
+
 /// Some rows of a column: `values[places[i]]` is the i-th row asked for.
 pub(super) struct Picked {
     pub values: ArrayRef,
@@ -43,7 +46,7 @@ impl Table {
     }
 
     /// Arrays that hold the rows, and each row's (array, place). Resident rows are not copied.
-    pub(super) fn pick(&self, column: usize, rows: &[usize]) -> Result<(Vec<ArrayRef>, Vec<(usize, usize)>)> {
+    pub(super) fn pick(&self, column: usize, rows: &[usize]) -> Result<(Vec<ArrayRef>, Places)> {
         let mut places: Vec<_> = rows.iter().map(|&row| (self.segment_of(row), row)).collect();
         let mut wanted = vec![0; self.segments.len()];
         places.iter().for_each(|&(segment, _)| wanted[segment] += 1);

@@ -8,7 +8,7 @@ use datafusion::error::Result;
 
 use super::resident::has_room_for_vectors;
 use super::{Segment, Table};
-use crate::kernels::{Bounds, Measure, Quantized, Query, Vectors, fill_in_parallel};
+use crate::kernels::{Bounds, Contest, Measure, Quantized, Query, Vectors, fill_in_parallel};
 
 impl Table {
     /// The exact measure of each row against a query. NaN stands for null.
@@ -40,28 +40,40 @@ impl Table {
         Ok(scores)
     }
 
-    /// Bounds on each row's cosine with a query, from quantised vectors where they are resident.
-    pub(crate) fn cosine_bounds(&self, column: usize, rows: &[usize], query: &[f32]) -> Result<Vec<Bounds>> {
-        // Rows from a scan come in a few long runs. Scattered ones are scored exactly.
-        if !rows.is_sorted() {
-            return self.exact_bounds(column, rows, query);
-        }
-        let mut bounds = Vec::with_capacity(rows.len());
-        let mut rest = rows;
-        while let Some(&first) = rest.first() {
-            let segment = &self.segments[self.segment_of(first)];
-            let run;
-            (run, rest) = rest.split_at(rest.partition_point(|&row| row < segment.rows.end));
-            match self.quantized_if_worthwhile(segment, column, run.len(), query.len())? {
-                Some(quantized) => bounds.extend(quantized.bounds(run, segment.rows.start, query)?),
-                None => bounds.extend(self.exact_bounds(column, run, query)?),
+    /// Enters rows in a contest of cosines, from quantised vectors where they are resident.
+    /// `entrant` names the row at each place.
+    pub(crate) fn compete(
+        &self,
+        (column, rows): (usize, &[usize]),
+        query: &[f32],
+        contest: &mut Contest,
+        entrant: impl Fn(usize) -> usize,
+    ) -> Result<()> {
+        // Rows from a scan come in a few long stretches. Scattered ones are scored exactly.
+        let sorted = rows.is_sorted();
+        let mut first = 0;
+        while let Some(&row) = rows.get(first) {
+            let (segment, rest) = (&self.segments[self.segment_of(row)], &rows[first..]);
+            let rows =
+                if sorted { &rest[..rest.partition_point(|&row| row < segment.rows.end)] } else { rest };
+            let quantized =
+                sorted.then(|| self.quantized_if_worthwhile(segment, column, rows.len(), query.len()));
+            match quantized.transpose()?.flatten() {
+                Some(quantized) => {
+                    quantized
+                        .compete((rows, segment.rows.start), query, contest, |place| entrant(first + place))?
+                }
+                None => {
+                    for (cosine, place) in
+                        self.scores(column, rows, query, Measure::Cosine)?.into_iter().zip(first..)
+                    {
+                        contest.enter(entrant(place), Bounds::around(cosine));
+                    }
+                }
             }
+            first += rows.len();
         }
-        Ok(bounds)
-    }
-
-    fn exact_bounds(&self, column: usize, rows: &[usize], query: &[f32]) -> Result<Vec<Bounds>> {
-        Ok(self.scores(column, rows, query, Measure::Cosine)?.into_iter().map(Bounds::around).collect())
+        Ok(())
     }
 
     fn quantized_if_worthwhile(
