@@ -53,6 +53,5 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f'{error.name} is not installed; in your lance-mmkg clone, run: pip install ".[{extra}]"'
-        ) from error
+        remedy = f'in your lance-mmkg clone, run: pip install ".[{extra}]"'
+        raise MissingExtraError(f"{error.name} is not installed; {remedy}") from error
