@@ -1,5 +1,6 @@
 """lance-mmkg: each job is one query."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -50,3 +51,11 @@ class Ours:
 
     def person(self, name: str, vector: np.ndarray) -> pa.Table:
         return self.graph.query(PERSON, {"name": name, "q": vector, "least": THRESHOLD})
+
+
+_opened = cache(Ours)
+
+
+def count_five_before(uri: str, ids: list[str]) -> int:
+    """The work of one thread or process, which opens the graph once."""
+    return sum(_opened(uri).five_before(frame_id).num_rows for frame_id in ids)

@@ -33,7 +33,7 @@ def print_table(jobs: dict[str, Runs]) -> None:
                 job,
                 run["stack"],
                 f"{run['median'] * 1e3:.3f}",
-                f"{run['median'] / runs[0]['median']:.2f}",
+                f"{run['median'] / run.get('baseline', runs[0]['median']):.2f}",
             ]
             for key, scale, digits in [
                 ("p99", 1e3, 2),

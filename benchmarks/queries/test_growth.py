@@ -1,7 +1,10 @@
 """The same queries as the graph grows, is split over many files, or outgrows its memory budget."""
 
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 
 import ours
 import pytest
@@ -80,20 +83,54 @@ def test_budget(benchmark, built, megabytes):
     assert benchmark.extra_info["resident"] <= megabytes << 20
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_threads(benchmark, built, threads):
-    benchmark.group, benchmark.extra_info["stack"] = (
-        "4,000 lookups with bytes",
-        f"{threads} threads",
-    )
+@pytest.mark.parametrize("job", ["Lookup", "Five hops", "Window"])
+def test_a_million_beside_20_000(benchmark, tmp_path, built, job):
+    """Calls alternate, since a shared machine's speed drifts by more than the difference."""
+    benchmark.group, benchmark.extra_info["stack"] = f"In turn: {job}", "1,000,000 frames"
+    small = Workload(20_000, SMALL_PAYLOAD)
+    graphs = [(small, ours.build(tmp_path / "small", small).uri), built("1,000,000 frames")]
+    (small_query, small_ids), (query, ids) = [
+        (ours.Ours(uri).graph.query, [workload.id(it) for it in workload.targets(CALLS)])
+        for workload, uri in graphs
+    ]
+    small_times = []
+
+    def questions():
+        for small_id, frame_id in zip(small_ids, ids, strict=True):
+            started = time.perf_counter()
+            result = small_query(JOBS[job], {"id": small_id})
+            small_times.append(time.perf_counter() - started)
+            assert result.num_rows > 0
+            yield JOBS[job], {"id": frame_id}
+
+    measure(benchmark, query, questions())
+    benchmark.extra_info["baseline"] = statistics.median(small_times)
+
+
+CALLS_SHARED = 4000
+
+
+@pytest.mark.parametrize("kind", ["threads", "processes"])
+def test_two_beside_one(benchmark, built, kind):
+    """Rounds alternate with one thread's. Processes show what the machine gives with no GIL."""
+    benchmark.group = f"{CALLS_SHARED:,} calls of five hops, against one thread"
+    benchmark.extra_info["stack"] = f"2 {kind}"
     workload, uri = built("20,000 frames")
-    stack, ids = ours.Ours(uri), [workload.id(frame) for frame in workload.targets(4000)]
+    ids = [workload.id(frame) for frame in workload.targets(CALLS_SHARED)]
+    pool = (
+        ThreadPoolExecutor(2) if kind == "threads" else ProcessPoolExecutor(2, get_context("spawn"))
+    )
+    alone = []
 
-    def look_up(share):
-        return sum(stack.five_before(frame_id).num_rows for frame_id in ids[share::threads])
+    def one_thread():
+        started = time.perf_counter()
+        ours.count_five_before(uri, ids)
+        alone.append(time.perf_counter() - started)
 
-    with ThreadPoolExecutor(threads) as pool:
-        rows = benchmark.pedantic(
-            lambda: sum(pool.map(look_up, range(threads))), rounds=7, warmup_rounds=1
-        )
-    assert rows == 5 * len(ids)
+    def two():
+        return sum(pool.map(ours.count_five_before, [uri] * 2, [ids[::2], ids[1::2]]))
+
+    with pool:
+        rows = benchmark.pedantic(two, setup=one_thread, rounds=25, warmup_rounds=3)
+    benchmark.extra_info["baseline"] = statistics.median(alone)
+    assert rows == 5 * CALLS_SHARED

@@ -1,7 +1,7 @@
 """Times one stack on one job, with fresh parameters for each call and its answers checked."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ def read_every_byte(result: Any) -> int:
 def measure(
     benchmark: Any,
     call: Callable[..., Any],
-    questions: Sequence[tuple[Any, ...]],
+    questions: Iterable[tuple[Any, ...]],
     answers: Sequence[list[str]] | None = None,
     *,
     reads: bool = False,
