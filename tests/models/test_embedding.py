@@ -50,6 +50,17 @@ def test_int8_vectors_stay_comparable_with_open_clip(monkeypatch, rabbit, man_in
             assert (text_vectors[:3] @ picture_vectors.T).argmax(axis=1).tolist() == [0, 1, 2]
 
 
+def test_texts_of_every_length_stay_close_to_open_clip(monkeypatch):
+    """Short ones leave out some of the padding, and those of 14 words or more do not."""
+    story = "the old man and his dog walk down a long road to the sea while the sun goes down"
+    texts = [" ".join(story.split()[:count]) for count in range(1, 20)]
+    fast = MODEL.embed_texts(texts)
+    monkeypatch.setenv("MMKG_PRECISION", "float32")
+    cosines = (fast * MODEL.embed_texts(texts)).sum(axis=1)
+    assert cosines.min() > 0.997
+    assert cosines.mean() > 0.999
+
+
 def test_every_form_of_a_picture_gives_one_vector(man_in_car, rabbit, carphone):
     forms = [man_in_car, np.asarray(man_in_car), png(man_in_car), carphone.read_bytes()]
     vectors = MODEL.embed_images([rabbit, *forms])[1:]

@@ -8,7 +8,7 @@ from typing import Any
 _MOST_THREADS = 16
 
 
-def open_session(path: Path, *, spin: bool = False) -> Any:
+def open_session(path: Path, *, spin: bool = False, threads: int | None = None) -> Any:
     """A CPU session for a model file. It is safe to run from several threads.
 
     With `spin`, threads stay awake between a call's layers. That shortens a query on idle cores,
@@ -18,13 +18,13 @@ def open_session(path: Path, *, spin: bool = False) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    options.intra_op_num_threads = _threads()
+    options.intra_op_num_threads = threads or model_threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-def _threads() -> int:
+def model_threads() -> int:
     """OMP_NUM_THREADS, as PyTorch obeys and Ray sets, or else the cores that we may run on."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
     if limit.isdecimal():

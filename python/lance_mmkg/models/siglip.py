@@ -6,16 +6,17 @@ depend on its neighbours.
 
 from __future__ import annotations
 
-import html
-import string
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lance_mmkg.models.loading import converted, loading, once
-from lance_mmkg.models.runtime import open_session
+from lance_mmkg.models.runtime import model_threads, open_session
+from lance_mmkg.models.siglip_text import TextTower
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -23,35 +24,28 @@ if TYPE_CHECKING:
 NAME = "ViT-B-16-SigLIP/webli"
 DIM = 768
 
-# Raise this when a change to the export should replace what users have converted.
-_RECIPE = "int8-v1"
-_CONTEXT = 64
+# Raise one when a change to the export should replace what users have converted.
+_TEXT_RECIPE = "text-int8-v2"
+_PICTURE_RECIPE = "picture-int8-v1"
 _SIDE = 224
 _PATCH = 16
-_NO_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation) | {"_": " "})
 
 
 def encode_texts(texts: Sequence[str]) -> np.ndarray:
-    session, tokenizer, table = _text_tower()
-    tokens = (table[tokenizer.encode(_canonical(text)).ids] for text in texts)
-    return np.stack([_run(session, embedded) for embedded in tokens])
+    return np.stack([_text_tower().encode(text) for text in texts])
 
 
 def encode_pictures(pictures: Sequence[Image]) -> np.ndarray:
-    session = _picture_tower()
-    return np.stack([_run(session, _patches(picture)) for picture in pictures])
+    """A core for each picture wastes least, so only those left over share the cores."""
+    cores = model_threads()
+    apart = len(pictures) - len(pictures) % cores
+    with ThreadPoolExecutor(cores) as pool:
+        vectors = list(pool.map(partial(_encode_picture, threads=1), pictures[:apart]))
+    return np.stack(vectors + [_encode_picture(picture, cores) for picture in pictures[apart:]])
 
 
-def _run(session: Any, tokens: np.ndarray) -> np.ndarray:
-    return session.run(None, {"tokens": tokens[None].astype(np.float32)})[0].reshape(DIM)
-
-
-def _canonical(text: str) -> str:
-    """The text as the model was trained to see it: lower case, with no punctuation."""
-    import ftfy
-
-    text = html.unescape(html.unescape(ftfy.fix_text(text)))
-    return " ".join(text.translate(_NO_PUNCTUATION).lower().split())
+def _encode_picture(picture: Image, threads: int) -> np.ndarray:
+    return _picture_tower(threads).run(None, {"tokens": _patches(picture)[None]})[0].reshape(DIM)
 
 
 def _patches(picture: Image) -> np.ndarray:
@@ -64,29 +58,23 @@ def _patches(picture: Image) -> np.ndarray:
 
 
 @once
-def _text_tower() -> tuple[Any, Any, np.ndarray]:
+def _text_tower() -> TextTower:
     def export(folder: Path) -> None:
         from lance_mmkg.models.siglip_export import export_text
 
         export_text(folder)
 
     with loading(NAME):
-        from tokenizers import Tokenizer
-
-        folder = converted(NAME, f"text-{_RECIPE}", export)
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        tokenizer.enable_truncation(_CONTEXT)
-        tokenizer.enable_padding(length=_CONTEXT, pad_id=tokenizer.token_to_id("</s>"))
-        table = np.load(folder / "tokens.npy", mmap_mode="r")
-        return open_session(folder / "model.onnx", spin=True), tokenizer, table
+        return TextTower(converted(NAME, _TEXT_RECIPE, export))
 
 
 @once
-def _picture_tower() -> Any:
+def _picture_tower(threads: int) -> Any:
     def export(folder: Path) -> None:
         from lance_mmkg.models.siglip_export import export_picture
 
         export_picture(folder)
 
     with loading(NAME):
-        return open_session(converted(NAME, f"picture-{_RECIPE}", export) / "model.onnx")
+        folder = converted(NAME, _PICTURE_RECIPE, export)
+        return open_session(folder / "model.onnx", threads=threads)

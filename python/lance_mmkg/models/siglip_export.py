@@ -1,6 +1,7 @@
 """Converting open_clip's ViT-B-16-SigLIP checkpoint to int8 ONNX, in seconds and without torch."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,16 +46,16 @@ class _Weights:
 
 
 def export_text(folder: Path) -> None:
-    """Write the text tower, which takes embedded tokens, with its tokenizer and token table."""
+    """Write the text tower, which takes embedded tokens, with its tokenizer and tables."""
     weights, graph = _Weights("text"), Int8Graph()
-    positions = weights.array("positional_embedding")
-    x = graph.op("Add", graph.input, positions)
+    x = graph.input
     for index in range(_LAYERS):
         block = weights.block(f"transformer.resblocks.{index}.", _TEXT_BLOCK)
-        x = _block(graph, x, block, only_last_token=index == _LAYERS - 1)
+        x = _block(graph, x, block, graph.with_earlier, only_last_token=index == _LAYERS - 1)
     x = graph.norm(x, weights.layer("ln_final."))
     x = graph.float_linear(x, weights.layer("text_projection."))
-    graph.save(x, len(positions), _WIDTH, folder / "model.onnx")
+    graph.save(x, None, _WIDTH, folder / "model.onnx")
+    np.save(folder / "positions.npy", weights.array("positional_embedding"))
     np.save(folder / "tokens.npy", weights.array("token_embedding.weight").astype(np.float16))
     shutil.copyfile(hub_file(_REPOSITORY, "tokenizer.json"), folder / "tokenizer.json")
 
@@ -72,7 +73,14 @@ def export_picture(folder: Path) -> None:
     graph.save(x, positions.shape[1], kernel[0].size, folder / "model.onnx")
 
 
-def _block(graph: Int8Graph, x: str, block: _Block, only_last_token: bool = False) -> str:
+def _block(
+    graph: Int8Graph,
+    x: str,
+    block: _Block,
+    context: Callable[[str], str] = lambda own: own,
+    only_last_token: bool = False,
+) -> str:
+    """`context` turns the tokens' own keys or values into all those that they attend to."""
     normed = asking = graph.mix(graph.norm(x, block.attention_norm), _WIDTH)
     if only_last_token:
         x, asking = (graph.op("Gather", tokens, [-1], axis=1) for tokens in (x, normed))
@@ -80,9 +88,9 @@ def _block(graph: Int8Graph, x: str, block: _Block, only_last_token: bool = Fals
     attended = graph.op(
         "MultiHeadAttention",
         graph.linear(asking, query),
-        graph.linear(normed, key),
+        context(graph.linear(normed, key)),
         # Attention only averages values, so mixed values give a mixed result.
-        graph.linear(normed, with_mixed_outputs(value)),
+        context(graph.linear(normed, with_mixed_outputs(value))),
         num_heads=_HEADS,
     )
     x = graph.op("Add", x, graph.linear(attended, block.attention_out))
