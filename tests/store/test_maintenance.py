@@ -91,6 +91,28 @@ def test_a_retired_version_is_a_clear_error(graph):
     assert_holds(reader, "ab")
 
 
+@pytest.mark.parametrize("loaded", ["n.id", "size(n.blob_data)"])
+@pytest.mark.parametrize("method", ["query", "stream"])
+def test_a_query_of_a_retired_version_is_a_clear_error(graph, method, loaded):
+    """Whether its files go missing under Lance, or after the engine has located the payloads."""
+    reader = MediaGraph.open(graph.uri)
+    reader.query(f"MATCH (n:Media) RETURN {loaded}")
+    graph.compact(NOW)
+    with pytest.raises(VersionRetiredError, match="was retired by compact"):
+        list(getattr(reader, method)("MATCH (n:Media) RETURN n.blob_data"))
+
+
+def test_a_version_retired_in_the_middle_of_a_stream_is_a_clear_error(graph):
+    batches = MediaGraph.open(graph.uri).stream(
+        "UNWIND range(1, 100000) AS i RETURN i AS x UNION ALL "
+        "MATCH (n:Media) RETURN size(n.blob_data) AS x"
+    )
+    assert batches.read_next_batch().num_rows > 0
+    graph.compact(NOW)
+    with pytest.raises(VersionRetiredError, match="was retired by compact"):
+        batches.read_all()
+
+
 def test_a_version_is_kept_for_a_time_after_it_is_replaced(graph, monkeypatch):
     """However old it is itself: someone may have opened it a moment ago."""
     boundary = time.time()

@@ -157,10 +157,10 @@ class GraphReader:
         view = self._view
         try:
             return (view.engine or self._build_engine(view)).execute(cypher, params, **options)
-        except (OSError, ValueError, RuntimeError) as error:
-            if "not found" in str(error).lower():
-                view.snapshot.raise_if_retired()
-            raise
+        except Exception:
+            # Entered only on failure, since it would add a twentieth to a lookup.
+            with view.snapshot.explaining_retirement():
+                raise
 
     def stream(
         self,
@@ -169,7 +169,15 @@ class GraphReader:
         **options: "Unpack[QueryOptions]",
     ) -> pa.RecordBatchReader:
         """Run a Cypher query, producing its rows a batch at a time."""
-        return self.engine.stream(cypher, params, **options)
+        view = self._view
+        with view.snapshot.explaining_retirement():
+            batches = (view.engine or self._build_engine(view)).stream(cypher, params, **options)
+
+        def explained() -> Iterator[pa.RecordBatch]:
+            with view.snapshot.explaining_retirement():
+                yield from batches
+
+        return pa.RecordBatchReader.from_batches(batches.schema, explained())
 
     def explain(self, cypher: str, params: Mapping[str, Any] | None = None, **options: Any) -> str:
         """A query's plan, which shows where payloads are fetched."""
@@ -249,13 +257,8 @@ class GraphReader:
     @contextmanager
     def _reading(self, view: _View | None = None) -> Iterator[Snapshot]:
         snapshot = (view or self._view).snapshot
-        with self._location.errors("read"):
-            try:
-                yield snapshot
-            except (OSError, ValueError) as error:
-                if "not found" in str(error).lower():
-                    snapshot.raise_if_retired()
-                raise
+        with self._location.errors("read"), snapshot.explaining_retirement():
+            yield snapshot
 
     def _move(self, snapshot: Snapshot, *, keep_loaded: bool = True) -> bool:
         with self._moving:

@@ -1,8 +1,9 @@
 """One version of a graph, and how to reach the others."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 import lance
 import pyarrow as pa
@@ -91,6 +92,16 @@ class Snapshot:
         """Explain a failed read, if `compact` is the cause."""
         if self.version < self.oldest_version():
             raise _retired(self.version)
+
+    @contextmanager
+    def explaining_retirement(self) -> Iterator[None]:
+        """Report a missing file as this version's retirement, if it has been retired."""
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            if re.search("not found|no such file", str(error), re.IGNORECASE):
+                self.raise_if_retired()
+            raise
 
 
 def _latest_record(location: Location) -> lance.LanceDataset:
