@@ -1,6 +1,7 @@
 //! A graph that answers queries, and its cache of plans.
 
 use std::sync::Arc;
+use std::thread::ThreadId;
 
 use ahash::AHashMap;
 use itertools::Itertools;
@@ -37,6 +38,8 @@ pub(crate) struct Prepared {
     /// The values of the parameters that shaped the plan, such as a LIMIT's.
     pinned: Vec<(usize, Value)>,
     disabled_rules: Vec<String>,
+    /// The last to run it, whose core has it in cache.
+    thread: ThreadId,
 }
 
 /// A query's text and its plans that are not running. A plan serves one run at a time.
@@ -146,12 +149,14 @@ impl Graph {
                 && it.pinned.iter().all(|(at, value)| values[*at] == value)
         };
         let mut idle = cached.idle.lock();
-        let reused = idle.iter().rposition(fits).map(|at| idle.remove(at));
+        let thread = std::thread::current().id();
+        let own = idle.iter().rposition(|it| it.thread == thread && fits(it));
+        let reused = own.or_else(|| idle.iter().rposition(fits)).map(|at| idle.remove(at));
         drop(idle);
         let run = reused.as_ref().map_or_else(Arc::default, |it| it.run.clone());
         run.start(&values, &types, options.limits)?;
         if let Some(reused) = reused {
-            return Ok(reused);
+            return Ok(Prepared { thread, ..reused });
         }
         let rules = enabled_rules(&options.disabled_rules)?;
         let (catalog, statement, embedder) = (&self.catalog, &cached.statement, self.embedder.as_ref());
@@ -164,7 +169,7 @@ impl Graph {
             rules: &rules,
         })?;
         let pinned = bound.pinned.iter().map(|&at| (at, values[at].clone())).collect();
-        Ok(Prepared { bound, run, types, pinned, disabled_rules: options.disabled_rules.clone() })
+        Ok(Prepared { bound, run, types, pinned, disabled_rules: options.disabled_rules.clone(), thread })
     }
 }
 

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::{Array, ArrayData, AsArray, RecordBatchIterator, RecordBatchReader, make_array};
+use arrow::array::{Array, ArrayData, AsArray, RecordBatchIterator, make_array};
 use arrow::datatypes::Float32Type;
-use arrow_pyarrow::{FromPyArrow, IntoPyArrow, ToPyArrow};
+use arrow::ffi_stream::FFI_ArrowArrayStream;
+use arrow_pyarrow::{FromPyArrow, ToPyArrow};
 use mmkg_cypher::{self as core, Condition, Content, Embedder, GraphSchema, Label, Options, Relationship};
 use mmkg_fusion::Limits;
 use parking_lot::Mutex;
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::GILOnceCell;
 use pyo3::types::{PyBytes, PyList, PyMapping};
 
 use crate::errors::{QueryError, in_python, to_python};
+use crate::gil::without_gil;
 use crate::parameters::convert;
 use crate::table::Table;
 
@@ -57,6 +60,17 @@ fn options(
         interrupt: Some(|| in_python(|py| py.check_signals())),
     };
     Ok(Options { limits, disabled_rules })
+}
+
+/// As `IntoPyArrow`, which would import pyarrow and look up its reader on every call.
+fn into_table(py: Python, rows: core::Rows) -> PyResult<Py<PyAny>> {
+    static IMPORT: GILOnceCell<Py<PyAny>> = GILOnceCell::new();
+    let import = IMPORT.get_or_try_init(py, || {
+        py.import("pyarrow")?.getattr("RecordBatchReader")?.getattr("_import_from_c").map(Bound::unbind)
+    })?;
+    let batches = RecordBatchIterator::new(rows.batches.into_iter().map(Ok), rows.schema);
+    let mut stream = FFI_ArrowArrayStream::new(Box::new(batches));
+    import.call1(py, (&raw mut stream as usize,))?.call_method0(py, intern!(py, "read_all"))
 }
 
 #[pyclass(frozen, module = "lance_mmkg._native")]
@@ -105,12 +119,9 @@ impl Graph {
     ) -> PyResult<Py<PyAny>> {
         let (py, values, options) =
             (parameters.py(), convert(&parameters)?, options(timeout, memory_limit, disabled_rules)?);
-        let rows = py
-            .allow_threads(|| self.0.execute(text, &values, &options))
+        let rows = without_gil(py, || self.0.execute(text, &values, &options))
             .map_err(|error| to_python(py, error))?;
-        let reader: Box<dyn RecordBatchReader + Send> =
-            Box::new(RecordBatchIterator::new(rows.batches.into_iter().map(Ok), rows.schema));
-        reader.into_pyarrow(py)?.call_method0(py, intern!(py, "read_all"))
+        into_table(py, rows)
     }
 
     #[pyo3(signature = (text, parameters, timeout=None, memory_limit=None, disabled_rules=vec![]))]

@@ -4,6 +4,7 @@ use pyo3::prelude::*;
 
 mod errors;
 mod functions;
+mod gil;
 mod graph;
 mod parameters;
 mod parsed;
