@@ -4,7 +4,7 @@ import lance
 import numpy as np
 import pyarrow as pa
 import pytest
-from lance_mmkg import CypherEngine, CypherQuery, QueryError
+from lance_mmkg import CypherEngine, CypherQuery, QueryError, resident_bytes, set_resident_budget
 from support.small_graph import config_of
 
 CONFIG = config_of(["N"])
@@ -90,6 +90,56 @@ def test_top_k_and_thresholds_are_exact(spread):
         ids = set(engine.execute(above, {"q": q, "least": best[k]})[0].to_pylist())
         assert set(np.flatnonzero(due > best[k] + 1e-6)) <= ids
         assert ids <= set(np.flatnonzero(due > best[k] - 1e-6))
+
+
+def footage(rng, rows):
+    """Scenes of 25 frames that look alike, of which most can be skipped."""
+    scenes = rng.normal(size=(rows // 25, 24)).repeat(25, axis=0)
+    return (scenes + rng.normal(0, 0.2, scenes.shape)).astype(np.float32)
+
+
+@pytest.mark.parametrize("budget_mib", [2048, 32, 12])
+def test_top_k_is_exact_across_segments(tmp_path, budget_mib):
+    """With room for the full vectors, for only the quantised ones, and for only some of those."""
+    matrix = footage(np.random.default_rng(1), 550_000)
+    engine = CypherEngine(CONFIG, {"N": lance.write_dataset(nodes(matrix), tmp_path)})
+    query = "MATCH (n:N) RETURN n.id ORDER BY visual_similarity(n, $q) DESC LIMIT 60"
+    usual = set_resident_budget(resident_bytes() + (budget_mib << 20))
+    try:
+        for row in (0, 65_535, 65_536, 549_999):
+            due = cosine(matrix, matrix[row])
+            ids = engine.execute(query, {"q": matrix[row]})[0].to_numpy()
+            assert len(set(ids)) == 60
+            np.testing.assert_allclose(due[ids], np.sort(due)[:-61:-1], rtol=0, atol=1e-6)
+    finally:
+        set_resident_budget(usual)
+
+
+def test_top_k_of_scattered_repeated_and_missing_nodes():
+    rng = np.random.default_rng(2)
+    matrix = footage(rng, 2000)
+    engine = CypherEngine(CONFIG, {"N": nodes(matrix)})
+    query = """
+        UNWIND $ids AS id OPTIONAL MATCH (n:N {id: id})
+        RETURN id ORDER BY visual_similarity(n, $q) DESC LIMIT 8"""
+    for q in matrix[::250]:
+        ids = rng.integers(-500, 2000, 3000)
+        due = cosine(matrix, q)
+        found = engine.execute(query, {"ids": ids, "q": q})[0].to_numpy()
+        assert found.min() >= 0
+        best = np.sort(due[ids[ids >= 0]])[:-9:-1]
+        np.testing.assert_allclose(due[found], best, rtol=0, atol=1e-6)
+
+
+def test_top_k_over_two_tables():
+    matrix = footage(np.random.default_rng(3), 4000)
+    table = nodes(matrix)
+    engine = CypherEngine(config_of(["A", "B"]), {"A": table[:1500], "B": table[1500:]})
+    query = "MATCH (n) RETURN n.id ORDER BY visual_similarity(n, $q) DESC LIMIT 40"
+    for q in matrix[::500]:
+        due = cosine(matrix, q)
+        found = engine.execute(query, {"q": q})[0].to_numpy()
+        np.testing.assert_allclose(due[found], np.sort(due)[:-41:-1], rtol=0, atol=1e-6)
 
 
 def test_top_k_past_the_resident_budget(tmp_path, no_budget):

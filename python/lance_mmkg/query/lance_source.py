@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# Keeps each batch far below the 2 GiB that 32-bit offsets can address.
-_BATCH_BYTES = 64 << 20
+# Far below the 2 GiB that 32-bit offsets can address. Small batches also reuse memory, where
+# large ones fault in new pages.
+_BATCH_BYTES = 4 << 20
 # A list of row offsets is parsed as SQL, so it is kept to a size that parses quickly.
 _OFFSETS_PER_READ = 4096
 # The kind of a format 2.2 blob that lies in the data file. Others lie in files of their own.

@@ -35,12 +35,6 @@ pub(crate) struct Share<'a> {
     positions: Vec<usize>,
 }
 
-impl Share<'_> {
-    pub fn position(&self, place: usize) -> usize {
-        self.positions.get(place).copied().unwrap_or(place)
-    }
-}
-
 impl Property {
     /// Each (table, column) is cast to `data_type`.
     pub fn new(name: &str, columns: Vec<(Arc<GraphTable>, usize)>, data_type: DataType) -> Self {
@@ -122,7 +116,7 @@ impl Property {
         Ok(interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &places)?)
     }
 
-    pub(crate) fn shares(&self, elements: &UInt64Array) -> Vec<Share<'_>> {
+    fn shares(&self, elements: &UInt64Array) -> Vec<Share<'_>> {
         let mut shares = vec![];
         for (table, column) in &self.columns {
             let here = |element: &u64| table_of(*element) == table.number;

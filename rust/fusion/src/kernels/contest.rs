@@ -44,7 +44,11 @@ impl Contest {
         self.places
     }
 
-    pub(super) fn is_open_to(&self, high: f32) -> bool {
+    pub(super) fn floor(&self) -> f32 {
+        self.floor
+    }
+
+    fn is_open_to(&self, high: f32) -> bool {
         high >= self.floor
     }
 

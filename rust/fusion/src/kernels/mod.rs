@@ -2,13 +2,16 @@
 
 mod contest;
 mod exact;
+mod heats;
 mod integer_dot;
 mod parallel;
 mod quantized;
+mod runs;
 mod vectors;
 
 pub use contest::{Bounds, Contest};
 pub use exact::{Measure, Query};
+pub use heats::{Heat, run_heats};
 pub use parallel::fill_in_parallel;
 pub use quantized::Quantized;
 pub use vectors::Vectors;

@@ -4,43 +4,20 @@
 //! for each dimension and a scale for each row. For a unit query `q`, the residue moves the cosine
 //! by at most its own length (Cauchy-Schwarz), which is measured and stored. So the bounds always
 //! hold, and an exact re-check of the rows that they cannot rule out gives the exact answer.
-//!
-//! Neighbouring frames of a video look alike, so rows are also grouped into runs that lie within a
-//! known angle of their first. If that row is far enough from the query, the run is never read.
-
-use std::ops::Range;
 
 use datafusion::error::Result;
 
 use super::contest::ROUNDING;
 use super::exact::{dot, length, sum_of};
 use super::integer_dot::integer_dot;
-use super::{Bounds, Contest, Vectors, fill_in_parallel, vectorised};
+use super::runs::{RUN_COSINE, RUN_ROWS, Run, Runs};
+use super::{Bounds, Vectors, fill_in_parallel, vectorised};
 use crate::table::Weigh;
 
 const SAMPLE_ROWS: usize = 512;
-/// The least cosine between a row and the first of its run, and the most rows in a run.
-const RUN_COSINE: f32 = 0.8;
-const RUN_ROWS: usize = 64;
-
-/// Consecutive rows, none further from the first than the angle whose cosine is `closeness`.
-#[derive(Clone, Copy, Debug)]
-struct Run {
-    end: u32,
-    closeness: f32,
-}
-
-impl Run {
-    /// The most that any of its rows can score, if the first scores at most `high`.
-    fn ceiling(self, high: f32) -> f32 {
-        let (high, closeness) = (high.max(-1.0), self.closeness - ROUNDING);
-        let sines = ((1.0 - high * high) * (1.0 - closeness * closeness)).sqrt();
-        ROUNDING + if high >= closeness { 1.0 } else { high * closeness + sines }
-    }
-}
 
 /// A query, in the form that codes are multiplied by.
-struct Weights {
+pub(super) struct Weights {
     integers: Vec<i16>,
     base: f32,
     step: f32,
@@ -65,7 +42,7 @@ pub struct Quantized {
     spread: Vec<f32>,
     codes: Vec<i8>,
     rows: Vec<RowCode>,
-    runs: Vec<Run>,
+    pub(super) runs: Runs,
 }
 
 fn to_unit(vector: &[f32], unit: &mut [f32]) -> bool {
@@ -79,19 +56,21 @@ impl Quantized {
         rows * (dimension + size_of::<RowCode>() + size_of::<Run>()) + 8 * dimension
     }
 
-    pub fn new(vectors: &Vectors, dimension: usize) -> Result<Self> {
-        let (mean, spread) = moments(vectors, dimension);
-        let mut codes = vec![0; vectors.count() * dimension];
-        let mut rows = vec![NO_COSINE; vectors.count()];
+    /// The vectors of some consecutive arrays, which need not be copied into one.
+    pub fn new(chunks: &[Vectors], dimension: usize) -> Result<Self> {
+        let vectors: Vec<_> = chunks.iter().flat_map(|it| (0..it.count()).map(|row| it.get(row))).collect();
+        let (mean, spread) = moments(&vectors, dimension);
+        let mut codes = vec![0; vectors.len() * dimension];
+        let mut rows = vec![NO_COSINE; vectors.len()];
         // Each row's cosine with the first of its run, or `None` if it is the first.
-        let mut closeness = vec![None; vectors.count()];
+        let mut closeness = vec![None; vectors.len()];
         let mut slots: Vec<_> =
             itertools::izip!(codes.chunks_mut(dimension), &mut rows, &mut closeness).collect();
         fill_in_parallel(&mut slots, dimension, |first, slots| {
             let [mut unit, mut leader, mut rounded] = [(); 3].map(|()| vec![0.0; dimension]);
             let mut room = 0;
             for (at, (code, row, closeness)) in slots.iter_mut().enumerate() {
-                if !vectors.get(first + at).is_some_and(|vector| to_unit(vector, &mut unit)) {
+                if !vectors[first + at].is_some_and(|vector| to_unit(vector, &mut unit)) {
                     room = 0;
                     continue;
                 }
@@ -108,72 +87,10 @@ impl Quantized {
             }
             Ok(())
         })?;
-        let mut runs: Vec<Run> = vec![];
-        for (end, closeness) in (1..).zip(closeness) {
-            match (runs.last_mut(), closeness) {
-                (Some(run), Some(closeness)) => *run = Run { end, closeness: run.closeness.min(closeness) },
-                _ => runs.push(Run { end, closeness: 1.0 }),
-            }
-        }
-        Ok(Self { mean, spread, codes, rows, runs })
+        Ok(Self { mean, spread, codes, rows, runs: Runs::new(closeness) })
     }
 
-    /// Enters those of `rows` that may matter, as `entrant(place in rows)`. Rows ascend, and count
-    /// from `first_row`.
-    pub fn compete(
-        &self,
-        (rows, first_row): (&[usize], usize),
-        query: &[f32],
-        contest: &mut Contest,
-        entrant: impl Fn(usize) -> usize,
-    ) -> Result<()> {
-        let Some(weights) = self.weights(query) else { return Ok(()) };
-        let (groups, probes) = self.group_by_run(rows, first_row);
-        let mut hopes = vec![];
-        for ((places, run), bounds) in groups.into_iter().zip(self.bounds(&probes, &weights)?) {
-            match places.len() {
-                1 => contest.enter(entrant(places.start), bounds),
-                _ => hopes.push((bounds.high, run.ceiling(bounds.high), places)),
-            }
-        }
-        // The likeliest runs go first, and raise the floor that the rest must reach.
-        let likeliest = (contest.places() + 2).min(hopes.len());
-        if likeliest < hopes.len() {
-            hopes.select_nth_unstable_by(likeliest, |a, b| b.0.total_cmp(&a.0));
-        }
-        let (first, rest) = hopes.split_at(likeliest);
-        for round in [first, rest] {
-            let open = round.iter().filter(|hope| contest.is_open_to(hope.1));
-            let places: Vec<_> = open.flat_map(|hope| hope.2.clone()).collect();
-            let wanted: Vec<_> = places.iter().map(|&place| rows[place] - first_row).collect();
-            places
-                .into_iter()
-                .zip(self.bounds(&wanted, &weights)?)
-                .for_each(|(place, bounds)| contest.enter(entrant(place), bounds));
-        }
-        Ok(())
-    }
-
-    /// The places of `rows` that share a run, and for each group the row to score first: the run's
-    /// first, or the group's only one.
-    fn group_by_run(&self, rows: &[usize], first_row: usize) -> (Vec<(Range<usize>, Run)>, Vec<usize>) {
-        let (mut groups, mut probes) = (vec![], vec![]);
-        let (mut place, mut run) = (0, 0);
-        while let Some(row) = rows.get(place).map(|row| row - first_row) {
-            if self.runs[run].end as usize <= row {
-                run += self.runs[run..].partition_point(|it| it.end as usize <= row);
-            }
-            let count =
-                rows[place..].iter().take_while(|&&it| it - first_row < self.runs[run].end as usize).count();
-            let leader = run.checked_sub(1).map_or(0, |before| self.runs[before].end as usize);
-            groups.push((place..place + count, self.runs[run]));
-            probes.push(if count == 1 { row } else { leader });
-            (place, run) = (place + count, (run + 1).min(self.runs.len() - 1));
-        }
-        (groups, probes)
-    }
-
-    fn weights(&self, query: &[f32]) -> Option<Weights> {
+    pub(super) fn weights(&self, query: &[f32]) -> Option<Weights> {
         let mut weights = vec![0.0; query.len()];
         to_unit(query, &mut weights).then_some(())?;
         let (base, root) = (dot(&weights, &self.mean) as f32, (query.len() as f32).sqrt());
@@ -184,7 +101,7 @@ impl Quantized {
         Some(Weights { integers, base, step, miss: step * 0.5 * root })
     }
 
-    fn bounds(&self, rows: &[usize], weights: &Weights) -> Result<Vec<Bounds>> {
+    pub(super) fn bounds(&self, rows: &[usize], weights: &Weights) -> Result<Vec<Bounds>> {
         let dimension = self.mean.len();
         let code = |at: usize| &self.codes[rows[at.min(rows.len() - 1)] * dimension..][..dimension];
         let mut bounds = vec![Bounds::default(); rows.len()];
@@ -209,12 +126,12 @@ impl Weigh for Quantized {
 }
 
 /// Each dimension's mean and spread, from a sample. They only tighten the bounds.
-fn moments(vectors: &Vectors, dimension: usize) -> (Vec<f32>, Vec<f32>) {
+fn moments(vectors: &[Option<&[f32]>], dimension: usize) -> (Vec<f32>, Vec<f32>) {
     let (mut sums, mut squares, mut unit) =
         (vec![0.0; dimension], vec![0.0; dimension], vec![0.0; dimension]);
     let mut count = 0.0f32;
-    for row in (0..vectors.count()).step_by(vectors.count() / SAMPLE_ROWS + 1) {
-        if vectors.get(row).is_some_and(|vector| to_unit(vector, &mut unit)) {
+    for row in (0..vectors.len()).step_by(vectors.len() / SAMPLE_ROWS + 1) {
+        if vectors[row].is_some_and(|vector| to_unit(vector, &mut unit)) {
             count += 1.0;
             for ((sum, square), value) in sums.iter_mut().zip(&mut squares).zip(&unit) {
                 *sum += value;
@@ -271,7 +188,10 @@ mod tests {
             let stored =
                 FixedSizeListArray::from_iter_primitive::<Float32Type, _, _>(stored, dimension as i32);
             let vectors = Vectors::new(&stored)?;
-            let quantized = Quantized::new(&vectors, dimension)?;
+            let quantized = Quantized::new(
+                &[Vectors::new(&stored.slice(0, 7))?, Vectors::new(&stored.slice(7, 593))?],
+                dimension,
+            )?;
             let rows: Vec<_> = (0..600).collect();
             for query in (0..10).map(draw) {
                 let Some(weights) = quantized.weights(&query) else { continue };
@@ -283,44 +203,6 @@ mod tests {
                         "{exact} outside {bound:?}"
                     );
                     assert!(exact.is_nan() || bound.high - bound.low < 0.2, "{bound:?} is loose");
-                }
-            }
-        }
-        Ok(())
-    }
-
-    #[test]
-    fn skipping_runs_never_loses_a_winner() -> Result<()> {
-        let mut random = StdRng::seed_from_u64(8);
-        for dimension in [2, 8, 96] {
-            // A drifting picture with cuts and gaps, so that runs have every length and spread.
-            let mut vector = vec![0.0f32; dimension];
-            let stored = (0..3000).map(|_| {
-                let (kept, drift) =
-                    if random.random_bool(0.05) { (0.0, 1.0) } else { (1.0, random.random_range(0.0..0.4)) };
-                vector.iter_mut().for_each(|it| *it = *it * kept + drift * random.random_range(-1.0..1.0));
-                random.random_bool(0.98).then(|| vector.clone().into_iter().map(Some))
-            });
-            let stored =
-                FixedSizeListArray::from_iter_primitive::<Float32Type, _, _>(stored, dimension as i32);
-            let vectors = Vectors::new(&stored)?;
-            let quantized = Quantized::new(&vectors, dimension)?;
-            assert!(quantized.runs.len() < 1500);
-            for (places, share) in [(1, 1.0), (10, 1.0), (100, 0.5), (3, 0.05)].repeat(10) {
-                let rows: Vec<_> = (0..3000).filter(|_| random.random_bool(share)).collect();
-                let near = (random.random_range(0..2900)..).find_map(|row| vectors.get(row)).unwrap();
-                let query: Vec<_> = near.iter().map(|it| it + random.random_range(-0.5..0.5)).collect();
-                let exact =
-                    |row: &usize| Query::new(&query).measure(vectors.get(*row), Measure::Cosine).unwrap();
-                let mut ranked: Vec<_> = rows.iter().filter(|row| !exact(row).is_nan()).collect();
-                ranked.sort_by(|a, b| exact(b).total_cmp(&exact(a)));
-                for mut contest in
-                    [Contest::for_top(places), Contest::above(exact(ranked[places - 1]) as f32)]
-                {
-                    quantized.compete((&rows, 0), &query, &mut contest, |place| rows[place])?;
-                    let survivors = contest.take_survivors().unwrap();
-                    assert!(ranked[..places].iter().all(|&&row| survivors.contains(&(row as u32))));
-                    assert!(survivors.len() < rows.len() / 2);
                 }
             }
         }

@@ -15,7 +15,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::{TryStreamExt, stream};
 use itertools::Itertools;
 
-use super::{BATCH_ROWS, Expansion, FlatMap, Operator};
+use super::{Expansion, FlatMap, Operator};
 use crate::Guard;
 use crate::executable::single_partition;
 use crate::table::array_bytes;
@@ -45,7 +45,8 @@ impl Work {
         let kept: Vec<_> = self.kept.iter().map(|&column| batch.column(column).clone()).collect();
         let wide = kept.iter().filter(|column| !column.data_type().is_primitive());
         let row_bytes = wide.map(|column| array_bytes(column)).sum::<usize>() / rows.max(1);
-        let piece = (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS);
+        let piece =
+            BATCH_BYTES.checked_div(row_bytes).unwrap_or(usize::MAX).clamp(1, self.operator.batch_rows());
 
         let guard = self.guard.clone();
         let checked = expansions.map(move |expansion| guard.check().and(expansion));

@@ -28,7 +28,7 @@ pub use paths::{PathSearch, Paths};
 pub(crate) use prune::{Goal, Prune};
 pub use rebatch::Rebatch;
 pub use scan::Scan;
-pub(crate) use scan::{Lookup, Member};
+pub(crate) use scan::{Lookup, Member, WholeScan};
 pub use unwind::Unwind;
 
 use crate::Guard;
@@ -63,6 +63,11 @@ pub trait Operator: Any + Debug + Display + Send + Sync {
     /// A fresh copy, if it remembers anything from one batch to the next.
     fn for_one_run(&self) -> Option<Arc<dyn Operator>> {
         None
+    }
+
+    /// The most rows in a batch of its output.
+    fn batch_rows(&self) -> usize {
+        BATCH_ROWS
     }
 
     /// Expands a batch of `rows` rows, given the values of the node's arguments.

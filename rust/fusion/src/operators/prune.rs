@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::AsArray;
-use arrow::compute::cast;
+use arrow::array::{Array, AsArray, UInt32Array, UInt64Array};
+use arrow::compute::{SortOptions, cast, sort_to_indices, take};
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::{Expansion, Expansions, Operator, elements};
 use crate::Guard;
+use crate::element::element;
 use crate::functions::{Formula, Property};
 use crate::kernels::{Contest, Vectors};
 
@@ -60,7 +61,12 @@ impl Prune {
     }
 
     /// The rows to keep, or `None` where nothing can be ruled out.
-    fn candidates(&self, arguments: &[ColumnarValue], rows: usize) -> Result<Option<Vec<u32>>> {
+    fn candidates(
+        &self,
+        arguments: &[ColumnarValue],
+        rows: usize,
+        guard: &Guard,
+    ) -> Result<Option<Vec<u32>>> {
         if arguments[1..].iter().any(|argument| matches!(argument, ColumnarValue::Array(_))) {
             return Ok(None);
         }
@@ -71,13 +77,31 @@ impl Prune {
             Some(contest) => contest,
             empty => empty.insert(self.start_contest(arguments)?),
         };
-        for share in self.property.shares(&elements(&arguments[0], rows)?) {
-            share
-                .table
-                .compete((share.column, &share.rows), query, contest, |place| share.position(place))?;
+        let (elements, places) = in_order(elements(&arguments[0], rows)?)?;
+        let elements = elements.values();
+        for (table, column) in &self.property.columns {
+            let [origin, end] = [0, 1].map(|next| element(table.number + next, 0));
+            let [first, last] = [origin, end].map(|limit| elements.partition_point(|&it| it < limit));
+            table.data.compete(*column, (&elements[first..last], origin), query, (contest, first), guard)?;
         }
-        Ok(contest.take_survivors())
+        let mut survivors = contest.take_survivors();
+        if let (Some(survivors), Some(places)) = (&mut survivors, places) {
+            survivors.iter_mut().for_each(|it| *it = places.value(*it as usize));
+            survivors.sort_unstable();
+        }
+        Ok(survivors)
     }
+}
+
+/// The elements that are not null, ascending, and where each stood unless they are a scan's.
+fn in_order(elements: UInt64Array) -> Result<(UInt64Array, Option<UInt32Array>)> {
+    if elements.null_count() == 0 && elements.values().is_sorted() {
+        return Ok((elements, None));
+    }
+    let nulls_last = SortOptions { descending: false, nulls_first: false };
+    let places = sort_to_indices(&elements, Some(nulls_last), None)?;
+    let places = places.slice(0, elements.len() - elements.null_count());
+    Ok((take(&elements, &places, None)?.as_primitive().clone(), Some(places)))
 }
 
 impl Operator for Prune {
@@ -85,8 +109,8 @@ impl Operator for Prune {
         Some(Arc::new(Self::new(self.property.clone(), self.formula, self.goal)))
     }
 
-    fn expand(&self, arguments: &[ColumnarValue], rows: usize, _: &Arc<Guard>) -> Result<Expansions> {
-        let kept = self.candidates(arguments, rows)?.unwrap_or_else(|| (0..rows as u32).collect());
+    fn expand(&self, arguments: &[ColumnarValue], rows: usize, guard: &Arc<Guard>) -> Result<Expansions> {
+        let kept = self.candidates(arguments, rows, guard)?.unwrap_or_else(|| (0..rows as u32).collect());
         Expansion::of_elements(kept, []).alone()
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, UInt32Array};
+use arrow::array::{Array, AsArray, UInt32Array, UInt64Array};
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDFImpl};
 use itertools::Itertools;
@@ -30,18 +30,41 @@ impl Operator for Scan {
         if rows > 1 && parts.iter().map(|part| part.len()).sum::<usize>() < BATCH_ROWS / 8 {
             return row_by_row(rows, move |_, [out]| parts.iter().for_each(|part| out.extend(part.values())));
         }
-        let chunks = parts.iter().flat_map(|part| {
-            (0..part.len())
-                .step_by(BATCH_ROWS)
-                .map(|start| part.slice(start, BATCH_ROWS.min(part.len() - start)))
-        });
-        let pairs = (0..rows as u32).cartesian_product(chunks.collect::<Vec<_>>());
-        Ok(Box::new(pairs.map(|(row, chunk)| {
-            Ok(Expansion {
-                parents: UInt32Array::from(vec![row; chunk.len()]),
-                columns: vec![Arc::new(chunk)],
-            })
-        })))
+        Ok(every_pair(rows, &parts, self.batch_rows()))
+    }
+}
+
+fn every_pair(rows: usize, parts: &[Arc<UInt64Array>], batch_rows: usize) -> Expansions {
+    let chunks = parts.iter().flat_map(|part| {
+        (0..part.len())
+            .step_by(batch_rows)
+            .map(move |start| part.slice(start, batch_rows.min(part.len() - start)))
+    });
+    let pairs = (0..rows as u32).cartesian_product(chunks.collect::<Vec<_>>());
+    Box::new(pairs.map(|(row, chunk)| {
+        Ok(Expansion { parents: UInt32Array::from(vec![row; chunk.len()]), columns: vec![Arc::new(chunk)] })
+    }))
+}
+
+/// A scan that starts a plan, in as few batches as can be. A top-k that sees every row at once
+/// finds its best runs first, and so skips the most.
+#[derive(Debug)]
+pub(crate) struct WholeScan(pub ElementSet);
+
+impl fmt::Display for WholeScan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Scan: {}", self.0.name)
+    }
+}
+
+impl Operator for WholeScan {
+    fn batch_rows(&self) -> usize {
+        64 * BATCH_ROWS
+    }
+
+    fn expand(&self, _: &[ColumnarValue], rows: usize, _: &Arc<Guard>) -> Result<Expansions> {
+        let parts: Vec<_> = self.0.parts.iter().map(|part| part.elements()).try_collect()?;
+        Ok(every_pair(rows, &parts, self.batch_rows()))
     }
 }
 

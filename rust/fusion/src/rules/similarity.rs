@@ -18,7 +18,7 @@ use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Projection, Sort};
 
 use crate::functions::{Compare, Comparison, StoredSimilarity, as_call};
 use crate::kernels::Measure;
-use crate::operators::{FlatMap, Goal, Prune};
+use crate::operators::{FlatMap, Goal, Prune, Scan, WholeScan, one_row};
 
 pub(super) fn scan(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     plan.transform_up(|plan| {
@@ -103,5 +103,19 @@ fn pruned(
     }
     let arguments = [call.element, call.query].into_iter().chain(limit).cloned().collect();
     let prune = Prune::new(call.property.clone(), call.formula, goal);
-    Some(FlatMap::plan(input.clone(), Arc::new(prune), arguments, vec![]))
+    let input = match goal {
+        Goal::Top(_) => scanned_whole(input),
+        // A threshold gains nothing from seeing every row at once, and a LIMIT can stop it early.
+        Goal::Threshold => Ok(input.clone()),
+    };
+    Some(input.and_then(|input| FlatMap::plan(input, Arc::new(prune), arguments, vec![])))
+}
+
+fn scanned_whole(plan: &LogicalPlan) -> Result<LogicalPlan> {
+    match FlatMap::running(plan) {
+        Some((node, Scan(set))) if matches!(*node.input, LogicalPlan::EmptyRelation(_)) => {
+            FlatMap::plan(one_row(), Arc::new(WholeScan(set.clone())), vec![], node.added.clone())
+        }
+        _ => Ok(plan.clone()),
+    }
 }

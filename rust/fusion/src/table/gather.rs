@@ -96,12 +96,9 @@ impl Table {
 
     /// A whole segment of a column, kept if the budget allows.
     pub(super) fn values(&self, segment: &Segment, column: usize) -> Result<ArrayRef> {
-        let values = segment.columns[column].values.get_or_load(|| self.scan(segment, column))?;
+        let scan = || self.join(column, self.source.scan(column, segment.rows.clone())?, segment.rows.len());
+        let values = segment.columns[column].values.get_or_load(scan)?;
         Ok(Arc::unwrap_or_clone(values))
-    }
-
-    pub(super) fn scan(&self, segment: &Segment, column: usize) -> Result<ArrayRef> {
-        self.join(column, self.source.scan(column, segment.rows.clone())?, segment.rows.len())
     }
 
     fn values_if_worthwhile(
@@ -114,15 +111,18 @@ impl Table {
         if let Some(values) = cache.values.get() {
             return Ok(Some(values.as_ref().clone()));
         }
-        let width = self.row_bytes(column);
-        let worthwhile = width < WIDE_ROW_BYTES || {
+        let worthwhile = self.row_bytes(column) < WIDE_ROW_BYTES || {
             let cost = wanted + ROWS_PER_REQUEST;
-            // Full vectors must leave room for their quantised form, which spares more reading.
             cache.rented.fetch_add(cost, Relaxed) + cost >= segment.rows.len()
-                && width * self.num_rows() <= resident_budget() / 2
-                && has_room_for_vectors(width * segment.rows.len())
+                && self.full_vectors_fit(segment, column)
         };
         (worthwhile && cache.values.would_stay()).then(|| self.values(segment, column)).transpose()
+    }
+
+    /// Full vectors must leave room for their quantised form, which spares more reading.
+    pub(super) fn full_vectors_fit(&self, segment: &Segment, column: usize) -> bool {
+        let width = self.row_bytes(column);
+        width * self.num_rows() <= resident_budget() / 2 && has_room_for_vectors(width * segment.rows.len())
     }
 
     /// The size of a row of a vector column, and 0 for any other.
@@ -136,14 +136,17 @@ impl Table {
     }
 
     fn join(&self, column: usize, chunks: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
+        Ok(concat(&self.checked(column, chunks, rows)?.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+    }
+
+    /// What the source gave for `rows` rows, in the column's type.
+    pub(super) fn checked(&self, column: usize, chunks: Vec<ArrayRef>, rows: usize) -> Result<Vec<ArrayRef>> {
         let field = &self.fields[column];
         let given: usize = chunks.iter().map(|chunk| chunk.len()).sum();
         if given != rows {
             return exec_err!("reading column `{}` gave {given} rows, not {rows}", field.name());
         }
-        let chunks =
-            chunks.iter().map(|chunk| cast(chunk, field.data_type())).collect::<Result<Vec<_>, _>>()?;
-        Ok(concat(&chunks.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+        Ok(chunks.iter().map(|chunk| cast(chunk, field.data_type())).collect::<Result<_, _>>()?)
     }
 }
 

@@ -8,7 +8,13 @@ use datafusion::error::Result;
 
 use super::resident::has_room_for_vectors;
 use super::{Segment, Table};
-use crate::kernels::{Bounds, Contest, Measure, Quantized, Query, Vectors, fill_in_parallel};
+use crate::Guard;
+use crate::kernels::{
+    Bounds, Contest, Heat, Measure, Quantized, Query, Vectors, fill_in_parallel, run_heats,
+};
+
+/// Full vectors that are read at a time where they are not resident.
+const SCORED_ROWS: usize = 32_768;
 
 impl Table {
     /// The exact measure of each row against a query. NaN stands for null.
@@ -40,40 +46,35 @@ impl Table {
         Ok(scores)
     }
 
-    /// Enters rows in a contest of cosines, from quantised vectors where they are resident.
-    /// `entrant` names the row at each place.
+    /// Enters rows in a contest of cosines, from quantised vectors where they are resident. The rows
+    /// ascend and count from `origin`, and the contest numbers them from `first_entrant`.
     pub(crate) fn compete(
         &self,
-        (column, rows): (usize, &[usize]),
+        column: usize,
+        (rows, origin): (&[u64], u64),
         query: &[f32],
-        contest: &mut Contest,
-        entrant: impl Fn(usize) -> usize,
+        (contest, first_entrant): (&mut Contest, usize),
+        guard: &Guard,
     ) -> Result<()> {
-        // Rows from a scan come in a few long stretches. Scattered ones are scored exactly.
-        let sorted = rows.is_sorted();
-        let mut first = 0;
-        while let Some(&row) = rows.get(first) {
-            let (segment, rest) = (&self.segments[self.segment_of(row)], &rows[first..]);
-            let rows =
-                if sorted { &rest[..rest.partition_point(|&row| row < segment.rows.end)] } else { rest };
-            let quantized =
-                sorted.then(|| self.quantized_if_worthwhile(segment, column, rows.len(), query.len()));
-            match quantized.transpose()?.flatten() {
-                Some(quantized) => {
-                    quantized
-                        .compete((rows, segment.rows.start), query, contest, |place| entrant(first + place))?
-                }
-                None => {
-                    for (cosine, place) in
-                        self.scores(column, rows, query, Measure::Cosine)?.into_iter().zip(first..)
-                    {
-                        contest.enter(entrant(place), Bounds::around(cosine));
-                    }
+        let (mut heats, mut rest) = (vec![], rows);
+        while let Some(row) = rest.first() {
+            guard.check()?;
+            let segment = &self.segments[self.segment_of((row - origin) as usize)];
+            let first = first_entrant + rows.len() - rest.len();
+            let here;
+            (here, rest) = rest.split_at(rest.partition_point(|row| row - origin < segment.rows.end as u64));
+            if let Some(quantized) = self.quantized_if_worthwhile(segment, column, here.len(), query.len())? {
+                heats.extend(Heat::new(quantized, query, (here, origin + segment.rows.start as u64), first));
+                continue;
+            }
+            for (chunk, first) in here.chunks(SCORED_ROWS).zip((first..).step_by(SCORED_ROWS)) {
+                let chunk: Vec<_> = chunk.iter().map(|row| (row - origin) as usize).collect();
+                for (entrant, cosine) in (first..).zip(self.scores(column, &chunk, query, Measure::Cosine)?) {
+                    contest.enter(entrant, Bounds::around(cosine));
                 }
             }
-            first += rows.len();
         }
-        Ok(())
+        run_heats(&mut heats, contest)
     }
 
     fn quantized_if_worthwhile(
@@ -91,19 +92,25 @@ impl Table {
         if let Some(quantized) = cache.quantized.get() {
             return Ok(Some(quantized.clone()));
         }
-        // A table that is searched once is quicker to score than to quantise.
+        // A table that is searched once is quicker to score than to quantise. But where the full
+        // vectors will not stay, waiting for a second search would mean reading them all again.
         let rows = segment.rows.len();
-        if cache.scored.fetch_add(wanted, Relaxed) < rows
+        let would_read_again =
+            2 * wanted > rows && !self.full_vectors_fit(segment, column) && cache.values.get().is_none();
+        if (cache.scored.fetch_add(wanted, Relaxed) < rows && !would_read_again)
             || !has_room_for_vectors(Quantized::bytes_for(rows, dimension))
         {
             return Ok(None);
         }
         let quantize = || {
-            let values = cache
-                .values
-                .get()
-                .map_or_else(|| self.scan(segment, column), |kept| Ok(kept.as_ref().clone()))?;
-            Quantized::new(&Vectors::new(&values)?, dimension)
+            let chunks = match cache.values.get() {
+                Some(kept) => vec![kept.as_ref().clone()],
+                None => self.checked(column, self.source.scan(column, segment.rows.clone())?, rows)?,
+            };
+            Quantized::new(
+                &chunks.iter().map(|chunk| Vectors::new(chunk)).collect::<Result<Vec<_>>>()?,
+                dimension,
+            )
         };
         cache.quantized.get_or_load(quantize).map(Some)
     }
