@@ -3,8 +3,8 @@
     python benchmarks/ingest_speed.py ../shared/media/tears_of_steel.webm
 
 The plain pipeline is PySceneDetect, then ffmpeg for the clips, then float32 open_clip on the same
-frames, each with its defaults. It stores nothing and skips speech, so ours is timed with and
-without speech. Both sides' models are loaded before the clock starts. Needs the ffmpeg program.
+frames, each with its defaults. It stores nothing and does not listen for speech; ours, with its
+defaults, does both. The two take turns, with their models loaded. Needs the ffmpeg program.
 """
 
 import argparse
@@ -32,9 +32,9 @@ from sample_footage import SAMPLES, ffmpeg
 BATCH = 8
 
 
-def ingest(video: Path, scratch: str, speech: bool = True) -> MediaGraph:
+def ingest(video: Path, scratch: str) -> MediaGraph:
     graph = MediaGraph.create(f"{mkdtemp(dir=scratch)}/graph")
-    MediaIngestor(graph, speech=speech).ingest(video)
+    MediaIngestor(graph).ingest(video)
     return graph
 
 
@@ -74,17 +74,16 @@ def timed(work: Callable[[], object]) -> tuple[float, float, object]:
 def against_plain(video: Path, rounds: int, scratch: str) -> dict[str, float]:
     model = Clip(picture_model().name)
     model.encode_pictures([Image.new("RGB", (64, 64))])
-    ours, with_speech, plain = [], [], []
+    ours, plain = [], []
     for _ in range(rounds):
-        with_speech.append(timed(lambda: ingest(video, scratch)))
-        ours.append(timed(lambda: ingest(video, scratch, speech=False)))
+        ours.append(timed(lambda: ingest(video, scratch)))
         graph = ours[-1][2]
         frames = stored(graph, "IMAGE")
         plain.append(timed(lambda f=frames: plain_pipeline(video, f["start_time"], model, scratch)))
     exact = plain[-1][2] / np.linalg.norm(plain[-1][2], axis=1, keepdims=True)
     figures = {
         f"{name}_{unit}": median(run[index] for run in runs)
-        for name, runs in (("ours", ours), ("with_speech", with_speech), ("plain", plain))
+        for name, runs in (("ours", ours), ("plain", plain))
         for index, unit in enumerate(("s", "cpu_s"))
     }
     return figures | {
@@ -120,7 +119,7 @@ def still_meeting(seconds: int, scratch: str) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("video", type=Path, nargs="?", default=SAMPLES / "bikes.mp4")
-    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--meeting-seconds", type=int, default=60)
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:

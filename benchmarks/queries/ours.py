@@ -56,6 +56,7 @@ class Ours:
 _opened = cache(Ours)
 
 
-def count_five_before(uri: str, ids: list[str]) -> int:
+def count_rows(uri: str, cypher: str, ids: list[str]) -> int:
     """The work of one thread or process, which opens the graph once."""
-    return sum(_opened(uri).five_before(frame_id).num_rows for frame_id in ids)
+    graph = _opened(uri).graph
+    return sum(graph.query(cypher, {"id": frame_id}).num_rows for frame_id in ids)

@@ -60,7 +60,8 @@ def from_files(folder: Path) -> Reader:
 
 def from_s3(folder: Path, server: S3, needed: Iterable[str]) -> Reader:
     """Uploads the payloads that will be asked for, and reads them five at a time."""
-    client, pool = server.client(), ThreadPoolExecutor(5)
+    # SeaweedFS fails some writes while it is still making its volumes.
+    client, pool = server.client(retries=8), ThreadPoolExecutor(5)
     list(
         pool.map(
             lambda key: client.put_object(

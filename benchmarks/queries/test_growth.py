@@ -1,9 +1,11 @@
 """The same queries as the graph grows, is split over many files, or outgrows its memory budget."""
 
+import gc
 import shutil
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import ours
@@ -30,93 +32,78 @@ GRAPHS = {
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    """Holds one graph at a time on disk. The compacted one is the one before it."""
-    folder, current = tmp_path_factory.mktemp("growth") / "graph", {}
-
-    def build(name):
-        frames, commit_each, compacted = GRAPHS[name]
-        workload = Workload(frames, SMALL_PAYLOAD)
-        if current.get("rows") != (frames, commit_each):
-            shutil.rmtree(folder, ignore_errors=True)
-            current.update(
-                rows=(frames, commit_each), graph=ours.build(folder, workload, commit_each)
-            )
-        if compacted:
-            current["graph"].compact()
-        return workload, current["graph"].uri
-
-    return build
+def on_disk(tmp_path_factory):
+    """One graph at a time, by how it was built. The compacted one is the one before it."""
+    return tmp_path_factory.mktemp("growth") / "graph", {}
 
 
 @pytest.fixture(scope="module", params=GRAPHS)
-def graph(request, built):
-    return request.param, *built(request.param)
+def graph(request, on_disk):
+    (frames, commit_each, compacted), (folder, current) = GRAPHS[request.param], on_disk
+    workload = Workload(frames, SMALL_PAYLOAD)
+    if current.get("rows") != (frames, commit_each):
+        shutil.rmtree(folder, ignore_errors=True)
+        current.update(rows=(frames, commit_each), graph=ours.build(folder, workload, commit_each))
+    if compacted:
+        current["graph"].compact()
+    return request.param, workload, current["graph"].uri
 
 
-def run(benchmark, workload, uri, job):
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    workload = Workload(20_000, SMALL_PAYLOAD)
+    return workload, ours.build(tmp_path_factory.mktemp("small") / "graph", workload).uri
+
+
+def asked(workload, uri, job):
+    """A newly opened graph's `query`, and its questions."""
     query, frames = ours.Ours(uri).graph.query, workload.targets(CALLS)
     if job == "Flashback":
-        questions = [(JOBS[job], {"q": workload.near(frame)}) for frame in frames]
-    else:
-        questions = [(JOBS[job], {"id": workload.id(frame)}) for frame in frames]
+        return query, [(JOBS[job], {"q": workload.near(frame)}) for frame in frames]
+    return query, [(JOBS[job], {"id": workload.id(frame)}) for frame in frames]
+
+
+def run(benchmark, workload, uri, job, small=None):
+    query, questions = asked(workload, uri, job)
+    frames = workload.targets(CALLS)
     answers = [[workload.id(it)] if job == "Lookup" else workload.five_before(it) for it in frames]
-    assert measure(benchmark, query, questions, answers) == 1
+    right = measure(benchmark, query, questions, answers, beside=small and asked(*small, job))
+    gc.collect()
     benchmark.extra_info["resident"] = _native.resident_bytes()
+    assert right == 1
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_growth(benchmark, graph, job):
+def test_growth(benchmark, graph, small, job):
+    """Each ratio is to a graph of 20,000 frames."""
     name, workload, uri = graph
     benchmark.group, benchmark.extra_info["stack"] = f"Growth: {job}", name
-    run(benchmark, workload, uri, job)
+    run(benchmark, workload, uri, job, small)
 
 
 @pytest.mark.parametrize("megabytes", [2048, 32, 8])
-def test_budget(benchmark, built, megabytes):
+def test_budget(benchmark, small, megabytes):
     benchmark.group, benchmark.extra_info["stack"] = "Flashback within a budget", f"{megabytes} MiB"
     usual = _native.set_resident_budget(megabytes << 20)
     try:
-        run(benchmark, *built("20,000 frames"), "Flashback")
+        run(benchmark, *small, "Flashback")
     finally:
         _native.set_resident_budget(usual)
     assert benchmark.extra_info["resident"] <= megabytes << 20
-
-
-@pytest.mark.parametrize("job", ["Lookup", "Five hops", "Window"])
-def test_a_million_beside_20_000(benchmark, tmp_path, built, job):
-    """Calls alternate, since a shared machine's speed drifts by more than the difference."""
-    benchmark.group, benchmark.extra_info["stack"] = f"In turn: {job}", "1,000,000 frames"
-    small = Workload(20_000, SMALL_PAYLOAD)
-    graphs = [(small, ours.build(tmp_path / "small", small).uri), built("1,000,000 frames")]
-    (small_query, small_ids), (query, ids) = [
-        (ours.Ours(uri).graph.query, [workload.id(it) for it in workload.targets(CALLS)])
-        for workload, uri in graphs
-    ]
-    small_times = []
-
-    def questions():
-        for small_id, frame_id in zip(small_ids, ids, strict=True):
-            started = time.perf_counter()
-            result = small_query(JOBS[job], {"id": small_id})
-            small_times.append(time.perf_counter() - started)
-            assert result.num_rows > 0
-            yield JOBS[job], {"id": frame_id}
-
-    measure(benchmark, query, questions())
-    benchmark.extra_info["baseline"] = statistics.median(small_times)
 
 
 CALLS_SHARED = 4000
 
 
 @pytest.mark.parametrize("kind", ["threads", "processes"])
-def test_two_beside_one(benchmark, built, kind):
+@pytest.mark.parametrize("job", ["Lookup", "Five hops", "Window"])
+def test_two_beside_one(benchmark, small, job, kind):
     """Rounds alternate with one thread's. Processes show what the machine gives with no GIL."""
-    benchmark.group = f"{CALLS_SHARED:,} calls of five hops, against one thread"
+    benchmark.group = f"{CALLS_SHARED:,} calls against one thread: {job}"
     benchmark.extra_info["stack"] = f"2 {kind}"
-    workload, uri = built("20,000 frames")
+    workload, uri = small
     ids = [workload.id(frame) for frame in workload.targets(CALLS_SHARED)]
+    count_rows = partial(ours.count_rows, uri, JOBS[job])
     pool = (
         ThreadPoolExecutor(2) if kind == "threads" else ProcessPoolExecutor(2, get_context("spawn"))
     )
@@ -124,13 +111,13 @@ def test_two_beside_one(benchmark, built, kind):
 
     def one_thread():
         started = time.perf_counter()
-        ours.count_five_before(uri, ids)
+        count_rows(ids)
         alone.append(time.perf_counter() - started)
 
     def two():
-        return sum(pool.map(ours.count_five_before, [uri] * 2, [ids[::2], ids[1::2]]))
+        return sum(pool.map(count_rows, [ids[::2], ids[1::2]]))
 
     with pool:
         rows = benchmark.pedantic(two, setup=one_thread, rounds=25, warmup_rounds=3)
     benchmark.extra_info["baseline"] = statistics.median(alone)
-    assert rows == 5 * CALLS_SHARED
+    assert rows == (1 if job == "Lookup" else 5) * CALLS_SHARED

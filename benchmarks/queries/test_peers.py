@@ -1,5 +1,7 @@
 """Each job on 20,000 frames of 50 kB, in every stack."""
 
+import shutil
+
 import numpy as np
 import ours
 import peer_lancedb
@@ -42,14 +44,19 @@ def targets(reads):
     return FRAMES[CALLS:] if reads else FRAMES[:CALLS]
 
 
-def label(benchmark, job, stack, reads=False):
-    benchmark.group = job + (", every byte read" if reads else "")
-    benchmark.extra_info["stack"] = stack
+@pytest.fixture
+def race(benchmark, opened):
+    """Times a stack's `call` in turns with our `method`, and checks its answers."""
 
+    def race(job, stack, call, method, questions, answers, reads=False):
+        benchmark.group = job + (", every byte read" if reads else "")
+        benchmark.extra_info["stack"] = stack
+        beside = None if stack == OURS else (getattr(opened(OURS), method), questions)
+        right = measure(benchmark, call, questions, answers, reads=reads, beside=beside)
+        # Ours is exact. The peers' vector indexes are approximate, and their share is reported.
+        assert right == 1 if stack.startswith(OURS) else right > 0
 
-def check(stack, right):
-    """Ours is exact. The peers' vector indexes are approximate, and their share is reported."""
-    assert right == 1 if stack.startswith(OURS) else right > 0
+    return race
 
 
 def flashbacks(frames, vectors):
@@ -59,38 +66,33 @@ def flashbacks(frames, vectors):
 
 @READS
 @pytest.mark.parametrize("stack", STACKS)
-def test_flashback(benchmark, opened, vectors, stack, reads):
-    label(benchmark, "Flashback", stack, reads)
-    check(
-        stack,
-        measure(
-            benchmark, opened(stack).flashback, *flashbacks(targets(reads), vectors), reads=reads
-        ),
-    )
+def test_flashback(race, opened, vectors, stack, reads):
+    questions, answers = flashbacks(targets(reads), vectors)
+    race("Flashback", stack, opened(stack).flashback, "flashback", questions, answers, reads)
 
 
-def test_flashback_with_bytes_in_s3(benchmark, opened, folders, vectors, tmp_path):
-    label(benchmark, "Flashback", "Chroma + Ladybug + S3")
+# The tests' other server, moto, is far slower than one that users would deploy.
+@pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS (weed) is not installed")
+def test_flashback_with_bytes_in_s3(race, opened, folders, vectors, tmp_path):
     stack, (questions, answers) = opened(THREE), flashbacks(targets(False), vectors)
     needed = {frame_id for question in questions for frame_id in stack.flashback(*question)["id"]}
     with s3_server(tmp_path) as server:
         stack.read = peer_three_stores.from_s3(folders[THREE], server, needed)
-        check(THREE, measure(benchmark, stack.flashback, questions, answers))
+        race("Flashback", "Chroma + Ladybug + S3", stack.flashback, "flashback", questions, answers)
 
 
 @READS
 @pytest.mark.parametrize("stack", [*STACKS, f"{OURS}, by window"])
-def test_five_before_a_frame(benchmark, opened, stack, reads):
-    label(benchmark, "Five before a frame", stack, reads)
+def test_five_before_a_frame(race, opened, stack, reads):
     call = opened(stack).five_before if stack in STACKS else opened(OURS).five_before_by_window
     questions = [(WORKLOAD.id(frame),) for frame in targets(reads)]
     answers = [WORKLOAD.five_before(frame) for frame in targets(reads)]
-    check(stack, measure(benchmark, call, questions, answers, reads=reads))
+    race("Five before a frame", stack, call, "five_before", questions, answers, reads)
 
 
 @pytest.mark.parametrize(("k", "far"), [(1, False), (10, False), (10, True)])
 @pytest.mark.parametrize("stack", [OURS, "numpy", LANCEDB, THREE])
-def test_top(benchmark, opened, vectors, stack, k, far):
+def test_top(race, opened, vectors, stack, k, far):
     ids = np.array([WORKLOAD.id(frame) for frame in range(WORKLOAD.frames)])
 
     def with_numpy(vector, k):
@@ -98,25 +100,17 @@ def test_top(benchmark, opened, vectors, stack, k, far):
         best = [scores.argmax()] if k == 1 else np.argpartition(scores, -k)[-k:]
         return {"id": ids[best].tolist()}
 
-    label(
-        benchmark,
-        f"Top {k}" + (", text-like" if far else ""),
-        "Chroma" if stack == THREE else stack,
-    )
     questions = [(WORKLOAD.far(frame) if far else vectors[frame], k) for frame in targets(False)]
     answers = [with_numpy(*question)["id"] for question in questions]
-    check(
-        stack,
-        measure(
-            benchmark, with_numpy if stack == "numpy" else opened(stack).top, questions, answers
-        ),
-    )
+    job = f"Top {k}" + (", text-like" if far else "")
+    call = with_numpy if stack == "numpy" else opened(stack).top
+    race(job, "Chroma" if stack == THREE else stack, call, "top", questions, answers)
 
 
 @READS
 @pytest.mark.parametrize("stack", STACKS)
-def test_person_above_a_threshold(benchmark, opened, vectors, stack, reads):
-    label(benchmark, "Person, above a threshold", stack, reads)
+def test_person_above_a_threshold(race, opened, vectors, stack, reads):
     questions = [(WORKLOAD.person(frame), vectors[frame]) for frame in targets(reads)]
     answers = [WORKLOAD.shown_like(frame, vectors[frame]) for frame in targets(reads)]
-    check(stack, measure(benchmark, opened(stack).person, questions, answers, reads=reads))
+    call = opened(stack).person
+    race("Person, above a threshold", stack, call, "person", questions, answers, reads)

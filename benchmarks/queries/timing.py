@@ -1,7 +1,7 @@
 """Times one stack on one job, with fresh parameters for each call and its answers checked."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,12 @@ import pyarrow as pa
 WARM_UP = 50
 ROUNDS = 300
 CALLS = 1 + WARM_UP + ROUNDS
+# A shared machine's speed drifts by more than many of the differences, so two sides take turns.
+TURN = 25
+# Long enough for the other side's threads to stop spinning.
+_SETTLE_SECONDS = 0.1
+
+Questions = Sequence[tuple[Any, ...]]
 
 
 def _columns(result: Any) -> list[Any]:
@@ -29,37 +35,64 @@ def read_every_byte(result: Any) -> int:
     return sum(int(np.frombuffer(buffer, np.uint8).max(initial=0)) for buffer in buffers)
 
 
+def _run(call: Callable[..., Any], question: tuple[Any, ...], reads: bool) -> Any:
+    result = call(*question)
+    if reads:
+        read_every_byte(result)
+    return result
+
+
+def _take_turn(call: Callable[..., Any], questions: Questions, reads: bool) -> list[float]:
+    """The seconds of each call. As on the measured side, each result's ids are then read."""
+    time.sleep(_SETTLE_SECONDS)
+    seconds = []
+    for question in questions:
+        started = time.perf_counter()
+        result = _run(call, question, reads)
+        seconds.append(time.perf_counter() - started)
+        ids_of(result)
+        del result
+    time.sleep(_SETTLE_SECONDS)
+    return seconds
+
+
 def measure(
     benchmark: Any,
     call: Callable[..., Any],
-    questions: Iterable[tuple[Any, ...]],
+    questions: Questions,
     answers: Sequence[list[str]] | None = None,
     *,
     reads: bool = False,
+    beside: tuple[Callable[..., Any], Questions] | None = None,
 ) -> float:
-    """Runs `call` once on each of `CALLS` questions. Gives the share of ids that were right."""
+    """Runs `call` once on each of `CALLS` questions. Gives the share of ids that were right.
+
+    `beside` takes turns with it, and gives the baseline of its ratio.
+    """
     found: list[list[str]] = []
     results: list[Any] = []
-    asked = iter(questions)
+    baseline: list[float] = []
 
     def timed(*question: Any) -> None:
-        results.append(call(*question))
-        if reads:
-            read_every_byte(results[-1])
+        results.append(_run(call, question, reads))
 
     def next_question() -> tuple[tuple[Any, ...], dict[str, Any]]:
         # Each result is let go of off the clock.
-        if results:
-            result = results.pop()
-            found.append(ids_of(result) if answers else [])
-        return next(asked, ()), {}
+        result = results.pop()
+        found.append(ids_of(result) if answers else [])
+        if beside and len(found) % TURN == 1:
+            other, its_questions = beside
+            baseline.extend(_take_turn(other, its_questions[len(found) :][:TURN], reads))
+        return questions[len(found) % CALLS], {}
 
     started = time.perf_counter()
-    timed(*next_question()[0])
+    timed(*questions[0])
     benchmark.extra_info["first"] = time.perf_counter() - started
     benchmark.pedantic(timed, setup=next_question, rounds=ROUNDS, warmup_rounds=WARM_UP)
     next_question()
     benchmark.extra_info["p99"] = float(np.percentile(benchmark.stats.stats.data, 99))
+    if beside:
+        benchmark.extra_info["baseline"] = float(np.median(baseline[WARM_UP:]))
     if answers is None:
         return 1.0
     pairs = list(zip(found, answers, strict=True))

@@ -43,14 +43,14 @@ class S3:
     def uri(self, name):
         return f"s3://{BUCKET}/{name}"
 
-    def client(self):
+    def client(self, retries=0):
         return boto3.client(
             "s3",
             endpoint_url=self.storage_options["endpoint"],
             aws_access_key_id=KEY,
             aws_secret_access_key=SECRET,
             region_name=REGION,
-            config=Config(retries={"max_attempts": 0}, proxies={}),
+            config=Config(retries={"max_attempts": retries}, proxies={}),
         )
 
 
