@@ -110,3 +110,12 @@ def test_speech_captions_and_entities_come_in_one_commit(
     assert {"person", "John Dashwood"} <= set(graph.table(ENTITIES).to_table()["name"].to_pylist())
     links = set(graph.table(SEMANTIC_EDGES).to_table()["type"].to_pylist())
     assert {"APPEARS_IN", "MENTIONED"} <= links
+
+
+def test_a_missing_extra_is_named_and_leaves_no_graph(tmp_path, bikes):
+    without_av = "import sys; sys.modules['av'] = None; from lance_mmkg.cli import main; "
+    script = without_av + "sys.exit(main(sys.argv[1:]))"
+    command = [sys.executable, "-c", script, "ingest", tmp_path / "graph", bikes]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, 'pip install ".[ingest]"' in done.stderr) == (1, True)
+    assert not (tmp_path / "graph").exists()

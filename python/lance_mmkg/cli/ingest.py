@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +20,7 @@ from lance_mmkg.cli.common import (
     print_error,
     print_json,
 )
-from lance_mmkg.errors import InvalidInputError
+from lance_mmkg.errors import InvalidInputError, needs_extra
 
 if TYPE_CHECKING:
     from lance_mmkg.ingest.results import IngestResult, Progress
@@ -63,7 +64,10 @@ def ingest(
 
     if watch and ray:
         raise InvalidInputError("--watch and --ray cannot be used together")
-    check_sampling(fps, max_clip_seconds)  # Before a graph is created for nothing.
+    # Both before a graph is created for nothing.
+    check_sampling(fps, max_clip_seconds)
+    with needs_extra("ingest"):
+        import_module("lance_mmkg.ingest.asset")
     ingestor = MediaIngestor(
         MediaGraph.create(
             graph, model=model, exist_ok=True, storage_options=parse_pairs(storage_option)
