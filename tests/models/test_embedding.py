@@ -69,6 +69,14 @@ def test_every_form_of_a_picture_gives_one_vector(man_in_car, rabbit, carphone):
     )
 
 
+@pytest.mark.parametrize("threads", ["0", "1", "2"])
+def test_a_pictures_vector_does_not_depend_on_the_threads(monkeypatch, rabbit, man_in_car, threads):
+    alone = np.concatenate([MODEL.embed_images([picture]) for picture in (rabbit, man_in_car)])
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    together = MODEL.embed_images([rabbit, man_in_car, rabbit])
+    np.testing.assert_allclose(together, alone[[0, 1, 0]], atol=1e-5)
+
+
 def test_a_query_picture_is_turned_upright(man_in_car):
     exif = Image.Exif()
     exif[0x0112] = 6

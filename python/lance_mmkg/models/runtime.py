@@ -27,7 +27,7 @@ def open_session(path: Path, *, spin: bool = False, threads: int | None = None) 
 def model_threads() -> int:
     """OMP_NUM_THREADS, as PyTorch obeys and Ray sets, or else the cores that we may run on."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    if limit.isdecimal():
+    if limit.isdecimal() and int(limit) > 0:
         return int(limit)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MOST_THREADS)

@@ -17,7 +17,7 @@ _CONTEXT = 64
 _NO_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation) | {"_": " "})
 
 # Of this checkpoint's places, those that each move a vector least when held at the values that
-# `_ORDINARY_TEXT` gives them. Together they move it less than int8 does.
+# `_ORDINARY_TEXT` gives them. Together they move it about as much as int8 does.
 _REGISTERS = [16, 17, 18, 22, 23, 39, 48, 49, 52, 55, 58, 61]
 _ORDINARY_TEXT = "a photo of a person"
 # A text of more tokens than this starts to use them.
