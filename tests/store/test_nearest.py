@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from lance_mmkg import set_resident_budget
 from lance_mmkg.errors import InvalidInputError, ModelError
 from lance_mmkg.graph import MediaGraph
 from lance_mmkg.store import indexing, tuning
@@ -54,6 +55,24 @@ def test_the_index_finds_the_top_ten_of_near_and_far_queries(tmp_path, monkeypat
             for query, rows in zip(queries, exact, strict=True)
         ]
         assert np.mean(hits) >= 9.5
+
+
+def test_an_index_past_the_budget_answers_within_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(indexing, "_ROWS_PER_PARTITION", 500)
+    monkeypatch.setattr(indexing, "tune", lambda media: (Effort(0, 40, 0),))
+    vectors = clustered(20_000, 1)
+    roomy = MediaGraph.create(tmp_path, WIDTH)
+    roomy.append(frames("v", vectors))
+    roomy.index()
+    usual = set_resident_budget(100_000)
+    try:
+        tight = MediaGraph.open(tmp_path)
+    finally:
+        set_resident_budget(usual)
+    for vector in vectors[:10]:
+        assert best(tight, vector, 10) == best(roomy, vector, 10)
+    kept = [graph.table("MediaNodes").session().size_bytes() for graph in (tight, roomy)]
+    assert kept[0] < vectors.size / 4 < vectors.size < kept[1]
 
 
 @pytest.mark.parametrize("refine_factor", [0, 2])

@@ -14,6 +14,11 @@ def set_resident_budget(size: int) -> int:
     return _native.set_resident_budget(min(size, sys.maxsize))
 
 
+def resident_budget() -> int:
+    """The cap now in force, in bytes."""
+    return _native.resident_budget()
+
+
 def resident_bytes() -> int:
     """The bytes of columns and indexes that are kept now."""
     return _native.resident_bytes()

@@ -12,6 +12,7 @@ import lance
 from lance.file import LanceFileSession
 
 from lance_mmkg.errors import InvalidInputError, MmkgError, StoreError
+from lance_mmkg.query.budget import resident_budget
 
 Uri = str | os.PathLike[str]
 
@@ -35,8 +36,10 @@ class Location:
         self.folder = None if "://" in address else Path(address).expanduser().resolve()
         self.uri = str(self.folder or address.rstrip("/"))
         self.storage_options = _completed(storage_options) if storage_options else None
-        # Lance would otherwise keep every commit's manifests, up to 1 GiB.
-        self._session = lance.Session(metadata_cache_size_bytes=32 << 20)
+        # Lance would otherwise keep up to 1 GiB of manifests and 6 GiB of the approximate index.
+        self._session = lance.Session(
+            metadata_cache_size_bytes=32 << 20, index_cache_size_bytes=resident_budget()
+        )
 
     def table_uri(self, name: str) -> str:
         return f"{self.uri}/{name}.lance"

@@ -16,6 +16,11 @@ fn set_resident_budget(size: usize) -> usize {
 }
 
 #[pyfunction]
+fn resident_budget() -> usize {
+    mmkg_fusion::table::resident_budget()
+}
+
+#[pyfunction]
 fn resident_bytes() -> usize {
     mmkg_fusion::table::resident_bytes()
 }
@@ -31,5 +36,6 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<parsed::Parsed>()?;
     module.add_function(wrap_pyfunction!(functions::call_function, module)?)?;
     module.add_function(wrap_pyfunction!(set_resident_budget, module)?)?;
+    module.add_function(wrap_pyfunction!(resident_budget, module)?)?;
     module.add_function(wrap_pyfunction!(resident_bytes, module)?)
 }

@@ -21,7 +21,7 @@ mod times;
 
 pub use keys::{Key, KeyColumn, KeyLookup, Keys};
 pub(crate) use resident::{Resident, Weigh};
-pub use resident::{array_bytes, resident_bytes, set_resident_budget};
+pub use resident::{array_bytes, resident_budget, resident_bytes, set_resident_budget};
 pub use source::{ArrowSource, Locations, Source};
 pub(crate) use times::Reach;
 

@@ -23,7 +23,8 @@ pub fn resident_bytes() -> usize {
     USED.load(Relaxed)
 }
 
-pub(crate) fn resident_budget() -> usize {
+/// The cap now in force.
+pub fn resident_budget() -> usize {
     BUDGET.load(Relaxed)
 }
 
