@@ -21,7 +21,7 @@ pub fn fill_in_parallel<T: Send>(
     fill: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
 ) -> Result<()> {
     let chunk = (CHUNK_VALUES / width.max(1)).max(1);
-    let wanted = out.len() / chunk / CHUNKS_PER_THREAD;
+    let wanted = (out.len().saturating_mul(width) / CHUNK_VALUES / CHUNKS_PER_THREAD).min(out.len());
     if wanted < 2 || *POOL_OWNER != std::process::id() {
         return fill(0, out);
     }

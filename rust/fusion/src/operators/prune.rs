@@ -93,7 +93,7 @@ impl Prune {
     }
 }
 
-/// The elements that are not null, ascending, and where each stood unless they are a scan's.
+/// The elements that are not null, ascending, and where each stood if they had to be moved.
 fn in_order(elements: UInt64Array) -> Result<(UInt64Array, Option<UInt32Array>)> {
     if elements.null_count() == 0 && elements.values().is_sorted() {
         return Ok((elements, None));
