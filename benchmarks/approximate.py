@@ -13,6 +13,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
+from timeit import timeit
 
 import lancedb
 import numpy as np
@@ -49,6 +50,16 @@ def measure(search: Search, queries: np.ndarray, exact: list[set[str]]) -> tuple
     return *np.percentile(times, [50, 99]), float(recall)
 
 
+def in_turns(ours: Search, peer: Search, queries: np.ndarray) -> float:
+    """The peer's median time over ours, with calls alternating, since a machine's speed drifts."""
+    times = [
+        [timeit(partial(search, query), number=1) for search in (ours, peer)]
+        for query in [*queries] * 5
+    ]
+    our_median, peer_median = np.median(times, axis=0)
+    return float(peer_median / our_median)
+
+
 def ask_peer(table: lancedb.table.Table, probes: int, refine: int, query: np.ndarray) -> pa.Table:
     search = table.search(query, "embedding").distance_type("cosine").nprobes(probes).limit(10)
     search = search.refine_factor(refine) if refine else search
@@ -66,8 +77,7 @@ def main(folder: Path, frames: int, peer_indexes: list[str]) -> None:
     graph.index()
     print(f"{frames:,} frames; indexed and tuned in {time.perf_counter() - start:.0f} s")
     queries, exact = questions(frames // FRAMES)
-    ours = measure(graph.nearest, queries, exact)
-    report("lance-mmkg", ours)
+    report("lance-mmkg", measure(graph.nearest, queries, exact))
 
     rows = graph.table("MediaNodes").scanner([*COLUMNS, "embedding"]).to_reader()
     table = lancedb.connect(folder / "peer").create_table("frames", rows)
@@ -86,7 +96,8 @@ def main(folder: Path, frames: int, peer_indexes: list[str]) -> None:
             continue
         (probes, refine), best = min(tried.items(), key=lambda item: item[1])
         report(f"LanceDB {index}, {probes} probes, refine {refine}", best)
-        print(f"  its median is {best[0] / ours[0]:.2f}x ours")
+        ratio = in_turns(graph.nearest, partial(ask_peer, table, probes, refine), queries)
+        print(f"  in turns, its median is {ratio:.2f}x ours")
 
 
 if __name__ == "__main__":

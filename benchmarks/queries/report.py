@@ -20,7 +20,10 @@ Runs = list[dict[str, Any]]
 def load(path: Path) -> dict[str, Runs]:
     jobs = defaultdict(list)
     for run in json.loads(path.read_text())["benchmarks"]:
-        jobs[run["group"]].append({"median": run["stats"]["median"], **run["extra_info"]})
+        facts = run["extra_info"]
+        jobs[run["group"]].append({"median": run["stats"]["median"], **facts})
+        for stack, median in facts.get("others", {}).items():
+            jobs[run["group"]].append(facts | {"stack": stack, "median": median})
     return jobs
 
 

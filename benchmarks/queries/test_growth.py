@@ -3,15 +3,16 @@
 import gc
 import shutil
 import statistics
-import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from timeit import timeit
 
 import ours
 import pytest
 from lance_mmkg import _native
-from timing import CALLS, measure
+from timing import CALLS, Beside, measure
 from workload import Workload
 
 SMALL_PAYLOAD = 100
@@ -67,7 +68,8 @@ def run(benchmark, workload, uri, job, small=None):
     query, questions = asked(workload, uri, job)
     frames = workload.targets(CALLS)
     answers = [[workload.id(it)] if job == "Lookup" else workload.five_before(it) for it in frames]
-    right = measure(benchmark, query, questions, answers, beside=small and asked(*small, job))
+    beside = small and Beside(*asked(*small, job))
+    right = measure(benchmark, query, questions, answers, beside=beside)
     gc.collect()
     benchmark.extra_info["resident"] = _native.resident_bytes()
     assert right == 1
@@ -95,29 +97,29 @@ def test_budget(benchmark, small, megabytes):
 CALLS_SHARED = 4000
 
 
-@pytest.mark.parametrize("kind", ["threads", "processes"])
 @pytest.mark.parametrize("job", ["Lookup", "Five hops", "Window"])
-def test_two_beside_one(benchmark, small, job, kind):
-    """Rounds alternate with one thread's. Processes show what the machine gives with no GIL."""
-    benchmark.group = f"{CALLS_SHARED:,} calls against one thread: {job}"
-    benchmark.extra_info["stack"] = f"2 {kind}"
+def test_two_threads_beside_one(benchmark, small, job):
+    """Each round also times two processes, which show what the machine gives with no GIL."""
+    benchmark.group, benchmark.extra_info["stack"] = f"{CALLS_SHARED:,} calls: {job}", "2 threads"
     workload, uri = small
     ids = [workload.id(frame) for frame in workload.targets(CALLS_SHARED)]
     count_rows = partial(ours.count_rows, uri, JOBS[job])
-    pool = (
-        ThreadPoolExecutor(2) if kind == "threads" else ProcessPoolExecutor(2, get_context("spawn"))
-    )
-    alone = []
+    seconds = defaultdict(list)
 
-    def one_thread():
-        started = time.perf_counter()
-        count_rows(ids)
-        alone.append(time.perf_counter() - started)
-
-    def two():
+    def in_two(pool):
         return sum(pool.map(count_rows, [ids[::2], ids[1::2]]))
 
-    with pool:
-        rows = benchmark.pedantic(two, setup=one_thread, rounds=25, warmup_rounds=3)
-    benchmark.extra_info["baseline"] = statistics.median(alone)
+    def the_others():
+        seconds["2 processes"].append(timeit(partial(in_two, processes), gc.enable, number=1))
+        seconds["baseline"].append(timeit(partial(count_rows, ids), gc.enable, number=1))
+
+    with (
+        ThreadPoolExecutor(2) as threads,
+        ProcessPoolExecutor(2, get_context("spawn")) as processes,
+    ):
+        rows = benchmark.pedantic(
+            partial(in_two, threads), setup=the_others, rounds=40, warmup_rounds=3
+        )
+    benchmark.extra_info["baseline"] = statistics.median(seconds["baseline"])
+    benchmark.extra_info["others"] = {"2 processes": statistics.median(seconds["2 processes"])}
     assert rows == (1 if job == "Lookup" else 5) * CALLS_SHARED

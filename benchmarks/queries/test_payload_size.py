@@ -9,7 +9,7 @@ import psutil
 import pyarrow as pa
 import pytest
 from lance_mmkg import MediaGraph
-from timing import CALLS, measure
+from timing import CALLS, Beside, measure
 
 SIZES = [50_000, 500_000, 5_000_000]
 ROWS = 200
@@ -51,7 +51,7 @@ def test_five_payloads(benchmark, stored, smallest, stack, reads):
     else:
         call, questions = plain.take, [(list(range(row - 5, row)),) for row in LAST]
     answers = [IDS[row - 5 : row] for row in LAST]
-    beside = ours.Ours(smallest).five_before_by_window, by_id
+    beside = Beside(ours.Ours(smallest).five_before_by_window, by_id)
     assert measure(benchmark, call, questions, answers, reads=reads, beside=beside) == 1
 
 

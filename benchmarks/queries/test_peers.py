@@ -8,7 +8,7 @@ import peer_lancedb
 import peer_three_stores
 import pytest
 from support.s3 import s3_server
-from timing import CALLS, measure
+from timing import CALLS, Beside, measure
 from workload import Workload
 
 WORKLOAD = Workload(20_000)
@@ -51,7 +51,8 @@ def race(benchmark, opened):
     def race(job, stack, call, method, questions, answers, reads=False):
         benchmark.group = job + (", every byte read" if reads else "")
         benchmark.extra_info["stack"] = stack
-        beside = None if stack == OURS else (getattr(opened(OURS), method), questions)
+        baseline = Beside(getattr(opened(OURS), method), questions, settle=0.1)
+        beside = None if stack == OURS else baseline
         right = measure(benchmark, call, questions, answers, reads=reads, beside=beside)
         # Ours is exact. The peers' vector indexes are approximate, and their share is reported.
         assert right == 1 if stack.startswith(OURS) else right > 0

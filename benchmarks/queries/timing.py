@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +10,19 @@ import pyarrow as pa
 WARM_UP = 50
 ROUNDS = 300
 CALLS = 1 + WARM_UP + ROUNDS
-# A shared machine's speed drifts by more than many of the differences, so two sides take turns.
-TURN = 25
-# Long enough for the other side's threads to stop spinning.
-_SETTLE_SECONDS = 0.1
 
 Questions = Sequence[tuple[Any, ...]]
+
+
+class Beside(NamedTuple):
+    """The baseline of a ratio. The two sides take turns, since a shared machine's speed drifts."""
+
+    call: Callable[..., Any]
+    questions: Questions
+    turn: int = 25
+    """Calls in a turn."""
+    settle: float = 0.0
+    """Seconds between turns, for a library whose threads spin after a call."""
 
 
 def _columns(result: Any) -> list[Any]:
@@ -42,17 +49,23 @@ def _run(call: Callable[..., Any], question: tuple[Any, ...], reads: bool) -> An
     return result
 
 
-def _take_turn(call: Callable[..., Any], questions: Questions, reads: bool) -> list[float]:
+def _settle(beside: Beside, call: Callable[..., Any], question: tuple[Any, ...]) -> None:
+    """Wait, and then wake the core with a call that is not timed."""
+    if beside.settle:
+        time.sleep(beside.settle)
+        call(*question)
+
+
+def _take_turn(beside: Beside, first: int, reads: bool) -> list[float]:
     """The seconds of each call. As on the measured side, each result's ids are then read."""
-    time.sleep(_SETTLE_SECONDS)
+    _settle(beside, beside.call, beside.questions[first - 1])
     seconds = []
-    for question in questions:
+    for question in beside.questions[first:][: beside.turn]:
         started = time.perf_counter()
-        result = _run(call, question, reads)
+        result = _run(beside.call, question, reads)
         seconds.append(time.perf_counter() - started)
         ids_of(result)
         del result
-    time.sleep(_SETTLE_SECONDS)
     return seconds
 
 
@@ -63,12 +76,9 @@ def measure(
     answers: Sequence[list[str]] | None = None,
     *,
     reads: bool = False,
-    beside: tuple[Callable[..., Any], Questions] | None = None,
+    beside: Beside | None = None,
 ) -> float:
-    """Runs `call` once on each of `CALLS` questions. Gives the share of ids that were right.
-
-    `beside` takes turns with it, and gives the baseline of its ratio.
-    """
+    """Runs `call` once on each of `CALLS` questions. Gives the share of ids that were right."""
     found: list[list[str]] = []
     results: list[Any] = []
     baseline: list[float] = []
@@ -80,9 +90,9 @@ def measure(
         # Each result is let go of off the clock.
         result = results.pop()
         found.append(ids_of(result) if answers else [])
-        if beside and len(found) % TURN == 1:
-            other, its_questions = beside
-            baseline.extend(_take_turn(other, its_questions[len(found) :][:TURN], reads))
+        if beside and (len(found) - 1) % beside.turn == 0:
+            baseline.extend(_take_turn(beside, len(found), reads))
+            _settle(beside, call, questions[len(found) - 1])
         return questions[len(found) % CALLS], {}
 
     started = time.perf_counter()
