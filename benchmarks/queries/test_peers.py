@@ -48,14 +48,15 @@ def targets(reads):
 def race(benchmark, opened):
     """Times a stack's `call` in turns with our `method`, and checks its answers."""
 
-    def race(job, stack, call, method, questions, answers, reads=False):
+    def race(job, stack, call, method, questions, answers, reads=False, peer_share=0.9):
         benchmark.group = job + (", every byte read" if reads else "")
         benchmark.extra_info["stack"] = stack
-        baseline = Beside(getattr(opened(OURS), method), questions, settle=0.1)
-        beside = None if stack == OURS else baseline
+        beside = None
+        if stack != OURS:
+            beside = Beside(getattr(opened(OURS), method), questions, settle=0.1)
         right = measure(benchmark, call, questions, answers, reads=reads, beside=beside)
         # Ours is exact. The peers' vector indexes are approximate, and their share is reported.
-        assert right == 1 if stack.startswith(OURS) else right > 0
+        assert right == 1 if stack.startswith(OURS) else right > peer_share
 
     return race
 
@@ -105,7 +106,9 @@ def test_top(race, opened, vectors, stack, k, far):
     answers = [with_numpy(*question)["id"] for question in questions]
     job = f"Top {k}" + (", text-like" if far else "")
     call = with_numpy if stack == "numpy" else opened(stack).top
-    race(job, "Chroma" if stack == THREE else stack, call, "top", questions, answers)
+    name = "Chroma" if stack == THREE else stack
+    # An approximate index misses most neighbours of a query that is far from the data.
+    race(job, name, call, "top", questions, answers, peer_share=0 if far else 0.9)
 
 
 @READS

@@ -10,6 +10,7 @@ import pyarrow as pa
 WARM_UP = 50
 ROUNDS = 300
 CALLS = 1 + WARM_UP + ROUNDS
+CALLS_IN_A_TURN = 25
 
 Questions = Sequence[tuple[Any, ...]]
 
@@ -19,8 +20,6 @@ class Beside(NamedTuple):
 
     call: Callable[..., Any]
     questions: Questions
-    turn: int = 25
-    """Calls in a turn."""
     settle: float = 0.0
     """Seconds between turns, for a library whose threads spin after a call."""
 
@@ -60,7 +59,7 @@ def _take_turn(beside: Beside, first: int, reads: bool) -> list[float]:
     """The seconds of each call. As on the measured side, each result's ids are then read."""
     _settle(beside, beside.call, beside.questions[first - 1])
     seconds = []
-    for question in beside.questions[first:][: beside.turn]:
+    for question in beside.questions[first:][:CALLS_IN_A_TURN]:
         started = time.perf_counter()
         result = _run(beside.call, question, reads)
         seconds.append(time.perf_counter() - started)
@@ -90,7 +89,7 @@ def measure(
         # Each result is let go of off the clock.
         result = results.pop()
         found.append(ids_of(result) if answers else [])
-        if beside and (len(found) - 1) % beside.turn == 0:
+        if beside and (len(found) - 1) % CALLS_IN_A_TURN == 0:
             baseline.extend(_take_turn(beside, len(found), reads))
             _settle(beside, call, questions[len(found) - 1])
         return questions[len(found) % CALLS], {}
