@@ -22,7 +22,8 @@ _SOUND_RATE = 48_000
 _H264 = {
     "preset": "superfast",
     "crf": "21",
-    "x264-params": "bframes=0:stitchable=1:mbtree=1:rc-lookahead=10:weightp=0",
+    # Without cpu-independent, x264's AVX-512 code gives other bytes on each run.
+    "x264-params": "bframes=0:stitchable=1:mbtree=1:rc-lookahead=10:weightp=0:cpu-independent=1",
 }
 _AAC = {"aac_coder": "fast", "b": "160k"}
 _MP4 = {"movflags": "faststart", "movie_timescale": str(TICK.denominator)}
