@@ -23,6 +23,14 @@ class QueryTimeoutError(QueryLimitError, TimeoutError):
     """A query ran past its time-out."""
 
 
+class QueryCancelledError(QueryError):
+    """A query's `cancel` event was set."""
+
+
+class InternalError(RuntimeError):
+    """A fault in lance-mmkg itself. The message says where in its source, for the bug report."""
+
+
 class StoreError(MmkgError):
     """A graph could not be opened, read or written."""
 
