@@ -30,6 +30,11 @@ class QueryCancelledError(QueryError):
 class InternalError(RuntimeError):
     """A fault in lance-mmkg itself. The message says where in its source, for the bug report."""
 
+    @property
+    def report(self) -> str:
+        """What to tell a user."""
+        return f"a fault in lance-mmkg, and not in your request; please report it: {self}"
+
 
 class StoreError(MmkgError):
     """A graph could not be opened, read or written."""

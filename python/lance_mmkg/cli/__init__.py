@@ -6,8 +6,8 @@ from importlib import import_module
 
 import typer
 
-from lance_mmkg.cli.common import print_error
-from lance_mmkg.errors import MmkgError
+from lance_mmkg.cli.output import print_error
+from lance_mmkg.errors import InternalError, MmkgError
 
 COMMANDS = [
     "ingest",
@@ -47,4 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (MmkgError, OSError) as error:
         print_error(str(error))
         return 1
+    except InternalError as error:
+        print_error(error.report)
+        return os.EX_SOFTWARE
     return 0

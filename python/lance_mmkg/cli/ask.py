@@ -1,11 +1,11 @@
 """`mmkg ask`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph, print_json
+from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
+from lance_mmkg.cli.output import print_json, print_lines
 from lance_mmkg.cli.search import VideosOption, print_moments
 
 
@@ -31,10 +31,10 @@ def ask(
     if as_json:
         print_json(answer)
     else:
-        print(answer.answer)
+        print_lines(*answer.answer.splitlines())
         if answer.sources:
-            print()
+            print_lines("")
             print_moments(answer.sources)
-        print(f"To follow up, add --session {answer.session_id}", file=sys.stderr)
+        print_lines(f"To follow up, add --session {answer.session_id}", stderr=True)
     if memory is not None:
         save_turn(memory, question, answer)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph, print_json
+from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
+from lance_mmkg.cli.output import print_json, print_lines
 
 
 def check(
@@ -20,6 +21,6 @@ def check(
     else:
         verdict = "ok" if report.ok else f"problems: {len(report.problems):,}"
         read = f"{sum(report.rows.values()):,} rows and {report.payloads:,} payloads"
-        print(*report.problems, f"version {report.version}: read {read}; {verdict}", sep="\n")
+        print_lines(*report.problems, f"version {report.version}: read {read}; {verdict}")
     if not report.ok:
         raise typer.Exit(1)

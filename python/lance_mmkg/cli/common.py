@@ -1,10 +1,6 @@
-"""Arguments and output that the subcommands share."""
+"""Arguments that the subcommands share."""
 
-import dataclasses
-import json
-import sys
-from datetime import date
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -46,19 +42,3 @@ def open_graph(
     from lance_mmkg.graph import MediaGraph
 
     return MediaGraph.open(uri, version, storage_options=parse_pairs(storage_options))
-
-
-def print_json(value: Any) -> None:
-    """Print one JSON document."""
-    print(json.dumps(value, indent=2, ensure_ascii=False, default=_jsonable))
-
-
-def print_error(message: str) -> None:
-    """Report an expected failure on one line."""
-    print("error:", *message.splitlines(), file=sys.stderr)
-
-
-def _jsonable(value: Any) -> Any:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
-    return value.isoformat() if isinstance(value, date) else str(value)

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph, print_json
+from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
+from lance_mmkg.cli.output import print_json, print_lines
 from lance_mmkg.errors import InvalidInputError
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -35,7 +36,7 @@ def compact(
     space = (
         f"freed {size}" if report.bytes_freed >= 0 else f"grew {size} until more versions retire"
     )
-    print(
+    print_lines(
         f"version {report.version}: {report.fragments_before:,} fragments are now "
         f"{report.fragments_after:,}; versions retired: {report.versions_retired:,}; {space}"
     )

@@ -4,14 +4,8 @@ from typing import Annotated
 
 import typer
 
-from lance_mmkg.cli.common import (
-    GraphArgument,
-    JsonOption,
-    StorageOptions,
-    open_graph,
-    print_error,
-    print_json,
-)
+from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
+from lance_mmkg.cli.output import print_error, print_json, print_lines, printable
 
 
 def enrich(
@@ -44,12 +38,12 @@ def enrich(
             entities=entities,
             video_ids=video,
             speech_model=speech_model,
-            on_asset=lambda name: status.update(Text(name)),
+            on_asset=lambda name: status.update(Text(printable(name))),
         )
     if as_json:
         print_json(report)
     else:
-        print(
+        print_lines(
             f"added {report.speech_segments} speech segment(s), {report.captions} caption(s), "
             f"{report.entity_links} entity link(s) and {report.text_vectors} text vector(s)"
         )

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph, print_json
+from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
+from lance_mmkg.cli.output import print_json, print_lines
 
 
 def index(
@@ -18,4 +19,4 @@ def index(
     if as_json:
         print_json({"version": version})
     else:
-        print(f"version {version}: the vector index is up to date")
+        print_lines(f"version {version}: the vector index is up to date")

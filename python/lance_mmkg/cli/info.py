@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph, print_json
+from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
+from lance_mmkg.cli.output import print_json, printable
 
 
 def info(
@@ -26,7 +27,7 @@ def info(
     summary = Table.grid(padding=(0, 2))
     summary.add_row("version", f"{facts['version']} (format {facts['format_version']})")
     model = facts["embedding_model"] or "your own vectors"
-    summary.add_row("model", f"{model}, {facts['embedding_dim']} dimensions")
+    summary.add_row("model", f"{printable(model)}, {facts['embedding_dim']} dimensions")
     summary.add_row("vector index", "yes" if facts["indexed"] else "no")
     summary.add_row("size", decimal(facts["size_bytes"]))
     for table, rows in facts["tables"].items():
@@ -42,5 +43,5 @@ def info(
         assets.add_column("seconds", justify="right")
         for asset in facts["assets"]:
             seconds = f"{asset['duration']:.1f}" if asset["duration"] else ""
-            assets.add_row(asset["id"], asset["name"], seconds)
+            assets.add_row(printable(asset["id"]), printable(asset["name"]), seconds)
         console.print("", assets)

@@ -1,25 +1,16 @@
 """`mmkg ingest`"""
 
-import json
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lance_mmkg.cli.common import (
-    GraphArgument,
-    JsonOption,
-    StorageOptions,
-    parse_pairs,
-    print_error,
-    print_json,
-)
+from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, parse_pairs
+from lance_mmkg.cli.output import print_error, print_json, print_lines, printable
 from lance_mmkg.errors import InvalidInputError, needs_extra
 
 if TYPE_CHECKING:
@@ -100,21 +91,23 @@ def ingest(
     if as_json and not watch:
         print_json(done)
     elif not as_json and len(done) != 1:
-        print(", ".join(f"{count} {status}" for status, count in counts.items()) or "no files")
+        print_lines(
+            ", ".join(f"{count} {status}" for status, count in counts.items()) or "no files"
+        )
     if counts["failed"]:
         raise typer.Exit(1)
 
 
 def _report(result: "IngestResult", *, as_json: bool, streaming: bool) -> None:
     for warning in result.warnings:
-        print(f"warning: {result.name}: {warning}", file=sys.stderr)
+        print_lines(f"warning: {result.name}: {warning}", stderr=True)
     if result.error:
         print_error(result.error)
     if as_json:
         if streaming:
-            print(json.dumps(asdict(result), ensure_ascii=False), flush=True)
+            print_json(result, indent=None)
     elif not result.error:
-        print(f"{result.name}: {_outcome(result)}", flush=True)
+        print_lines(f"{result.name}: {_outcome(result)}")
 
 
 def _outcome(result: "IngestResult") -> str:
@@ -154,7 +147,7 @@ def _progress_bar() -> Iterator[Callable[["Progress | None"], None]]:
                 bar.stop()
             return
         if not bar.tasks:
-            bar.add_task(Path(progress.name).name, total=progress.duration)
+            bar.add_task(printable(Path(progress.name).name), total=progress.duration)
             bar.start()
         bar.update(bar.task_ids[0], completed=progress.seconds)
 

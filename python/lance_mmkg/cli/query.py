@@ -7,14 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lance_mmkg.cli.common import (
-    GraphArgument,
-    JsonOption,
-    StorageOptions,
-    open_graph,
-    parse_pairs,
-    print_json,
-)
+from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph, parse_pairs
+from lance_mmkg.cli.output import print_json, print_lines, printable
 from lance_mmkg.errors import QueryError
 
 if TYPE_CHECKING:
@@ -52,7 +46,7 @@ def query(
     try:
         if explain:
             plan = library.explain(cypher, parameters)
-            return print_json({"plan": plan}) if as_json else print(plan)
+            return print_json({"plan": plan}) if as_json else print_lines(*plan.splitlines())
         table = library.query(cypher, parameters, timeout=timeout)
     except QueryError as error:
         # A caret under the query means nothing on one line; the first gives the position.
@@ -110,9 +104,8 @@ def _print_table(names: list[str], rows: list[dict[str, Any]]) -> None:
     lines = [[_show(value) for value in row] for row in [names, *map(dict.values, rows)]]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    for line in lines:
-        print("  ".join(map(set_cell_size, line, widths)).rstrip())
-    print(f"({len(rows)} row{'' if len(rows) == 1 else 's'})")
+    print_lines(*("  ".join(map(set_cell_size, line, widths)).rstrip() for line in lines))
+    print_lines(f"({len(rows)} row{'' if len(rows) == 1 else 's'})")
 
 
 def _show(value: Any) -> str:
@@ -121,12 +114,11 @@ def _show(value: Any) -> str:
     if isinstance(value, _Payload):
         return f"<{decimal(value['bytes'])}> {value.get('path', '')}".rstrip()
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_show(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{_show(key)}: {_show(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         if len(value) > _SHOWN_LIST_ITEMS and isinstance(value[0], float):
             return f"<{len(value)} floats>"
         return "[" + ", ".join(map(_show, value)) + "]"
     if isinstance(value, str):
-        # Stored text must not be able to drive the terminal.
-        return "".join(c if c.isprintable() else repr(c)[1:-1] for c in value)
+        return printable(value)
     return f"{value:.7g}" if isinstance(value, float) else json.dumps(value)

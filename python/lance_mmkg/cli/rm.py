@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph, print_json
+from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
+from lance_mmkg.cli.output import print_json, print_lines
 
 
 def rm(
@@ -20,4 +21,4 @@ def rm(
     if as_json:
         print_json({"version": version, "removed": ids})
     else:
-        print(f"version {version}: removed {', '.join(ids)}")
+        print_lines(f"version {version}: removed {', '.join(ids)}")

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph, print_json
+from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
+from lance_mmkg.cli.output import print_json, print_lines, printable
 from lance_mmkg.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def search(
     elif moments:
         print_moments(moments)
     else:
-        print("No moments found.")
+        print_lines("No moments found.")
 
 
 def print_moments(moments: Sequence["Moment"]) -> None:
@@ -51,5 +52,7 @@ def print_moments(moments: Sequence["Moment"]) -> None:
     table = Table(*columns, box=None, pad_edge=False)
     for number, moment in enumerate(moments, 1):
         score = f"{moment.score:.2f}"
-        table.add_row(f"[{number}]", score, moment.chunk_type, moment.link, moment.content)
+        table.add_row(
+            f"[{number}]", score, moment.chunk_type, moment.link, printable(moment.content)
+        )
     Console(markup=False, emoji=False, highlight=False).print(table)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph, print_json
+from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
+from lance_mmkg.cli.output import print_json, print_lines
 
 
 def supercut(
@@ -24,4 +25,6 @@ def supercut(
     if as_json:
         print_json(film)
     else:
-        print(f"{film.path}: {film.parts} clip{'s' * (film.parts != 1)}, {film.duration:.1f} s")
+        print_lines(
+            f"{film.path}: {film.parts} clip{'s' * (film.parts != 1)}, {film.duration:.1f} s"
+        )

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph, print_json
+from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
+from lance_mmkg.cli.output import print_json, print_lines
 
 
 def tag(
@@ -45,4 +46,4 @@ def tag(
     if as_json:
         print_json(report)
     else:
-        print(f"{report.name} ({report.type.lower()}) is on {len(report.node_ids)} node(s)")
+        print_lines(f"{report.name} ({report.type.lower()}) is on {len(report.node_ids)} node(s)")
