@@ -266,6 +266,7 @@ class GraphReader:
             if view is None or snapshot.version <= view.snapshot.version:
                 return False
             loaded = view.engine or view.earlier_engine, view.vectors or view.earlier_vectors
+            keep_loaded = keep_loaded and snapshot.follows(view.snapshot)
             self._open_view = _View(snapshot, *loaded) if keep_loaded else _View(snapshot)
         return True
 
@@ -274,7 +275,7 @@ class GraphReader:
 
         with view.lock, self._reading(view) as base:
             if view.engine is None:
-                tables = {name: base.table(name) for name in TABLES if name != TEXT_VECTORS}
+                tables = base.tables([name for name in TABLES if name != TEXT_VECTORS])
                 model = base.record.embedding_model
                 embedder = self._embedder or (_LazyModel(model) if model else None)
                 view.engine = media_engine(tables, embedder, view.earlier_engine)

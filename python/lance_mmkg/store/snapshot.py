@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 import lance
@@ -32,8 +32,6 @@ class Snapshot:
         self.records = records
         self.version: int = records.version
         self.record = Record.read(records)
-        if earlier and earlier.record.graph_id != self.record.graph_id:
-            raise StoreError(f"the graph at {location.uri} was replaced by another; open it again")
         known = (earlier._tables if earlier else {}) | (opened or {})
         self._tables: dict[str, lance.LanceDataset] = {
             name: table for name, table in known.items() if table.version == self.record.pins[name]
@@ -56,29 +54,41 @@ class Snapshot:
     def latest(self) -> "Snapshot":
         """The latest version, sharing what this one has loaded."""
         records = _latest_record(self.location)
-        return (
-            self if Record.read(records) == self.record else Snapshot(self.location, records, self)
-        )
+        if Record.read(records) == self.record:
+            return self
+        # What a retired version loaded cannot be shown to belong to the folder's history.
+        return Snapshot(self.location, records, self if self._is_kept() else None)
+
+    def follows(self, earlier: "Snapshot") -> bool:
+        """Whether a fragment id is known to mean the same rows here as in `earlier`."""
+        return self._keys is earlier._keys
 
     def latest_opened(self) -> "Snapshot":
         """The latest version with every table open, so that its schemas outlast its retirement."""
         while True:
             latest = self.latest()
             with suppress(VersionRetiredError):
-                for name in latest.record.pins:
-                    latest.table(name)
+                latest.tables(latest.record.pins)
                 return latest
 
     def table(self, name: str) -> lance.LanceDataset:
-        if name not in self._tables:
-            if name not in self.record.pins:
-                raise NotFoundError(f"no table {name!r}; there are {', '.join(self.record.pins)}")
-            table = self.location.find(name, self.record.pins[name])
-            if table is None:
-                self.raise_if_retired()
-                raise StoreError(f"{self.location.table_uri(name)} has lost a version in use")
-            self._tables[name] = table
-        return self._tables[name]
+        return self.tables([name])[name]
+
+    def tables(self, names: Collection[str]) -> dict[str, lance.LanceDataset]:
+        """Some tables, by name. Opening them together reads the record again only once."""
+        if unopened := [name for name in names if name not in self._tables]:
+            pins = self.record.pins
+            for name in unopened:
+                if name not in pins:
+                    raise NotFoundError(f"no table {name!r}; there are {', '.join(pins)}")
+            found = {name: self.location.find(name, pins[name]) for name in unopened}
+            # A pin is only a number, which another graph in this folder would have too.
+            self.raise_if_retired()
+            for name, table in found.items():
+                if table is None:
+                    raise StoreError(f"{self.location.table_uri(name)} has lost a version in use")
+                self._tables[name] = table
+        return {name: self._tables[name] for name in names}
 
     def rows(self, table: str, column: str, keys: Keys, columns: Iterable[str] = ()) -> pa.Table:
         """The rows whose `column` holds one of `keys`: that key, their address and `columns`."""
@@ -89,9 +99,24 @@ class Snapshot:
         return min((ref["version"] for ref in self.records.version_refs()), default=0)
 
     def raise_if_retired(self) -> None:
-        """Explain a failed read, if `compact` is the cause."""
-        if self.version < self.oldest_version():
+        """Raise if `compact` has retired this version, or another graph has taken its place."""
+        if not self._is_kept():
             raise _retired(self.version)
+
+    def _is_kept(self) -> bool:
+        """Whether this version is still stored. Raises `StoreError` if the graph was replaced."""
+        if (stored := self.location.find(RECORDS, self.version)) is not None:
+            # A copy that went its own way has the same graph id, but other commit ids.
+            if Record.read(stored).commit_id == self.record.commit_id:
+                return True
+        else:
+            latest = _latest_record(self.location)
+            if (
+                latest.version > self.version
+                and Record.read(latest).graph_id == self.record.graph_id
+            ):
+                return False
+        raise StoreError(f"the graph at {self.location.uri} was replaced by another; open it again")
 
     @contextmanager
     def explaining_retirement(self) -> Iterator[None]:
