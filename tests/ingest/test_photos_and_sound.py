@@ -8,7 +8,6 @@ from lance_mmkg.ingest.sounds import with_interludes
 from lance_mmkg.knowledge.speech import Utterance
 from lance_mmkg.media.payloads import payload_pictures, verify_payload
 from lance_mmkg.media.sound import SAMPLE_RATE, SoundReader, encode_wav, read_samples
-from lance_mmkg.media.source import Source
 from PIL import ExifTags, Image, ImageCms
 from support.footage import edges, ffmpeg, make_beacon, nodes, onsets
 
@@ -82,7 +81,7 @@ def test_a_sound_file_is_kept_whole_for_transcribing_later(ingestor, tmp_path):
 
 def test_music_between_speech_is_kept_and_pauses_are_not():
     speech = [Utterance(start, end, "words", b"") for start, end in [(1, 3), (4, 6), (50, 55)]]
-    sound = SoundReader(Source(encode_wav(np.zeros(57 * SAMPLE_RATE))))
+    sound = SoundReader([np.zeros((1, 57 * SAMPLE_RATE))])
     found = [(each.start, each.end) for each in with_interludes(iter(speech), sound) if each.wav]
     assert (found, sound.seconds_decoded) == ([(6, 36), (36, 50)], 57)
 

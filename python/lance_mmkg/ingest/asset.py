@@ -17,7 +17,7 @@ from lance_mmkg.ingest.rows import AssetRows
 from lance_mmkg.ingest.sounds import speech_in, with_interludes
 from lance_mmkg.knowledge.speech import Utterance
 from lance_mmkg.media.pictures import has_more_pictures, is_still, read_picture
-from lance_mmkg.media.sound import SoundReader
+from lance_mmkg.media.sound import SoundReader, read_sound
 from lance_mmkg.media.source import Source
 from lance_mmkg.models import SENTENCE_MODEL, picture_model
 from lance_mmkg.store import DuplicateAssetError, GraphStore, Staged, Transaction
@@ -134,10 +134,15 @@ def _add_recording(
             on_progress(Progress(file.label, reached, source.stated_duration))
 
     if not source.has("video"):
-        sound = SoundReader(source)
+        sound = SoundReader(read_sound(source))
         add(with_interludes(speech, sound))
         return sound.seconds_decoded
-    clips = cut_clips(source, options.frames_per_second, options.max_clip_seconds)
+    clips = cut_clips(
+        source,
+        options.frames_per_second,
+        options.max_clip_seconds,
+        keep_channels=not options.speech,
+    )
     # The next clips are decoded and encoded while the models work on this one.
     with prefetched(clips, _CLIPS_AHEAD) as ready:
         add(heapq.merge(ready, speech, key=attrgetter("start")))

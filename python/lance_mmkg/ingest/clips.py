@@ -15,6 +15,7 @@ from lance_mmkg.ingest.scenes import split_into_clips
 from lance_mmkg.ingest.vectors import thumbnail
 from lance_mmkg.media.filters import Canvas
 from lance_mmkg.media.pictures import encode_jpeg
+from lance_mmkg.media.sound import SoundReader, read_channels
 from lance_mmkg.media.source import Source
 from lance_mmkg.media.video import Picture, read_video
 from lance_mmkg.media.writer import Mp4Writer, track_reader
@@ -46,9 +47,14 @@ class Clip:
     frames: list[Frame]
 
 
-def cut_clips(source: Source, frames_per_second: float, longest: float) -> Iterator[Clip]:
-    """Clips that hold every picture once, end to end."""
-    cutter = _Cutter(source, _exact(frames_per_second))
+def cut_clips(
+    source: Source, frames_per_second: float, longest: float, *, keep_channels: bool = False
+) -> Iterator[Clip]:
+    """Clips that hold every picture once, end to end.
+
+    With `keep_channels`, they also hold apart the channels that their stereo track mixes together.
+    """
+    cutter = _Cutter(source, _exact(frames_per_second), keep_channels)
     for pictures in split_into_clips(read_video(source), _exact(longest)):
         yield cutter.cut(pictures)
 
@@ -56,9 +62,14 @@ def cut_clips(source: Source, frames_per_second: float, longest: float) -> Itera
 class _Cutter:
     """What carries over from clip to clip: the place in the sound, and the next frame's time."""
 
-    def __init__(self, source: Source, frames_per_second: Fraction) -> None:
+    def __init__(self, source: Source, frames_per_second: Fraction, keep_channels: bool) -> None:
         self._source = source
         self._sound = track_reader(source)
+        is_mixed = len(source.tracks) > 1 or any(track.channels > 2 for track in source.tracks)
+        self._unmixed = sum(track.channels for track in source.tracks) * (
+            keep_channels and is_mixed
+        )
+        self._channels = SoundReader(read_channels(source))
         self._frames_per_second = frames_per_second
         self._frame_due = Fraction(0)
 
@@ -68,11 +79,14 @@ class _Cutter:
         frames: list[Frame] = []
         # FFmpeg moves the index to the front by reading its output back, so that must be a file.
         with NamedTemporaryFile(prefix="mmkg-", suffix=".mp4") as file:
-            with Mp4Writer(Path(file.name), canvas, self._source.rate, sound=has_sound) as writer:
+            path, rate = Path(file.name), self._source.rate
+            with Mp4Writer(path, canvas, rate, sound=has_sound, unmixed=self._unmixed) as writer:
                 for last in chain([first], pictures):
                     writer.write_picture(last.frame, last.end - last.start)
                     if has_sound:
                         writer.write_sound(self._sound.read_until(last.end))
+                    if self._unmixed:
+                        writer.write_unmixed(self._channels.read_until(last.end))
                     frames.extend(self._frames_due(last))
             mp4 = file.read()
         size = (canvas.width, canvas.height)

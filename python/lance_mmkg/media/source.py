@@ -1,4 +1,4 @@
-"""A video or sound file: its best streams, their one timeline, and what was lost in decoding."""
+"""A video or sound file: its streams, their one timeline, and what was lost in decoding."""
 
 import math
 import re
@@ -15,6 +15,7 @@ from av.stream import Discard, Disposition
 from lance_mmkg.errors import MediaError
 from lance_mmkg.media.container import Payload, open_container
 from lance_mmkg.media.timing import SLACK, Leaps, Splices, check_length, stamp_reader
+from lance_mmkg.media.tracks import Track
 
 Kind = Literal["video", "audio"]
 
@@ -34,15 +35,21 @@ class Source:
         self._origin = Fraction(0)
         self._damaged: set[tuple[Kind, int | None]] = set()
         self._ends_abruptly = False
-        self._unreadable: list[Kind] = []
+        self._unreadable: list[str] = []
         self.sound_end = Fraction(0)
         """Where the sound ends, once the video has been decoded."""
         with open_container(data) as container:
             streams = _best_streams(container)
             self._indexes = {kind: stream.index for kind, stream in streams.items()}
+            main = streams.get("audio")
+            sounds = sorted(container.streams.audio, key=lambda stream: stream is not main)
+            self.tracks = [Track.of(stream, main) for stream in sounds]
+            """The sound tracks that decode, the main one first."""
             self.stated_duration = _stated_duration(container, streams)
             self._duration_is_promised = _promises_duration(container)
-            headers = {k: (s.start_time or 0) * s.time_base for k, s in streams.items()}
+            headers = {
+                s.index: (s.start_time or 0) * s.time_base for s in {*streams.values(), *sounds}
+            }
             video = streams.get("video")
             video = video if video and video.codec_context else None
             rate = video and video.guessed_rate
@@ -55,16 +62,19 @@ class Source:
         """Whether there is a stream of this kind that decodes."""
         return kind in self._indexes
 
-    def decode(self, kind: Kind) -> Generator[tuple[Fraction | None, Any], None, None]:
-        """Every frame that decodes, with its time if it has one."""
+    def decode(
+        self, kind: Kind, track: Track | None = None
+    ) -> Generator[tuple[Fraction | None, Any], None, None]:
+        """Every frame that decodes, of the main stream or a track, with any time that it has."""
+        index = track.stream_index if track else self._indexes[kind]
         with open_container(self._data) as container:
-            stream: Any = container.streams[self._indexes[kind]]
+            stream: Any = container.streams[index]
             if stream.codec_context is None:  # FFmpeg has no decoder for it.
                 return
             stream.codec_context.thread_type = "AUTO"
             stamp_of = stamp_reader(container.format.name, stream)
             failed = False
-            for number, packet in enumerate(self._packets(container, kind)):
+            for number, packet in enumerate(self._packets(container, kind, index)):
                 # Sound often ends in a tag that passes for a packet, so its last does not count.
                 if failed and (packet is not None or kind == "video"):
                     self._damaged.add((kind, number))
@@ -78,7 +88,7 @@ class Source:
 
     def losses(self, duration: float) -> list[str]:
         """What is missing, once the file has been read and found to last `duration` seconds."""
-        losses = [f"its {kind} cannot be decoded and was left out" for kind in self._unreadable]
+        losses = [f"its {part} cannot be decoded and was left out" for part in self._unreadable]
         stated = self.stated_duration or 0
         # Some headers give the time of the end, others the length.
         end = duration + max(float(self._origin), 0.0)
@@ -93,44 +103,59 @@ class Source:
             losses.append(f"it is damaged: {damaged} of its packets did not decode")
         return losses
 
-    def _find_origin(self, headers: dict[Kind, Fraction]) -> None:
-        starts: dict[Kind, Fraction] = {}
-        for kind in list(self._indexes):
-            with closing(self.decode(kind)) as frames:
-                first = next(frames, None)
-            if first:
-                starts[kind] = first[0] or Fraction(0)
-            else:
-                self._unreadable.append(kind)
-                del self._indexes[kind]
+    def _find_origin(self, headers: dict[int, Fraction]) -> None:
+        """Leave out the streams that do not decode, and count time from the first of the rest."""
+        starts = [start for start in [self._start_of("video")] if start is not None]
+        if not starts and self._indexes.pop("video", None) is not None:
+            self._unreadable.append("video")
+        leads_before = headers[self._indexes["video"]] - SLACK if starts else math.inf
+        in_file_order = sorted(self.tracks)
+        for number, track in enumerate(in_file_order, 1):
+            if (start := self._start_of("audio", track)) is None:
+                self._unreadable.append(f"audio track {number}" if in_file_order[1:] else "audio")
+                self.tracks.remove(track)
+            elif headers[track.stream_index] < leads_before:
+                starts.append(start)
         if not starts:
             raise MediaError("none of its video or sound can be decoded")
-        sound_leads = len(starts) == 2 and headers["audio"] + SLACK < headers["video"]
-        self._origin = min(starts.values()) if sound_leads or len(starts) == 1 else starts["video"]
+        self._origin = min(starts)
+        self._indexes.pop("audio", None)
+        if self.tracks:
+            self._indexes["audio"] = self.tracks[0].stream_index
 
-    def _packets(self, container: InputContainer, kind: Kind) -> Iterator[av.Packet | None]:
+    def _start_of(self, kind: Kind, track: Track | None = None) -> Fraction | None:
+        """The time of a stream's first frame. None if there is no stream, or nothing decodes."""
+        if not self.has(kind):
+            return None
+        with closing(self.decode(kind, track)) as frames:
+            return next((time or Fraction(0) for time, _ in frames), None)
+
+    def _packets(
+        self, container: InputContainer, kind: Kind, index: int
+    ) -> Iterator[av.Packet | None]:
         """One stream's packets, then None to drain its decoder."""
         spliced = container.format.name in ("mpegts", "mpeg")
         promised = self._duration_is_promised and self.stated_duration
         mender = Splices() if spliced else Leaps(promised or math.inf)
-        # The pictures' reader needs to know where the sound ends; splices need both streams.
-        kinds = self._indexes if spliced or kind == "video" else [kind]
-        wanted = {self._indexes[each]: each for each in kinds}
+        # The pictures' reader needs to know where the sound ends; splices need every stream.
+        every = {*self._indexes.values(), *(track.stream_index for track in self.tracks)}
+        wanted = every if spliced or kind == "video" else {index}
         for stream in container.streams:
             if stream.index not in wanted:
                 stream.discard = Discard.all
-        cut_short = False
+        cut_short, sound_ends = False, {}
         try:
             for packet in container.demux(streams=list(wanted)):
                 if not packet.size:  # It repeats a picture, but a decoder takes it for the end.
                     continue
                 mender.mend(packet)
                 cut_short = packet.is_corrupt
-                if wanted[packet.stream.index] == kind:
+                if packet.stream.index == index:
                     yield packet
                 elif kind == "video" and packet.pts is not None and not packet.is_discard:
                     end = (packet.pts + (packet.duration or 0)) * packet.time_base
-                    self.sound_end = end - self._origin
+                    sound_ends[packet.stream.index] = end - self._origin
+                    self.sound_end = max(sound_ends.values())
         except av.FFmpegError:
             self._damaged.add((kind, None))
         self._ends_abruptly |= cut_short

@@ -8,13 +8,16 @@ from typing import Self
 
 import av
 import numpy as np
+from av.container import OutputContainer
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 from av.video.stream import VideoStream
 
 from lance_mmkg.media.filters import BT709, TICK, Canvas, FilterChain, fit_steps
-from lance_mmkg.media.sound import SoundReader
+from lance_mmkg.media.mixing import widened
+from lance_mmkg.media.sound import SAMPLE_RATE, SoundReader, read_sound
 from lance_mmkg.media.source import Source
+from lance_mmkg.media.tracks import UNMIXED
 
 _SOUND_RATE = 48_000
 # With no B-frames and with headers that ignore the content, clips join without re-encoding.
@@ -26,34 +29,70 @@ _H264 = {
     "x264-params": "bframes=0:stitchable=1:mbtree=1:rc-lookahead=10:weightp=0:cpu-independent=1",
 }
 _AAC = {"aac_coder": "fast", "b": "160k"}
+_UNMIXED_AAC = {"aac_coder": "fast", "b": "40k"}
 _MP4 = {"movflags": "faststart", "movie_timescale": str(TICK.denominator)}
 
 
 def track_reader(source: Source | None) -> SoundReader:
     """A source's sound in the form that `Mp4Writer.write_sound` takes."""
-    return SoundReader(source, _SOUND_RATE, channels=2)
+    return SoundReader(read_sound(source, _SOUND_RATE, 2) if source else (), _SOUND_RATE, 2)
+
+
+class _SoundTrack:
+    """An AAC stream, and how far it has been written."""
+
+    def __init__(
+        self,
+        container: OutputContainer,
+        rate: int,
+        layout: str,
+        options: dict[str, str],
+        **tags: str,
+    ) -> None:
+        self._container = container
+        self._stream = container.add_stream("aac", rate, options, layout=layout)
+        self._stream.metadata.update(tags)
+        self._rate, self._layout, self._samples = rate, layout, 0
+
+    def write(self, samples: np.ndarray) -> None:
+        if samples.size:
+            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", self._layout)
+            frame.sample_rate, frame.time_base = self._rate, Fraction(1, self._rate)
+            frame.pts = self._samples
+            self._samples += frame.samples
+            self._container.mux(self._stream.encode(frame))
+
+    def finish(self) -> None:
+        self._container.mux(self._stream.encode(None))
 
 
 class Mp4Writer:
     """H.264 and AAC tracks, each written from start to end. Use it as a context manager.
 
     Pictures are encoded onto a `Canvas` with `write_picture`, or copied from streams like a given
-    one with `copy_picture`.
+    one with `copy_picture`. `unmixed` adds that many mono tracks, which players leave out.
     """
 
     def __init__(
-        self, path: Path, video: Canvas | VideoStream, rate: Fraction, *, sound: bool
+        self,
+        path: Path,
+        video: Canvas | VideoStream,
+        rate: Fraction,
+        *,
+        sound: bool,
+        unmixed: int = 0,
     ) -> None:
         self._container = av.open(f"file:{path}", "w", "mp4", container_options=_MP4)
         self._encodes = isinstance(video, Canvas)
         self._video = self._add_video(video, rate)
-        self._audio = (
-            self._container.add_stream("aac", _SOUND_RATE, _AAC, layout="stereo") if sound else None
-        )
+        self._audio = _SoundTrack(self._container, _SOUND_RATE, "stereo", _AAC) if sound else None
+        self._unmixed = [
+            _SoundTrack(self._container, SAMPLE_RATE, "mono", _UNMIXED_AAC, **UNMIXED)
+            for _ in range(unmixed)
+        ]
         self._fitting: tuple[Canvas, FilterChain] | None = None
         self._durations: deque[int] = deque()
         self._time = Fraction(0)
-        self._samples = 0
 
     def write_picture(self, frame: av.VideoFrame, duration: Fraction) -> None:
         """Encode a frame next, fitted to the canvas."""
@@ -71,12 +110,15 @@ class Mp4Writer:
 
     def write_sound(self, samples: np.ndarray) -> None:
         """Encode samples from `track_reader` next, if the file has sound."""
-        if self._audio and samples.size:
-            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", "stereo")
-            frame.sample_rate, frame.time_base = _SOUND_RATE, Fraction(1, _SOUND_RATE)
-            frame.pts = self._samples
-            self._samples += frame.samples
-            self._container.mux(self._audio.encode(frame))
+        if self._audio:
+            self._audio.write(samples)
+
+    def write_unmixed(self, samples: np.ndarray) -> None:
+        """Encode samples from `read_channels` next. The last track takes all that have no other."""
+        if tracks := self._unmixed:
+            groups = np.split(widened(samples, len(tracks)), range(1, len(tracks)))
+            for track, channels in zip(tracks, groups, strict=True):
+                track.write(channels.sum(axis=0, keepdims=True))
 
     def __enter__(self) -> Self:
         return self
@@ -88,7 +130,8 @@ class Mp4Writer:
             if kind is None and self._encodes:
                 self._mux_pictures(self._video.encode(None))
             if kind is None and self._audio:
-                self._container.mux(self._audio.encode(None))
+                for track in (self._audio, *self._unmixed):
+                    track.finish()
 
     def _add_video(self, video: Canvas | VideoStream, rate: Fraction) -> VideoStream:
         if isinstance(video, Canvas):

@@ -1,0 +1,30 @@
+"""What each of a file's sound tracks is for."""
+
+from typing import Any, NamedTuple
+
+from av.stream import Disposition
+
+UNMIXED = {"handler_name": "Unmixed channel"}
+"""The tags of a clip's track that holds one of the source's channels, to transcribe later."""
+
+_ALTERNATIVE = Disposition.dub | Disposition.comment | Disposition.visual_impaired
+
+
+class Track(NamedTuple):
+    """A stream of sound."""
+
+    stream_index: int
+    channels: int
+    """By its header. A broadcast's change with the programme."""
+    is_alternative: bool
+    """A dub or a commentary is played instead of the main track, and a microphone along with it."""
+    is_unmixed: bool
+
+    @classmethod
+    def of(cls, stream: Any, main: Any) -> "Track":
+        """Describe a stream, given the file's main one."""
+        languages = {stream.language, main.language} - {None, "und"}
+        is_alternative = len(languages) > 1 or bool(stream.disposition & _ALTERNATIVE)
+        is_unmixed = UNMIXED.items() <= stream.metadata.items()
+        channels = stream.codec_context.channels if stream.codec_context else 0
+        return cls(stream.index, channels, stream is not main and is_alternative, is_unmixed)
