@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
+from lance_mmkg.cancellation import check_cancelled
 from lance_mmkg.errors import InvalidInputError, MediaError, NotFoundError
 from lance_mmkg.store import MEDIA, TEMPORAL_EDGES, GraphStore
 
@@ -78,6 +79,7 @@ def _parts(graph: GraphStore, node_ids: list[str]) -> list[str]:
 
 
 def _payload(graph: GraphStore, node_id: str) -> bytes:
+    check_cancelled()
     [payload] = graph.payloads([node_id])
     if not payload:
         raise InvalidInputError(f"node {node_id!r} has no payload to put in a supercut")

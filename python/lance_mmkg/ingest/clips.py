@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
-from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import numpy as np
 from PIL import Image
@@ -19,6 +17,7 @@ from lance_mmkg.media.sound import SoundReader, read_channels
 from lance_mmkg.media.source import Source
 from lance_mmkg.media.video import Picture, read_video
 from lance_mmkg.media.writer import Mp4Writer, track_reader
+from lance_mmkg.scratch import scratch_folder
 
 
 @dataclass(frozen=True)
@@ -78,8 +77,8 @@ class _Cutter:
         canvas, has_sound = Canvas.of(first.frame), self._source.has("audio")
         frames: list[Frame] = []
         # FFmpeg moves the index to the front by reading its output back, so that must be a file.
-        with NamedTemporaryFile(prefix="mmkg-", suffix=".mp4") as file:
-            path, rate = Path(file.name), self._source.rate
+        with scratch_folder() as folder:
+            path, rate = folder / "clip.mp4", self._source.rate
             with Mp4Writer(path, canvas, rate, sound=has_sound, unmixed=self._unmixed) as writer:
                 for last in chain([first], pictures):
                     writer.write_picture(last.frame, last.end - last.start)
@@ -88,7 +87,7 @@ class _Cutter:
                     if self._unmixed:
                         writer.write_unmixed(self._channels.read_until(last.end))
                     frames.extend(self._frames_due(last))
-            mp4 = file.read()
+            mp4 = path.read_bytes()
         size = (canvas.width, canvas.height)
         return Clip(float(first.start), float(last.end), size, mp4, frames or [_frame(first)])
 
