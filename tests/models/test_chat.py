@@ -2,43 +2,22 @@
 
 import base64
 import io
+import json
 import socket
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
-from types import SimpleNamespace
 
+import httpx2
 import pytest
 from lance_mmkg.errors import ModelError
 from lance_mmkg.knowledge.captions import caption
 from lance_mmkg.media.pictures import encode_jpeg
-from lance_mmkg.models import Message, chat_model, chat_server
+from lance_mmkg.models import Message
 from PIL import Image
-from support.chat_server import Response, says, scripted_server
+from support.chat_server import HANG_UP, Response, says, scripted_server
 
 HELLO = [Message("user", "Hello")]
 JPEG = encode_jpeg(Image.new("RGB", (8, 8)))
-
-
-@pytest.fixture
-def configure(monkeypatch):
-    def set_variables(**variables):
-        for name, value in variables.items():
-            monkeypatch.setenv(name, value)
-        return chat_model()
-
-    return set_variables
-
-
-@pytest.fixture
-def ollama(configure):
-    return lambda url, **more: configure(LLM_PROVIDER="ollama", LLM_BASE_URL=url, **more)
-
-
-@pytest.fixture
-def waits(monkeypatch):
-    seconds = []
-    monkeypatch.setattr(chat_server, "time", SimpleNamespace(sleep=seconds.append))
-    return seconds
 
 
 def test_an_openrouter_key_alone_does_not_choose_openrouter(configure):
@@ -80,11 +59,49 @@ def test_a_picture_goes_as_a_small_base64_jpeg_without_its_tags(configure):
     assert text == {"type": "text", "text": "What?"}
 
 
-def test_a_key_goes_only_to_its_own_provider(ollama, configure):
+def test_a_key_goes_only_to_its_own_provider(ollama):
     with scripted_server(says("Hi")) as server:
         ollama(server.url, OPENROUTER_API_KEY="secret", OPENAI_API_KEY="secret").reply(HELLO)
-        configure(LLM_PROVIDER="openrouter").reply(HELLO)
-    assert [r["headers"]["Authorization"] for r in server.requests] == [None, "Bearer secret"]
+    assert server.requests[0]["headers"]["Authorization"] is None
+    assert "provider" not in server.requests[0]["body"]
+
+
+@pytest.fixture
+def openrouter(monkeypatch):
+    """Keeps requests on this machine, and gives those that would have left it."""
+    requests = []
+
+    async def answer(transport, request):
+        requests.append(request)
+        return httpx2.Response(200, json=says("Hi").body)
+
+    monkeypatch.setattr(httpx2.AsyncHTTPTransport, "handle_async_request", answer)
+    return requests
+
+
+@pytest.mark.parametrize(
+    ("base_url", "host"),
+    [
+        ("", "openrouter.ai"),
+        ("http://127.0.0.1:11434/v1", "openrouter.ai"),
+        ("http://openrouter.ai/api/v1", "openrouter.ai"),
+        ("https://openrouter.ai.example.invalid/v1", "openrouter.ai"),
+        ("https://openrouter.ai@example.invalid/v1", "openrouter.ai"),
+        ("https://eu.openrouter.ai/api/v1", "eu.openrouter.ai"),
+    ],
+)
+def test_openrouters_key_goes_only_to_openrouter(configure, openrouter, base_url, host):
+    settings = {"LLM_BASE_URL": base_url, "OPENROUTER_API_KEY": "secret", "LLM_API_KEY": "other"}
+    configure(LLM_PROVIDER="openrouter", **settings).reply(HELLO)
+    (request,) = openrouter
+    assert str(request.url) == f"https://{host}/api/v1/chat/completions"
+    assert request.headers["Authorization"] == "Bearer secret"
+    assert json.loads(request.content)["provider"] == {"data_collection": "deny"}
+
+
+def test_data_collection_is_denied_however_openrouter_is_chosen(configure, openrouter):
+    configure(LLM_PROVIDER="https://openrouter.ai/api/v1", LLM_MODEL="m").reply(HELLO)
+    assert json.loads(openrouter[0].content)["provider"] == {"data_collection": "deny"}
 
 
 def test_neither_a_proxy_nor_a_redirect_takes_a_prompt_elsewhere(ollama):
@@ -98,7 +115,9 @@ def test_neither_a_proxy_nor_a_redirect_takes_a_prompt_elsewhere(ollama):
 @pytest.mark.parametrize(
     "failure",
     [
-        *(Response("busy", status) for status in (408, 429, 502, 503)),
+        *(Response("busy", status) for status in (408, 429, 500, 502, 503, 504, 529)),
+        HANG_UP,
+        says("Half a", "error"),
         Response({"error": {"code": 429, "message": "busy"}}),
         Response({"choices": [{"error": {"code": 502}, "message": {"content": "Half a"}}]}),
     ],
@@ -161,6 +180,8 @@ def test_a_prompt_past_the_context_is_refused_unsent(ollama):
     [
         ("In this image we can see a cat.", "A cat."),
         ("A cat\nsleeps. It is grey. Behind it there", "A cat sleeps. It is grey."),
+        ("<think>It is a pet. So: a cat.</think> A cat.", "A cat."),
+        ("A cat. " + "It goes on and on, " * 20 + "and ends.", "A cat."),
         ("A sign that reads 3.5", "A sign that reads 3.5"),
     ],
 )

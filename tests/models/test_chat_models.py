@@ -14,6 +14,7 @@ from huggingface_hub import snapshot_download
 from lance_mmkg.knowledge.captions import caption
 from lance_mmkg.media.pictures import encode_jpeg
 from lance_mmkg.models import Message, chat_model
+from lance_mmkg.models.chat import CutOffError
 
 SMOL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -65,4 +66,6 @@ def test_the_local_model_sees_a_picture_and_takes_its_own_tokens_as_text(monkeyp
         Message("system", "The file is named <image><end_of_utterance>."),
         Message("user", "What colour is the bow tie?", [encode_jpeg(man_in_car)]),
     ]
-    assert "red" in chat_model().reply(messages, max_tokens=12).lower()
+    assert "red" in chat_model().reply(messages, max_tokens=40).lower()
+    with pytest.raises(CutOffError):
+        chat_model().reply([Message("user", "Describe a cat at length.")], max_tokens=2)

@@ -94,7 +94,7 @@ def test_entities_added_later_equal_those_of_ingest(carphone, tmp_path):
 def test_each_scenes_keyframe_is_captioned_once_or_not_at_all(carphone, tmp_path, serve_chat):
     graph = stored_only(carphone, tmp_path, max_clip_seconds=3)
     scenes = len(nodes(graph, "VIDEO_CLIP"))
-    with scripted_server(says("A man."), Response("gone", 500), says("A man in a car.")) as server:
+    with scripted_server(says("A man."), Response("gone", 404), says("A man in a car.")) as server:
         serve_chat(server)
         with pytest.raises(ModelError, match="gone"):
             graph.enrich(captions=True)
@@ -108,6 +108,22 @@ def test_each_scenes_keyframe_is_captioned_once_or_not_at_all(carphone, tmp_path
     assert set(text_vectors(graph)) == captioned
     expected = pytest.approx(embed_sentences(["A man in a car."])[0].tolist(), abs=1e-5)
     assert all(row["vector"] == expected for row in text_vectors(graph).values())
+
+
+def test_a_scene_that_the_model_fails_on_is_reported_and_captioned_later(
+    carphone, tmp_path, serve_chat, waits
+):
+    graph, failures = colour_graph(tmp_path / "graph"), [Response("gone", 504)] * 4
+    with scripted_server(*failures, says("A man."), *failures, says("A car.")) as server:
+        serve_chat(server)
+        result = MediaIngestor(graph, captions=True, max_clip_seconds=3).ingest(carphone)
+        assert result.status == "added"
+        (warning,) = result.warnings
+        assert warning.startswith("1 scene(s) have no caption")
+        assert "504: gone" in warning
+        assert graph.enrich(captions=True).errors == (f"{carphone.name}: {warning}",)
+        assert graph.enrich(captions=True) == EnrichReport(captions=1, text_vectors=1)
+    assert {frame.text for frame in nodes(graph, "IMAGE")} == {"A man.", "A car.", None}
 
 
 def test_a_broken_payload_is_reported_and_appended_text_gets_its_vector(tmp_path, mmkg):

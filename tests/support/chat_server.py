@@ -14,13 +14,24 @@ class Response:
     headers: dict = field(default_factory=dict)
 
 
-def says(text):
-    return Response({"choices": [{"message": {"role": "assistant", "content": text}}]})
+HANG_UP = Response(None)
+
+
+def says(text, finish_reason="stop", **more):
+    message = {"role": "assistant", "content": text, **more}
+    return Response({"choices": [{"message": message, "finish_reason": finish_reason}]})
+
+
+def refuses(message, status=400):
+    return Response({"error": {"message": message}}, status)
 
 
 @contextmanager
 def scripted_server(*responses):
-    """Yields the server, with `url` and the `requests` it got. The last response repeats."""
+    """Yields the server, with `url` and the `requests` it got. The last response repeats.
+
+    A response may be a function of the request's body.
+    """
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -28,6 +39,9 @@ def scripted_server(*responses):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             response = responses[min(len(requests), len(responses) - 1)]
             requests.append({"path": self.path, "headers": self.headers, "body": body})
+            response = response(body) if callable(response) else response
+            if response is HANG_UP:
+                return
             text = response.body if isinstance(response.body, str) else json.dumps(response.body)
             self.send_response(response.status)
             for name, value in response.headers.items():

@@ -7,11 +7,13 @@ from lance_mmkg.agent import questions
 from lance_mmkg.agent.conversations import Turn
 from lance_mmkg.agent.evidence import Evidence, Picture
 from lance_mmkg.models import ChatModel, Message
+from lance_mmkg.models.chat import CutOffError
 from lance_mmkg.search.moment import clock
 from lance_mmkg.search.wording import stems
 
 ANSWER_TOKENS = 200
 SHORT_TOKENS = 24
+CUT_OFF = "(The model's reply was cut off.)"
 
 # A small model leans to yes, so yes is the safe answer here.
 _CLASSIFY = """New message: {question}
@@ -64,7 +66,8 @@ def rewrite(model: ChatModel, question: str, history: Sequence[Turn]) -> str | N
 def recall(model: ChatModel, question: str, history: Sequence[Turn]) -> str:
     """An answer from the conversation alone."""
     messages = _with_history(model, Message("user", _RECALL.format(question=question)), history)
-    return keep_citations(model.reply(messages, max_tokens=ANSWER_TOKENS), 0)
+    reply, note = _long_reply(model, messages)
+    return reply and keep_citations(reply, 0) + note
 
 
 def reason(
@@ -77,13 +80,13 @@ def reason(
     """An answer from the evidence. It cites at least one source, and only ones that exist."""
     prompts = list(_reasoning_prompts(question, evidence, pictures))
     prompt = next((p for p in prompts if model.fits([p], ANSWER_TOKENS)), prompts[-1])
-    reply = model.reply(_with_history(model, prompt, history), max_tokens=ANSWER_TOKENS)
+    reply, note = _long_reply(model, _with_history(model, prompt, history))
     answer = keep_citations(reply, len(evidence))
     if not any(map(str.isalpha, answer)):
-        return "\n".join(["These moments match:", *_numbered(evidence)])
+        return "\n".join(["These moments match:", *_numbered(evidence)]) + note
     if not _CITATION.search(answer):
-        return f"{answer}\n\nBest match: {evidence[0].moment.place} [1]"
-    return answer
+        return f"{answer}{note}\n\nBest match: {evidence[0].moment.place} [1]"
+    return answer + note
 
 
 def keep_citations(text: str, sources: int) -> str:
@@ -127,7 +130,18 @@ def _numbered(evidence: Sequence[Evidence]) -> list[str]:
 
 def _short_reply(model: ChatModel, prompt: str, history: Sequence[Turn]) -> str:
     messages = _with_history(model, Message("user", prompt), history)
-    return model.reply(messages, max_tokens=SHORT_TOKENS)
+    try:
+        return model.reply(messages, max_tokens=SHORT_TOKENS)
+    except CutOffError as cut:
+        return cut.text.rpartition("\n")[0]
+
+
+def _long_reply(model: ChatModel, messages: Sequence[Message]) -> tuple[str, str]:
+    """The reply, and the note to put after it if it is unfinished."""
+    try:
+        return model.reply(messages, max_tokens=ANSWER_TOKENS), ""
+    except CutOffError as cut:
+        return cut.text, f"\n\n{CUT_OFF}"
 
 
 def _with_history(model: ChatModel, prompt: Message, history: Sequence[Turn]) -> list[Message]:

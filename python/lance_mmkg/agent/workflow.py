@@ -21,6 +21,7 @@ from lance_mmkg.search.wording import stems
 from lance_mmkg.store import GraphStore
 
 with needs_extra("agent"):
+    from langchain_core.callbacks import CallbackManager
     from langgraph.graph import END, START, StateGraph
     from langgraph.graph.state import CompiledStateGraph
     from langsmith import tracing_context
@@ -130,7 +131,8 @@ def run(state: State) -> Iterator[Update]:
     # LANGSMITH_TRACING, set for some other program, would send frames and transcripts away.
     with tracing_context(enabled=False):
         untraced = copy_context()
-    stream = _workflow().stream(state, stream_mode="updates")
+    # Left to make its own manager, LangChain reads the environment and fails on LANGCHAIN_TRACING.
+    stream = _workflow().stream(state, {"callbacks": CallbackManager([])}, stream_mode="updates")
     # A context of its own also lets the caller resume this generator from any thread.
     while updates := untraced.run(next, stream, None):
         yield from updates.values()

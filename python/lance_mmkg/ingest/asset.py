@@ -107,7 +107,8 @@ def _write(
         assets=[asset | {"duration": duration, "kind": kind, "source_url": file.url}]
     )
     counts = len(rows.clips), rows.frame_count, len(rows.speech)
-    return IngestResult(file.label, "added", asset_id, duration, *counts, tuple(losses))
+    warnings = (*losses, *rows.captioner.losses())
+    return IngestResult(file.label, "added", asset_id, duration, *counts, warnings)
 
 
 def _add_photo(file: MediaFile, rows: AssetRows, on_progress: OnProgress) -> list[str]:

@@ -7,12 +7,11 @@ from typing import Any
 from lance_mmkg.ingest.clips import Clip, Frame
 from lance_mmkg.ingest.options import Options
 from lance_mmkg.ingest.vectors import FrameEmbedder, clip_vector
-from lance_mmkg.knowledge.captions import caption, keyframe
+from lance_mmkg.knowledge.captions import Captioner, keyframe
 from lance_mmkg.knowledge.entities import EntityLinks
 from lance_mmkg.knowledge.nodes import Row, Span, media_node, sound_node, speech_edges
 from lance_mmkg.knowledge.speech import Utterance
 from lance_mmkg.knowledge.texts import text_rows
-from lance_mmkg.models import chat_model
 from lance_mmkg.store import Transaction
 
 
@@ -33,6 +32,7 @@ class AssetRows:
         self.clips: list[Span] = []
         self.speech: list[Span] = []
         self.frame_count = 0
+        self.captioner = Captioner()
 
     def add_photo(self, photo: Frame) -> None:
         """Add a frame that belongs to no clip."""
@@ -76,7 +76,7 @@ class AssetRows:
             for frame, vector in zip(frames, vectors, strict=True)
         ]
         if self._options.captions:
-            keyframe(nodes)["text"] = caption(keyframe(jpegs), chat_model())
+            keyframe(nodes)["text"] = self.captioner.caption(keyframe(jpegs))
         if self._options.entities:
             self._links.add_pictures([(node["id"], node["blob_data"]) for node in nodes], clip_id)
         self.frame_count += len(nodes)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from lance_mmkg.errors import MediaError
-from lance_mmkg.knowledge.captions import caption, keyframe
+from lance_mmkg.knowledge.captions import Captioner, keyframe
 from lance_mmkg.knowledge.entities import EntityLinks
 from lance_mmkg.knowledge.nodes import Span, sound_node, speech_edges
 from lance_mmkg.knowledge.speech import transcribe
 from lance_mmkg.knowledge.stored import Node, StoredAsset, stored_assets
 from lance_mmkg.knowledge.texts import text_rows
 from lance_mmkg.media.sound import SAMPLE_RATE, read_samples
-from lance_mmkg.models import DEFAULT_SPEECH_MODEL, SENTENCE_MODEL, chat_model
+from lance_mmkg.models import DEFAULT_SPEECH_MODEL, SENTENCE_MODEL
 from lance_mmkg.store import SEMANTIC_EDGES, GraphStore, Transaction
 
 _LONGEST_GAP_SECONDS = 1
@@ -21,7 +21,7 @@ _LONGEST_GAP_SECONDS = 1
 
 @dataclass
 class EnrichReport:
-    """How much was added, and a message for each asset whose payloads could not be read."""
+    """How much was added, and a message for each asset that could not be done in full."""
 
     speech_segments: int = 0
     captions: int = 0
@@ -42,7 +42,6 @@ def enrich(
     """Add what is asked for and missing, in one commit for each asset."""
     graph.refresh()
     base = graph.snapshot()
-    chat = chat_model() if captions else None
     assets = {row["id"]: row for row in base.assets().to_pylist()}
     chosen = None if video_ids is None else [base.resolve_asset(id_) for id_ in video_ids]
     report = EnrichReport()
@@ -50,6 +49,7 @@ def enrich(
         about = assets.get(asset.id, {"name": asset.id or "nodes without an asset"})
         if on_asset:
             on_asset(about["name"])
+        captioner = Captioner()
         links_before = graph.table(SEMANTIC_EDGES).count_rows()
         try:
             with graph.transaction(text_model=SENTENCE_MODEL) as transaction:
@@ -57,9 +57,10 @@ def enrich(
                 if speech:
                     model, url = speech_model or DEFAULT_SPEECH_MODEL, about.get("source_url")
                     said = _add_speech(base, asset, url, model, transaction)
-                if chat:
-                    frames = _uncaptioned(asset)
-                    captioned = {f.id: caption(_payload(base, f), chat) for f in frames}
+                if captions:
+                    for frame in _uncaptioned(asset):
+                        if text := captioner.caption(_payload(base, frame)):
+                            captioned[frame.id] = text
                     transaction.set_text(captioned)
                 if entities:
                     transaction.link(*_find_entities(base, asset, said).tables())
@@ -69,6 +70,7 @@ def enrich(
         except MediaError as error:
             report.errors += (f"{about['name']}: {error}",)
             continue
+        report.errors += tuple(f"{about['name']}: {loss}" for loss in captioner.losses())
         report.speech_segments += len(said)
         report.captions += len(captioned)
         report.text_vectors += len(texts)

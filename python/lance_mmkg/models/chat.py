@@ -1,16 +1,41 @@
 """The chat and vision model that captions and the agent share."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from lance_mmkg.cancellation import check_cancelled
 from lance_mmkg.errors import ModelError
 
 _TOKENS_PER_IMAGE = 768
 _TOKENS_PER_MESSAGE = 8
 # English runs at about four bytes a token; erring low keeps a prompt inside the context.
 _BYTES_PER_TOKEN = 3
+
+_TAG = "(?:think|thinking|thought|reasoning)"
+_OPEN = rf"<{_TAG}>|\[THINK\]|◁think▷|<\|channel\|?>(?:analysis|thought)"
+_CLOSE = rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|channel\|>final<\|message\|>|<channel\|>"
+# The opening tag may be in the prompt, and a reply may stop before the closing one.
+_THINKING = re.compile(rf"(?:{_OPEN}).*?(?:{_CLOSE}|\Z)|\A(?:(?!{_OPEN}).)*?(?:{_CLOSE})", re.S)
+
+
+class ReplyError(ModelError):
+    """The model gave no usable reply to this prompt. It may well answer another."""
+
+
+class CutOffError(ReplyError):
+    """The reply stopped before its end. `text` is the part that came."""
+
+    def __init__(self, model: str, text: str) -> None:
+        super().__init__(f"the reply of {model} was cut off")
+        self.text = without_thinking(text)
+
+
+def without_thinking(reply: str) -> str:
+    """A reply without the reasoning that some models write ahead of it."""
+    return _THINKING.sub("", reply).strip()
 
 
 @dataclass(frozen=True)
@@ -33,7 +58,7 @@ class ChatModel(ABC):
         return _estimate_tokens(messages) + max_tokens <= self.context_tokens
 
     def reply(self, messages: Sequence[Message], *, max_tokens: int = 256) -> str:
-        """The model's most likely reply.
+        """The model's most likely reply, without its thinking. An unfinished one is `CutOffError`.
 
         A prompt that does not fit is refused, since Ollama would silently drop its start.
         """
@@ -43,7 +68,8 @@ class ChatModel(ABC):
                 f"and {self.name} has a context of {self.context_tokens}; if it is run with a "
                 "longer one, set LLM_CONTEXT_TOKENS"
             )
-        return self._generate(messages, max_tokens).strip()
+        check_cancelled()
+        return without_thinking(self._generate(messages, max_tokens))
 
     @abstractmethod
     def _generate(self, messages: Sequence[Message], max_tokens: int) -> str: ...

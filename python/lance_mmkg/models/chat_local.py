@@ -5,7 +5,8 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from lance_mmkg.models.chat import ChatModel, Message
+from lance_mmkg.cancellation import check_cancelled
+from lance_mmkg.models.chat import ChatModel, CutOffError, Message
 from lance_mmkg.models.loading import loading, once, quiet_transformers, torch_device
 from lance_mmkg.models.picture import as_picture
 
@@ -29,9 +30,21 @@ class LocalChat(ChatModel):
                 return_dict=True,
                 return_tensors="pt",
             ).to(model.device, dtype=model.dtype)
-            tokens = model.generate(**inputs, max_new_tokens=max_tokens, do_sample=False)[0]
-            prompt_length = inputs["input_ids"].shape[1]
-            return processor.decode(tokens[prompt_length:], skip_special_tokens=True)
+            tokens = model.generate(
+                **inputs,
+                max_new_tokens=max_tokens,
+                do_sample=False,
+                stopping_criteria=[_raise_if_cancelled],
+            )[0, inputs["input_ids"].shape[1] :]
+        text = processor.decode(tokens, skip_special_tokens=True)
+        if len(tokens) == max_tokens and tokens[-1] not in processor.tokenizer.all_special_ids:
+            raise CutOffError(self.name, text)
+        return text
+
+
+def _raise_if_cancelled(*_: Any, **__: Any) -> bool:
+    check_cancelled()
+    return False
 
 
 def _turn(message: Message, control_tokens: re.Pattern[str]) -> dict[str, Any]:

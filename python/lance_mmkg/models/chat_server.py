@@ -1,26 +1,42 @@
 """A client for servers that speak OpenAI's chat completions, such as Ollama and OpenRouter."""
 
-import base64
-import time
 from collections.abc import Sequence
+from concurrent.futures import wait
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx2
+from anyio import sleep
+from anyio.from_thread import start_blocking_portal
 
+from lance_mmkg.cancellation import check_cancelled
 from lance_mmkg.errors import ModelError
-from lance_mmkg.models.chat import ChatModel, Message
-from lance_mmkg.models.picture import as_picture
+from lance_mmkg.models.chat import ChatModel, CutOffError, Message, ReplyError, without_thinking
+from lance_mmkg.models.chat_dialect import Dialect
 
-_RETRIED_STATUSES = (408, 429, 502, 503)
 _ATTEMPTS = 4
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 60
 _CONNECT_SECONDS = 10
-# Models that tile pictures charge by area; this keeps one near the estimate that `fits` uses.
-_LONGEST_SIDE = 768
+_POLL_SECONDS = 0.05
+
+
+@dataclass
+class _Refusal(Exception):
+    status: int
+    detail: str
+    retry_after: str = ""
+
+    @property
+    def may_pass(self) -> bool:
+        return self.status in (408, 409, 429) or self.status >= 500
+
+    @property
+    def is_about_the_prompt(self) -> bool:
+        """False where every prompt would meet it: a bad key, model or address, or no credit."""
+        return self.may_pass or self.status in (400, 413, 422) or "moderation" in self.detail
 
 
 class ServerChat(ChatModel):
@@ -36,7 +52,7 @@ class ServerChat(ChatModel):
         timeout: float,
     ) -> None:
         self.name, self.context_tokens = f"{provider}:{model}", context_tokens
-        self._provider, self._model = provider, model
+        self._dialect = Dialect(provider, model)
         self._api_key, self._timeout = api_key, timeout
         try:
             url = httpx2.URL(base_url)
@@ -50,46 +66,53 @@ class ServerChat(ChatModel):
         self._address = str(url.copy_with(userinfo=b"", query=None))
 
     def _generate(self, messages: Sequence[Message], max_tokens: int) -> str:
-        request = {
-            "model": self._model,
-            "messages": [_turn(message) for message in messages],
-            "max_tokens": max_tokens,
-            "temperature": 0,
-            "stream": False,
-        }
-        attempt = 0
-        while True:
-            response = self._post(request)
-            try:
-                return _reply(response)
-            except _Refusal as refusal:
-                attempt += 1
-                wait = _retry_after(response, _FIRST_WAIT_SECONDS * 2 ** (attempt - 1))
-                if refusal.status not in _RETRIED_STATUSES or attempt == _ATTEMPTS:
-                    raise ModelError(self._explain(refusal)) from None
-                if wait > _LONGEST_WAIT_SECONDS:
-                    advice = f"; it asks for a wait of {wait:.0f} s"
-                    raise ModelError(self._explain(refusal) + advice) from None
-            time.sleep(wait)
+        # A blocking request could not be abandoned, and the server would go on generating.
+        with start_blocking_portal() as portal:
+            reply = portal.start_task_soon(self._negotiate, messages, max_tokens)
+            while not wait([reply], _POLL_SECONDS).done:
+                check_cancelled()
+            return reply.result()
 
-    def _post(self, request: dict[str, Any]) -> httpx2.Response:
+    async def _negotiate(self, messages: Sequence[Message], max_tokens: int) -> str:
+        """Ask until there is a whole reply, mending the request or waiting where that may help."""
+        dialect, failures = self._dialect, 0
+        while True:
+            try:
+                text, whole = _read(await self._post(dialect.request(messages, max_tokens)))
+            except _Refusal as refusal:
+                mended = dialect.after_refusal(refusal.status, refusal.detail, messages)
+                if mended == dialect:
+                    failures += 1
+                    await sleep(self._wait_after(refusal, failures))
+                dialect = mended
+                continue
+            self._dialect = dialect
+            if whole:
+                return text
+            if dialect.needs_room:
+                raise CutOffError(self.name, text)
+            dialect = dialect.with_room()
+
+    async def _post(self, request: dict[str, Any]) -> httpx2.Response:
+        client = httpx2.AsyncClient(
+            headers={"Authorization": f"Bearer {self._api_key}"} if self._api_key else {},
+            timeout=httpx2.Timeout(self._timeout, connect=_CONNECT_SECONDS),
+            # A proxy would see plain HTTP, which is how a server on this machine is reached.
+            trust_env=self._url.scheme == "https",
+        )
         try:
-            return httpx2.post(
-                self._url,
-                json=request,
-                headers={"Authorization": f"Bearer {self._api_key}"} if self._api_key else {},
-                timeout=httpx2.Timeout(self._timeout, connect=_CONNECT_SECONDS),
-                # A proxy would see plain HTTP, which is how a server on this machine is reached.
-                trust_env=self._url.scheme == "https",
-            )
+            async with client:
+                return await client.post(self._url, json=request)
         except httpx2.ReadTimeout as error:
-            raise ModelError(
+            raise ReplyError(
                 f"{self._address} gave no reply in {self._timeout:g} s; LLM_TIMEOUT sets the limit"
             ) from error
+        except (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError) as error:
+            raise _Refusal(502, "the connection broke before the reply was whole") from error
         except httpx2.RequestError as error:
             start = (
-                f"start one with `ollama serve` and `ollama pull {self._model}`"
-                if self._provider == "ollama"
+                f"start one with `ollama serve` and `ollama pull {self._dialect.model}`"
+                if self._dialect.provider == "ollama"
                 else "start the server or correct its address"
             )
             raise ModelError(
@@ -97,45 +120,70 @@ class ServerChat(ChatModel):
                 "or set LLM_PROVIDER=local to run a small model in this process"
             ) from error
 
-    def _explain(self, refusal: "_Refusal") -> str:
+    def _wait_after(self, refusal: _Refusal, failures: int) -> float:
+        """The seconds until the next attempt. Raises if there should be none."""
+        seconds = _retry_after(refusal.retry_after, _FIRST_WAIT_SECONDS * 2 ** (failures - 1))
+        if refusal.may_pass and failures < _ATTEMPTS and seconds <= _LONGEST_WAIT_SECONDS:
+            return seconds
         detail = refusal.detail.replace(self._api_key, "***") if self._api_key else refusal.detail
         message = f"{self._address} answered {refusal.status}: {' '.join(detail.split())[:300]}"
-        if self._provider == "ollama" and refusal.status == 404:
-            return f"{message}; run `ollama pull {self._model}`"
-        return message
+        if seconds > _LONGEST_WAIT_SECONDS:
+            message += f"; it asks for a wait of {seconds:.0f} s"
+        if self._dialect.provider == "ollama" and refusal.status == 404:
+            message += f"; run `ollama pull {self._dialect.model}`"
+        raise (ReplyError if refusal.is_about_the_prompt else ModelError)(message) from None
 
 
-@dataclass
-class _Refusal(Exception):
-    status: int
-    detail: str
-
-
-def _reply(response: httpx2.Response) -> str:
-    """The reply's text. OpenRouter can put an error inside a 200, at the top or in the choice."""
+def _read(response: httpx2.Response) -> tuple[str, bool]:
+    """The reply's text, and whether it is whole."""
     try:
         body = response.json()
     except ValueError:
         body = None
+    status = response.status_code
     match body:
+        # OpenRouter can put an error inside a 200, at the top or in the choice.
         case {"error": error} | {"choices": [{"error": error}, *_]} if error:
-            raise _refusal(response, error)
-        case {"choices": [{"message": {"content": str() | None as text}}, *_]}:
-            return text or ""
-    problem = "not a chat completion: " if response.is_success else ""
-    raise _Refusal(response.status_code, problem + (response.text or response.reason_phrase))
+            fields, detail = error if isinstance(error, dict) else {}, _complaint(error)
+            if response.is_success and isinstance(fields.get("code"), int):
+                status = fields["code"]
+        case {"choices": [{"finish_reason": "error"}, *_]}:
+            status, detail = 502, "the model failed in the middle of its reply"
+        case {"choices": [{"message": dict() as message} as choice, *_]}:
+            content = message.get("content")
+            answer = without_thinking(_text(content))
+            thought = content or message.get("reasoning") or message.get("reasoning_content")
+            stopped = choice.get("finish_reason") in ("length", "content_filter")
+            return answer, not stopped and bool(answer or not thought)
+        case _:
+            problem = "not a chat completion: " if response.is_success else ""
+            detail = problem + (response.text or response.reason_phrase)
+    raise _Refusal(status, detail, response.headers.get("Retry-After", ""))
 
 
-def _refusal(response: httpx2.Response, error: object) -> _Refusal:
-    fields = error if isinstance(error, dict) else {}
-    code = fields.get("code")
-    status = code if response.is_success and isinstance(code, int) else response.status_code
-    return _Refusal(status, str(fields.get("message", error)))
+def _complaint(error: object) -> str:
+    match error:
+        case {"message": message, "metadata": {"raw": from_the_provider}}:  # OpenRouter.
+            return f"{message}: {from_the_provider}"
+        case {"message": message}:
+            return str(message)
+    return str(error)
 
 
-def _retry_after(response: httpx2.Response, default: float) -> float:
-    """The seconds that the Retry-After header asks for, as a number or as a date."""
-    value = response.headers.get("Retry-After", "")
+def _text(content: object) -> str:
+    """The text in a message's content, which may be a list of parts, thinking among them."""
+    match content:
+        case str():
+            return content
+        case list():
+            return "".join(map(_text, content))
+        case {"text": text, **rest} if rest.get("type", "text") in ("text", "output_text"):
+            return _text(text)
+    return ""
+
+
+def _retry_after(value: str, default: float) -> float:
+    """The seconds that a Retry-After header asks for, as a number or as a date."""
     if value.replace(".", "", 1).isdecimal():
         return float(value)
     try:
@@ -143,20 +191,3 @@ def _retry_after(response: httpx2.Response, default: float) -> float:
     except ValueError:
         return default
     return max(0.0, (moment - datetime.now(UTC)).total_seconds())
-
-
-def _turn(message: Message) -> dict[str, Any]:
-    if not message.images:
-        return {"role": message.role, "content": message.text}
-    images = [{"type": "image_url", "image_url": {"url": _data_url(i)}} for i in message.images]
-    return {"role": message.role, "content": [*images, {"type": "text", "text": message.text}]}
-
-
-def _data_url(image: bytes) -> str:
-    """Ollama takes pictures only as base64. Encoding afresh also leaves location tags behind."""
-    picture = as_picture(image)
-    picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-
-    from lance_mmkg.media.pictures import encode_jpeg
-
-    return f"data:image/jpeg;base64,{base64.b64encode(encode_jpeg(picture)).decode()}"

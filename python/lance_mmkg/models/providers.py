@@ -1,7 +1,9 @@
 """Choosing the chat model from the environment."""
 
 import os
-from typing import NamedTuple
+import re
+from functools import cache
+from typing import Any, NamedTuple
 
 from lance_mmkg.errors import ModelError, needs_extra
 from lance_mmkg.models.chat import ChatModel
@@ -24,6 +26,7 @@ _PROVIDERS = {
     "openai": _Defaults(),
     "local": _Defaults("HuggingFaceTB/SmolVLM-256M-Instruct"),
 }
+_OPENROUTER = re.compile(r"https://(?:[a-z0-9-]+\.)*openrouter\.ai(?::443)?(?:/|$)", re.I)
 
 
 def chat_model() -> ChatModel:
@@ -42,6 +45,9 @@ def chat_model() -> ChatModel:
     if provider == "local":
         return LocalChat(model, context_tokens)
 
+    if provider == "openrouter" and not _OPENROUTER.match(base_url):
+        # An address left over from another provider must not be given OpenRouter's key.
+        base_url = ""
     base_url = base_url or defaults.base_url
     api_key = _setting(defaults.key_variable)
     if not base_url:
@@ -50,10 +56,18 @@ def chat_model() -> ChatModel:
         raise ModelError("an OpenAI-compatible server needs the model's name in LLM_MODEL")
     if provider == "openrouter" and not api_key:
         raise ModelError("LLM_PROVIDER=openrouter needs OPENROUTER_API_KEY")
+    if _OPENROUTER.match(base_url):
+        provider = "openrouter"
+    timeout = _count("LLM_TIMEOUT", 300)
+    return _server_chat(provider, model, base_url, api_key, context_tokens, timeout)
+
+
+@cache
+def _server_chat(*settings: Any) -> ChatModel:
+    """One for the process, so that what it learns of its server is learned once."""
     with needs_extra("ingest"):
         from lance_mmkg.models.chat_server import ServerChat
-    timeout = _count("LLM_TIMEOUT", 300)
-    return ServerChat(provider, model, base_url, api_key, context_tokens, timeout)
+    return ServerChat(*settings)
 
 
 def _setting(variable: str) -> str:
