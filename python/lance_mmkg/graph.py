@@ -1,11 +1,13 @@
 """`MediaGraph`: the store, with the operations that are built on it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lance_mmkg.errors import needs_extra
-from lance_mmkg.store import GraphStore
+from lance_mmkg.store import CompactReport, GraphStore
+from lance_mmkg.store.graph_store import DEFAULT_KEEP
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -23,6 +25,25 @@ class MediaGraph(GraphStore):
 
     Start with `MediaGraph.create` or `MediaGraph.open`.
     """
+
+    def remove(self, *assets: str) -> int:
+        """Remove assets, by id or name, and the conversations that drew on them.
+
+        `compact` frees the bytes.
+        """
+        from lance_mmkg.agent.conversations import forget_removed
+
+        version = super().remove(*assets)
+        forget_removed(self, unsourced=True)
+        return version
+
+    def compact(self, keep: timedelta = DEFAULT_KEEP) -> CompactReport:
+        """As `GraphStore.compact`. It also erases what conversations quote of removed text."""
+        from lance_mmkg.agent.conversations import forget_removed
+
+        report = super().compact(keep)
+        forget_removed(self, unsourced=not keep)
+        return report
 
     def search(
         self,

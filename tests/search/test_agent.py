@@ -7,6 +7,7 @@ from lance_mmkg import MediaGraph
 from lance_mmkg.agent import Answer
 from lance_mmkg.agent.conversations import Conversation
 from lance_mmkg.errors import InvalidInputError, StoreError
+from lance_mmkg.models.chat import CutOffError
 from support.searching import ScriptedChat, node
 
 BUDGET = "When did the speaker mention the budget?"
@@ -120,7 +121,7 @@ def test_questions_at_once_in_one_session_are_all_kept(footage):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(ask, range(4)))
-    assert len(Conversation(footage.uri, "shared").recent_turns()) == 4
+    assert len(Conversation(footage, "shared").recent_turns()) == 4
 
 
 def test_the_stream_may_move_between_threads(footage):
@@ -173,6 +174,22 @@ def test_langsmith_tracing_stays_off_where_the_host_program_has_it_on(footage):
     with tracing_context(enabled="local"):
         footage.ask(BUDGET, model=Watching())
     assert traced == [False, False]
+
+
+@pytest.mark.parametrize("variable", ["LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"])
+def test_langchains_old_tracing_switches_change_nothing(footage, monkeypatch, variable):
+    monkeypatch.setenv(variable, "true")
+    assert footage.ask(BUDGET, model=ScriptedChat("budget", "Cut [1].")).answer == "Cut [1]."
+
+
+def test_an_unfinished_reply_is_not_passed_off_as_whole(footage):
+    class Wordy(ScriptedChat):
+        def _generate(self, messages, max_tokens):
+            raise CutOffError(self.name, super()._generate(messages, max_tokens))
+
+    steps, answer = steps_and_answer(footage, BUDGET, Wordy("speaker", "It was cut [1], but not"))
+    assert "budget" in steps["rewrite"]
+    assert answer.answer == "It was cut [1], but not\n\n(The model's reply was cut off.)"
 
 
 def test_end_to_end_on_a_real_small_model(footage, mmkg, monkeypatch):

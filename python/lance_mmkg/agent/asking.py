@@ -44,19 +44,24 @@ def ask_stream(
         raise InvalidInputError(f"a session id is 1 to {MAX_SESSION_ID_CHARS} printable characters")
     graph = graph.snapshot()
     videos = resolve_videos(graph, video_ids)
-    conversation = Conversation(graph.uri, session_id)
-    state = State(graph, model or chat_model(), question, conversation.recent_turns(), videos)
-    return _report(question, run(state), conversation)
+    conversation = Conversation(graph, session_id)
+    history = conversation.recent_turns()
+    state = State(graph, model or chat_model(), question, history, videos)
+    return _report(question, run(state), conversation, history)
 
 
 def _report(
-    question: str, updates: Iterator[dict[str, Any]], conversation: Conversation
+    question: str,
+    updates: Iterator[dict[str, Any]],
+    conversation: Conversation,
+    history: Sequence[Turn],
 ) -> Iterator[Step | Answer]:
     result: dict[str, Any] = {"found": []}
     for update in updates:
         result |= update
         if "step" in update:
             yield update["step"]
-    conversation.add(Turn(question, result["query"], result["answer"]))
+    node_ids = [node_id for item in result["found"] for node_id in item.node_ids]
+    conversation.add(Turn(question, result["query"], result["answer"]), history, node_ids)
     sources = [item.moment for item in result["found"]]
     yield Answer(result["answer"], sources, conversation.session_id)

@@ -40,6 +40,8 @@ class Evidence:
     seen: str
     said: str
     pictures: Sequence[Picture]
+    node_ids: Sequence[str]
+    """The nodes that all of this comes from."""
     relation: str = ""
 
     def describe(self) -> str:
@@ -106,12 +108,14 @@ def flashback(graph: GraphStore, anchor: Moment, direction: Direction) -> Eviden
 
 def _joined(timeline: Timeline, moment: Moment, frames: list[Node], relation: str = "") -> Evidence:
     span = moment.timestamp_start, moment.timestamp_end
+    scenery, speech = timeline.scenery(*span), timeline.during(SPEECH, *span)
     if moment.chunk_type == "audio":
-        seen, said = text_of(timeline.scenery(*span)), moment.content
+        seen, said = text_of(scenery), moment.content
     else:
-        seen, said = moment.content, text_of(timeline.during(SPEECH, *span))
+        seen, said = moment.content, text_of(speech)
     pictures = [Picture(frame.id, moment.video_id, frame.start) for frame in frames]
-    return Evidence(moment, _clipped(seen), _clipped(said), pictures, relation)
+    node_ids = [*moment.node_ids, *(node.id for node in scenery + speech)]
+    return Evidence(moment, _clipped(seen), _clipped(said), pictures, node_ids, relation)
 
 
 def _clipped(text: str) -> str:

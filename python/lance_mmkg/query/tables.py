@@ -30,10 +30,12 @@ def lance_source(data: Any) -> "LanceSource | None":
     if hasattr(type(data), "to_lance"):
         data = data.to_lance()
     lance = sys.modules.get("lance")  # Queries over Arrow tables do not pay for importing it.
-    if lance is None or not isinstance(data, lance.LanceDataset):
+    if lance is None:
         return None
     from lance_mmkg.query.lance_source import LanceSource
 
+    if not isinstance(data, lance.LanceDataset):
+        return data if isinstance(data, LanceSource) else None
     # Default scan options can hide rows, which then have no offsets to be read by.
     return None if data._default_scan_options else LanceSource(data)
 
@@ -63,7 +65,8 @@ def bind(name: str, data: Any, previous: BoundTable | None = None) -> BoundTable
             )
         last = _last_bound.get(data)
         native = _follow(source, *last) if last else _native.Table(source)
-        _last_bound[data] = source, native
+        if source is not data:  # An entry that held its own key would never be dropped.
+            _last_bound[data] = source, native
         return BoundTable(source.dataset, native, source)
     if hasattr(type(data), "locate"):
         return BoundTable(data, _native.Table(data))

@@ -59,6 +59,7 @@ class GraphReader:
         self._embedder = embedder
         self._open_view: _View | None = _View(snapshot)
         self._moving = Lock()
+        self._hides_paths = False
         if embedder is not None and snapshot.record.embedding_model is not None:
             require_model(snapshot.record, embedder.name)
 
@@ -84,6 +85,11 @@ class GraphReader:
     def uri(self) -> str:
         """The graph's absolute path or address."""
         return self._location.uri
+
+    @property
+    def id(self) -> str:
+        """What tells this graph from all others but its own copies."""
+        return self._view.snapshot.record.graph_id
 
     @property
     def storage_options(self) -> dict[str, str] | None:
@@ -125,6 +131,12 @@ class GraphReader:
         """A handle that stays on this version whatever this one does, sharing what is loaded."""
         other = copy(self)
         other._open_view, other._moving = self._view, Lock()
+        return other
+
+    def without_local_paths(self) -> Self:
+        """A separate handle for remote callers. Its queries read a local `source_url` as null."""
+        other = self.snapshot()
+        other._open_view, other._hides_paths = _View(self._view.snapshot), True
         return other
 
     def close(self) -> None:
@@ -272,13 +284,15 @@ class GraphReader:
 
     def _build_engine(self, view: _View) -> "CypherEngine":
         from lance_mmkg.query import media_engine
+        from lance_mmkg.query.without_paths import without_paths
 
         with view.lock, self._reading(view) as base:
             if view.engine is None:
                 tables = base.tables([name for name in TABLES if name != TEXT_VECTORS])
+                sources = without_paths(tables) if self._hides_paths else tables
                 model = base.record.embedding_model
                 embedder = self._embedder or (_LazyModel(model) if model else None)
-                view.engine = media_engine(tables, embedder, view.earlier_engine)
+                view.engine = media_engine(sources, embedder, view.earlier_engine)
                 view.earlier_engine = None
         return view.engine
 
