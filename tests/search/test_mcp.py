@@ -52,8 +52,8 @@ def test_a_whole_job_over_stdio(footage, tmp_path):
             return await result("supercut", node_ids=moment["clip_ids"])
 
     film = asyncio.run(job())
-    assert film["path"] == str(tmp_path / "films" / "supercut.mp4")
-    with av.open(film["path"]) as container:
+    assert film["path"] == "supercut.mp4"
+    with av.open(tmp_path / "films" / film["path"]) as container:
         assert container.duration / av.time_base == pytest.approx(film["duration"], abs=0.1)
         assert film["duration"] > 2
 
@@ -84,6 +84,7 @@ def test_failures_tell_the_model_their_cause(footage, tmp_path, tool, arguments,
     result = call(create_server(footage, tmp_path), tool, **arguments)
     assert result.is_error
     assert cause in result.content[0].text
+    assert str(tmp_path) not in result.content[0].text
     assert (tmp_path / "mine.mp4").read_text() == "keep"
 
 

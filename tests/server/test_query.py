@@ -93,3 +93,18 @@ def test_a_slow_query_is_stopped(library):
         response = client.post("/query", json={"query": f"MATCH {nodes} RETURN max({total})"})
     assert response.status_code == 422
     assert "time" in response.json()["detail"]
+
+
+def test_json_counts_against_the_limit_on_a_results_size(library):
+    body = {"query": "MATCH (n:Frame) RETURN n.embedding LIMIT 2"}
+    with running(library, limits=Limits(result_bytes=10_000)) as client:
+        status, detail = refusal(client.post("/query", json=body))
+        assert client.post("/query", json=body, headers={"Accept": ARROW}).status_code == 200
+    assert status == 422
+    assert detail.startswith("as JSON, the result is over the limit of 10000 bytes")
+
+
+def test_a_large_result_arrives_whole(client):
+    response = client.post("/query", json={"query": "RETURN range(1, 400000) AS n"})
+    assert int(response.headers["content-length"]) > 2 << 20
+    assert response.json()["rows"] == [{"n": list(range(1, 400_001))}]

@@ -84,6 +84,14 @@ def test_the_same_content_adds_nothing(client, bikes, video_id):
     assert (job["status"], job["duplicate"], job["video_id"]) == ("completed", True, video_id)
 
 
+def test_a_jobs_record_goes_with_its_video(fresh, bikes, video_id):
+    graph, client = fresh
+    accepted = upload(client, "again.mp4", bikes.read_bytes())
+    assert finished(client, accepted)["video_id"] == video_id
+    MediaGraph.open(graph.uri).remove(video_id)
+    assert client.get(accepted.headers["location"]).status_code == 404
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [

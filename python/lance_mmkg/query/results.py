@@ -1,16 +1,19 @@
 """Query results as uncopied buffers and as JSON values."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lance_mmkg.errors import QueryError
 
 PayloadHandler = Callable[[pa.Buffer], Any]
+
+LIST_ARRAYS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 
 
 def payload_buffers(column: pa.ChunkedArray) -> list[pa.Buffer | None]:
@@ -25,52 +28,73 @@ def payload_buffers(column: pa.ChunkedArray) -> list[pa.Buffer | None]:
     return found
 
 
-def _size(payload: pa.Buffer) -> dict[str, int]:
+def payload_size(payload: pa.Buffer) -> dict[str, int]:
+    """What stands for a payload where its bytes are of no use."""
     return {"bytes": payload.size}
 
 
-def to_json_rows(table: pa.Table, payload: PayloadHandler = _size) -> list[dict[str, Any]]:
-    """The rows as values that `json.dumps` accepts.
+def to_json_rows(table: pa.Table, payload: PayloadHandler = payload_size) -> list[dict[str, Any]]:
+    """The rows as values that `json.dumps` accepts. See `json_values`."""
+    batches = (batch.to_struct_array() for batch in table.to_batches())
+    return list(chain.from_iterable(json_values(rows, payload) for rows in batches))
 
-    Times become ISO 8601 text, durations seconds, and NaN and infinities null. Each payload, at
-    any depth, becomes what `payload` makes of its bytes: by default, its size.
+
+def json_values(array: pa.Array, payload: PayloadHandler = payload_size) -> Iterable[Any]:
+    """An array's items as values that `json.dumps` accepts.
+
+    Times become ISO 8601 text, durations seconds, and NaN and infinities null. Decimals become
+    text, since readers of JSON round numbers, and binary ids become hexadecimal. Each payload, at
+    any depth and in the order of the rows, becomes what `payload` makes of its bytes.
     """
-    names, columns = table.column_names, [_values(column, payload) for column in table.columns]
+    array, types = plain(array), pa.types
+    kind = array.type
+    if types.is_struct(kind):
+        return _structs(array, payload)
+    if isinstance(array, LIST_ARRAYS):
+        items = iter(json_values(array.flatten(), payload))
+        lengths = pc.list_value_length(array).to_pylist()
+        return (None if length is None else list(islice(items, length)) for length in lengths)
+    if types.is_large_binary(kind):
+        buffers = payload_buffers(pa.chunked_array([array]))
+        return (None if found is None else payload(found) for found in buffers)
+    if types.is_floating(kind):
+        numbers = array.cast(pa.float64())
+        finite = pc.is_finite(numbers)
+        if finite.false_count:
+            numbers = pc.if_else(finite, numbers, pa.nulls(len(numbers), numbers.type))
+        return numbers.to_pylist()
     try:
-        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        values = array.to_pylist()
     except OverflowError as error:
         raise QueryError("the result holds a time outside the years 1 to 9999") from error
+    as_they_are = types.is_integer(kind) or types.is_boolean(kind) or types.is_string(kind)
+    return values if as_they_are else map(_from_python, values)
 
 
-def _values(column: pa.ChunkedArray, payload: PayloadHandler) -> Iterator[Any]:
-    if column.type == pa.large_binary():
-        return (None if found is None else payload(found) for found in payload_buffers(column))
-    return (_from_scalar(value, payload) for value in column)
+def plain(array: pa.Array) -> pa.Array:
+    """The same items without a dictionary encoding, and a map as its list of entries."""
+    if isinstance(array, pa.DictionaryArray):
+        return array.dictionary_decode()
+    if isinstance(array, pa.MapArray):
+        return array.cast(pa.list_(pa.struct([array.type.key_field, array.type.item_field])))
+    return array
 
 
-def _from_scalar(scalar: pa.Scalar, payload: PayloadHandler) -> Any:
-    if not scalar.is_valid:
-        return None
-    if isinstance(scalar, pa.StringScalar):  # In pyarrow, a kind of BinaryScalar.
-        return scalar.as_py()
-    if isinstance(scalar, pa.BinaryScalar):
-        return payload(scalar.as_buffer())
-    if isinstance(scalar, pa.StructScalar):
-        return {name: _from_scalar(value, payload) for name, value in scalar.items()}
-    if isinstance(scalar, pa.ListScalar):
-        if pa.types.is_primitive(scalar.values.type):
-            return [_from_python(value) for value in scalar.values.to_pylist()]
-        return [_from_scalar(value, payload) for value in scalar.values]
-    if isinstance(scalar, pa.DictionaryScalar | pa.UnionScalar):
-        return _from_scalar(scalar.value, payload)
-    return _from_python(scalar.as_py())
+def _structs(array: pa.StructArray, payload: PayloadHandler) -> Iterator[dict[str, Any] | None]:
+    names = array.type.names
+    valid = array.is_valid().to_pylist() if array.null_count else [True] * len(array)
+    fields = [json_values(field, payload) for field in array.flatten()]
+    for ok, *values in zip(valid, *fields, strict=True):
+        yield dict(zip(names, values, strict=True)) if ok else None
 
 
 def _from_python(value: Any) -> Any:
-    if isinstance(value, float | Decimal):
-        return float(value) if math.isfinite(value) else None
     if value is None or isinstance(value, int | str):
         return value
     if isinstance(value, date | time):
         return value.isoformat()
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, bytes):
+        return value.hex()
     return value.total_seconds() if isinstance(value, timedelta) else str(value)

@@ -12,6 +12,7 @@ from fastapi.staticfiles import StaticFiles
 
 from lance_mmkg.graph import MediaGraph
 from lance_mmkg.ingest import MediaIngestor
+from lance_mmkg.scratch import clear_abandoned
 from lance_mmkg.server.errors import DOCUMENTED_PROBLEMS, add_error_handlers
 from lance_mmkg.server.guard import API, Guard, Token
 from lance_mmkg.server.jobs import Jobs
@@ -37,10 +38,13 @@ def create_app(
     """
     limits = limits or Limits()
     jobs = Jobs(ingestor or MediaIngestor(graph), limits.waiting_jobs)
-    server = Server(graph, jobs, limits, None if token is None else Token(token))
+    server = Server(
+        graph.without_local_paths(), jobs, limits, None if token is None else Token(token)
+    )
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await run_in_threadpool(clear_abandoned)
         yield
         await run_in_threadpool(jobs.close)
 
@@ -57,7 +61,7 @@ def create_app(
     )
     app.state.server = server
     app.add_middleware(Guard, token=server.token, limits=limits)
-    add_error_handlers(app)
+    add_error_handlers(app, graph.uri)
 
     # The guard checks the token; this only declares it in the OpenAPI document.
     security = [Depends(HTTPBearer(auto_error=False))] if token else []

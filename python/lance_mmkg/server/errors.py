@@ -10,6 +10,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
 from lance_mmkg.errors import (
+    InternalError,
     InvalidInputError,
     MediaError,
     MmkgError,
@@ -17,9 +18,11 @@ from lance_mmkg.errors import (
     QueryError,
     QueryLimitError,
 )
+from lance_mmkg.messages import public_message
 
 # The first match wins. What is left is the server's own trouble: a model or the store.
-_STATUSES: list[tuple[type[MmkgError], int]] = [
+_STATUSES: list[tuple[type[Exception], int]] = [
+    (InternalError, 500),
     (NotFoundError, 404),
     (QueryLimitError, 422),
     (QueryError, 400),
@@ -51,13 +54,14 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return JSONResponse({"detail": printable}, status, headers)
 
 
-def add_error_handlers(app: FastAPI) -> None:
+def add_error_handlers(app: FastAPI, graph_uri: str) -> None:
     """Answer failures with their cause. An unexpected one is logged, and not shown."""
 
     @app.exception_handler(MmkgError)
-    async def expected(_: Request, error: MmkgError) -> JSONResponse:
+    @app.exception_handler(InternalError)
+    async def explained(_: Request, error: MmkgError | InternalError) -> JSONResponse:
         status = next(status for kind, status in _STATUSES if isinstance(error, kind))
-        return problem(status, str(error))
+        return problem(status, public_message(error, graph_uri))
 
     @app.exception_handler(OSError)
     async def disk_full(_: Request, error: OSError) -> JSONResponse:
@@ -67,7 +71,8 @@ def add_error_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def unexpected(_: Request, error: Exception) -> JSONResponse:
-        return problem(500, UNEXPECTED)
+        # uvicorn closes the connection once it has logged the error.
+        return problem(500, UNEXPECTED, {"Connection": "close"})
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:

@@ -7,15 +7,17 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import BinaryIO, Literal
 
+import pyarrow.compute as pc
 from fastapi import HTTPException
 from pydantic import BaseModel, Field
 
-from lance_mmkg.errors import MmkgError, NotFoundError
+from lance_mmkg.errors import InternalError, MmkgError, NotFoundError
 from lance_mmkg.ingest import MediaIngestor
 from lance_mmkg.ingest.results import Progress
+from lance_mmkg.messages import public_message
+from lance_mmkg.scratch import scratch_folder
 from lance_mmkg.server.errors import UNEXPECTED
 
 FINISHED_JOBS_KEPT = 1000
@@ -59,7 +61,7 @@ class Jobs:
             )
         with ExitStack() as resources:
             resources.callback(self._places.release)
-            path = Path(resources.enter_context(TemporaryDirectory(prefix="mmkg-"))) / "upload"
+            path = resources.enter_context(scratch_folder()) / "upload"
             with path.open("wb") as copy:
                 shutil.copyfileobj(upload, copy)
             job = Job(job_id=str(uuid.uuid4()), name=name)
@@ -68,15 +70,22 @@ class Jobs:
         return job
 
     def get(self, job_id: str) -> Job:
-        try:
-            return self._jobs[job_id]
-        except KeyError:
-            raise NotFoundError(f"no job has the id {job_id!r}") from None
+        """A job's record. It holds the video's name, so it goes when the video is removed."""
+        job = self._jobs.get(job_id)
+        if job is None or (job.video_id and not self._is_stored(job.video_id)):
+            self._jobs.pop(job_id, None)
+            raise NotFoundError(f"no job has the id {job_id!r}")
+        return job
 
     def close(self) -> None:
         """Abandon unfinished jobs, which store nothing, and delete their uploads."""
         self._closing.set()
         self._worker.shutdown()
+
+    def _is_stored(self, video_id: str) -> bool:
+        graph = self._ingestor.graph
+        graph.refresh()
+        return pc.index(graph.assets()["id"], video_id).as_py() >= 0
 
     def _run(self, job: Job, path: Path, resources: ExitStack) -> None:
         def update(**changes: object) -> None:
@@ -87,6 +96,7 @@ class Jobs:
                 raise MmkgError("the server is stopping")
             update(status="running", progress=progress.fraction or 0.0)
 
+        graph_uri = self._ingestor.graph.uri
         try:
             with resources:
                 on_progress(Progress(job.name, 0.0, None))
@@ -96,13 +106,13 @@ class Jobs:
                 progress=1.0,
                 video_id=result.asset_id,
                 duplicate=result.status == "duplicate",
-                warnings=list(result.warnings),
+                warnings=[public_message(warning, graph_uri) for warning in result.warnings],
             )
-        except MmkgError as error:
-            update(status="failed", error=str(error))
+        except (MmkgError, InternalError) as error:
+            update(status="failed", error=public_message(error, graph_uri))
         except Exception:
             _log.exception("ingesting %r failed", job.name)
             update(status="failed", error=UNEXPECTED)
         self._finished.append(job.job_id)
         if len(self._finished) > FINISHED_JOBS_KEPT:
-            del self._jobs[self._finished.pop(0)]
+            self._jobs.pop(self._finished.pop(0), None)

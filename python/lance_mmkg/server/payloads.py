@@ -1,7 +1,6 @@
 """Media bytes as HTTP responses, with Range requests."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import filetype
@@ -41,14 +40,18 @@ def payload_response(request: Request, payload: memoryview) -> Response:
     status = 206 if part else 200
     if request.method == "HEAD":
         body = body[:0]
-    if len(body) > MIB:
-        return StreamingResponse(_chunks(body), status, headers, content_type(payload))
-    return Response(body, status, headers, content_type(payload))
+    return bytes_response(body, content_type(payload), status, headers)
 
 
-def _chunks(body: memoryview) -> Iterator[memoryview]:
-    """Pieces small enough that a slow client never makes the server buffer a whole payload."""
-    return (body[start : start + MIB] for start in range(0, len(body), MIB))
+def bytes_response(
+    body: memoryview, media_type: str, status: int = 200, headers: dict[str, str] | None = None
+) -> Response:
+    """A large body goes in pieces, so that a slow client never makes the server copy all of it."""
+    if len(body) <= MIB:
+        return Response(body, status, headers, media_type)
+    pieces = (body[start : start + MIB] for start in range(0, len(body), MIB))
+    headers = {"Content-Length": str(len(body)), **(headers or {})}
+    return StreamingResponse(pieces, status, headers, media_type)
 
 
 def _requested_range(request: Request, size: int) -> slice | None:

@@ -1,5 +1,7 @@
 """What the routes share: the graph, the job queue and turns at heavy work."""
 
+import asyncio
+import threading
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -7,6 +9,7 @@ from typing import Annotated, Any, Literal
 import anyio
 from fastapi import Depends, Request
 
+from lance_mmkg.cancellation import cancellable, check_cancelled
 from lance_mmkg.graph import MediaGraph
 from lance_mmkg.server.guard import Token
 from lance_mmkg.server.jobs import Jobs
@@ -47,11 +50,31 @@ def turn(lane: str, until: Literal["function", "request"] = "function") -> Any:
     """A dependency that queues requests of one kind, so that load cannot multiply memory.
 
     A waiting request holds no thread. The turn ends with the route's function, or with the
-    request when the work goes on while the response streams.
+    request when the work goes on while the response streams. When the client hangs up, the work
+    stops or never starts.
     """
 
-    async def wait(server: ThisServer) -> AsyncIterator[None]:
-        async with server.lanes[lane]:
-            yield
+    async def wait(server: ThisServer, request: Request) -> AsyncIterator[None]:
+        with cancellable() as cancel:
+            watcher = asyncio.create_task(_set_on_hangup(cancel, request))
+            try:
+                async with server.lanes[lane]:
+                    check_cancelled()
+                    yield
+            finally:
+                watcher.cancel()
 
     return Depends(wait, scope=until)
+
+
+async def write_turn(server: ThisServer) -> AsyncIterator[None]:
+    """As `turn`, for a write, which is wanted even if nobody waits for the response."""
+    async with server.lanes["write"]:
+        yield
+
+
+async def _set_on_hangup(event: threading.Event, request: Request) -> None:
+    # FastAPI has read the body before it runs any dependency.
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    event.set()

@@ -10,7 +10,8 @@ from fastapi.sse import EventSourceResponse, format_sse_event
 from pydantic import BaseModel, ConfigDict, Field
 
 from lance_mmkg.agent import Answer, Step
-from lance_mmkg.errors import MmkgError
+from lance_mmkg.errors import InternalError, MmkgError
+from lance_mmkg.messages import public_message
 from lance_mmkg.server.errors import UNEXPECTED
 from lance_mmkg.server.routes.search import Hit, Question
 from lance_mmkg.server.state import LatestGraph, turn
@@ -50,19 +51,21 @@ def chat(body: ChatRequest, graph: LatestGraph, request: Request) -> ChatRespons
     """
     if EVENTS in request.headers.get("accept", ""):
         steps = graph.ask_stream(body.query, body.session_id, body.video_ids)
-        return EventSourceResponse(_events(steps, request), headers={"X-Accel-Buffering": "no"})
+        return EventSourceResponse(
+            _events(steps, request, graph.uri), headers={"X-Accel-Buffering": "no"}
+        )
     return ChatResponse.of(graph.ask(body.query, body.session_id, body.video_ids), request)
 
 
-def _events(steps: Iterator[Step | Answer], request: Request) -> Iterator[bytes]:
+def _events(steps: Iterator[Step | Answer], request: Request, graph_uri: str) -> Iterator[bytes]:
     try:
         for step in steps:
             if isinstance(step, Answer):
                 yield _event("answer", ChatResponse.of(step, request).model_dump())
             else:
                 yield _event("step", asdict(step))
-    except MmkgError as error:
-        yield _event("error", {"detail": str(error)})
+    except (MmkgError, InternalError) as error:
+        yield _event("error", {"detail": public_message(error, graph_uri)})
     except Exception:
         yield _event("error", {"detail": UNEXPECTED})
         raise

@@ -1,18 +1,19 @@
 """POST /query."""
 
 import base64
+import time
 from typing import Annotated, Any
 
 import pyarrow as pa
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import JSONResponse
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic_core import to_json
 
-from lance_mmkg.errors import InvalidInputError, QueryLimitError
-from lance_mmkg.query.results import to_json_rows
+from lance_mmkg.errors import InvalidInputError, QueryLimitError, QueryTimeoutError
+from lance_mmkg.json_text import json_rows
 from lance_mmkg.server.bodies import Body
 from lance_mmkg.server.limits import Limits, size_text
-from lance_mmkg.server.payloads import content_type, documented
+from lance_mmkg.server.payloads import bytes_response, content_type, documented
 from lance_mmkg.server.state import LatestGraph, ThisServer, turn
 
 ARROW = "application/vnd.apache.arrow.stream"
@@ -45,7 +46,7 @@ class QueryRequest(Body):
 class QueryResponse(BaseModel):
     columns: list[str]
     rows: list[dict[str, Any]] = Field(
-        description='Bytes appear as `{"bytes": size, "content_type": ..., "base64": ...}`.'
+        description='Payloads appear as `{"bytes": size, "content_type": ..., "base64": ...}`.'
     )
 
 
@@ -60,6 +61,7 @@ def query(body: QueryRequest, graph: LatestGraph, server: ThisServer, request: R
     if twice := body.parameters.keys() & body.binary_parameters.keys():
         raise InvalidInputError(f"{min(twice)!r} is in both parameters and binary_parameters")
     limits = server.limits
+    deadline = time.monotonic() + limits.query_seconds
     with graph.stream(
         body.query,
         body.parameters | body.binary_parameters,
@@ -68,8 +70,8 @@ def query(body: QueryRequest, graph: LatestGraph, server: ThisServer, request: R
     ) as batches:
         table = _read_within(limits, batches)
     if ARROW in request.headers.get("accept", ""):
-        return Response(_to_ipc(table), media_type=ARROW)
-    return JSONResponse({"columns": table.column_names, "rows": to_json_rows(table, _inline)})
+        return bytes_response(_to_ipc(table), ARROW)
+    return bytes_response(_to_json_within(limits, deadline, table), "application/json")
 
 
 def _read_within(limits: Limits, batches: pa.RecordBatchReader) -> pa.Table:
@@ -96,6 +98,23 @@ def _to_ipc(table: pa.Table) -> memoryview:
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     return memoryview(sink.getvalue())
+
+
+def _to_json_within(limits: Limits, deadline: float, table: pa.Table) -> memoryview:
+    text = bytearray(b'{"columns":' + to_json(table.column_names) + b',"rows":')
+    for piece in json_rows(table, _inline):
+        text += piece
+        if len(text) > limits.result_bytes:
+            raise QueryLimitError(
+                f"as JSON, the result is over the limit of {size_text(limits.result_bytes)}; "
+                f"use LIMIT, leave out embeddings and payloads, or ask for {ARROW}"
+            )
+        if time.monotonic() > deadline:
+            raise QueryTimeoutError(
+                f"the query and its JSON passed the time-out of {limits.query_seconds:g} s"
+            )
+    text += b"}"
+    return memoryview(text)
 
 
 def _inline(payload: pa.Buffer) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """POST /supercut, and GET /play for the few clips of one moment."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import pyarrow as pa
@@ -10,6 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from lance_mmkg.graph import MediaGraph
+from lance_mmkg.scratch import scratch_folder
 from lance_mmkg.server.bodies import Body
 from lance_mmkg.server.payloads import documented, payload_response
 from lance_mmkg.server.state import LatestGraph, turn
@@ -50,7 +49,7 @@ def play(
 
 def _join(graph: MediaGraph, node_ids: Sequence[str]) -> memoryview:
     # The mapping outlives the file's name, so nothing is left behind if the client goes away.
-    with TemporaryDirectory(prefix="mmkg-") as folder:
-        film = graph.supercut(node_ids, Path(folder) / "supercut.mp4")
+    with scratch_folder() as folder:
+        film = graph.supercut(node_ids, folder / "supercut.mp4")
         with pa.memory_map(str(film.path)) as mapped:
             return memoryview(mapped.read_buffer())

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from fastapi import APIRouter, Query, Request, Response, UploadFile
+from fastapi import APIRouter, Depends, Query, Request, Response, UploadFile
 from pydantic import BaseModel, Field
 
 from lance_mmkg.errors import InvalidInputError, NotFoundError
@@ -14,7 +14,7 @@ from lance_mmkg.graph import MediaGraph
 from lance_mmkg.media.pictures import encode_jpeg, read_picture
 from lance_mmkg.server.jobs import Job
 from lance_mmkg.server.payloads import documented, payload_response
-from lance_mmkg.server.state import LatestGraph, ThisServer, turn
+from lance_mmkg.server.state import LatestGraph, ThisServer, turn, write_turn
 
 THUMBNAIL_SIZE = (480, 480)
 
@@ -30,6 +30,8 @@ RETURN n.blob_data ORDER BY n.start_time LIMIT 1
 _LAST_FRAME = """
 MATCH (n:Frame {asset_id: $video}) RETURN n.blob_data ORDER BY n.start_time DESC LIMIT 1
 """
+_ASSET_COLUMNS = ["id", "name", "kind", "duration", "ingested_at"]
+_WRITING = Depends(write_turn, scope="function")
 
 router = APIRouter(prefix="/videos", tags=["videos"])
 
@@ -63,10 +65,10 @@ class Timeline(Video):
 @router.get("")
 def list_videos(graph: LatestGraph) -> Videos:
     """Everything that has been ingested."""
-    return Videos(videos=[Video(video_id=row["id"], **row) for row in graph.assets().to_pylist()])
+    return Videos(videos=[Video(video_id=row["id"], **row) for row in _assets(graph).to_pylist()])
 
 
-@router.post("/ingest", status_code=202, dependencies=[turn("write")])
+@router.post("/ingest", status_code=202, dependencies=[_WRITING])
 def ingest(file: UploadFile, server: ThisServer, request: Request, response: Response) -> Job:
     """Upload a video, sound file or photo. It is ingested in the background."""
     name = re.split(r"[/\\]", file.filename or "")[-1] or "upload"
@@ -78,7 +80,7 @@ def ingest(file: UploadFile, server: ThisServer, request: Request, response: Res
 
 
 @router.get("/jobs/{job_id}")
-async def job(job_id: str, server: ThisServer) -> Job:
+def job(job_id: str, server: ThisServer) -> Job:
     """An upload's progress, or its outcome."""
     return server.jobs.get(job_id)
 
@@ -120,14 +122,18 @@ def timeline(video_id: str, graph: LatestGraph) -> Timeline:
     return Timeline(video_id=video_id, chunks=pa.table(chunks).to_pylist(), **asset)
 
 
-@router.delete("/{video_id:path}", status_code=204, dependencies=[turn("write")])
+@router.delete("/{video_id:path}", status_code=204, dependencies=[_WRITING])
 def delete_video(video_id: str, graph: LatestGraph, server: ThisServer) -> None:
     """Remove a video with its nodes and edges. `mmkg compact` later frees the space."""
     server.graph.remove(_asset(graph, video_id)["id"])
 
 
+def _assets(graph: MediaGraph) -> pa.Table:
+    return graph.assets().select(_ASSET_COLUMNS)
+
+
 def _asset(graph: MediaGraph, video_id: str) -> dict[str, Any]:
-    found = graph.assets().filter(pc.field("id") == video_id).to_pylist()
+    found = _assets(graph).filter(pc.field("id") == video_id).to_pylist()
     if not found:
         raise NotFoundError(f"no video has the id {video_id!r}")
     return found[0]
