@@ -20,6 +20,12 @@ CASES = {
     "integer": (pa.array([2**63 - 1, 0]), [2**63 - 1, 0]),
     "text": (pa.array(['"é"\n', ""]).dictionary_encode(), ['"é"\n', ""]),
     "time": (pa.array([datetime(1970, 1, 1, 0, 0, 1)]), ["1970-01-01T00:00:01"]),
+    "nanoseconds": (
+        pa.array([1, 1000, 10**9], pa.timestamp("ns", "UTC")),
+        [f"1970-01-01T00:00:0{rest}+00:00" for rest in ("0.000000001", "0.000001", "1")],
+    ),
+    "time of day": (pa.array([1], pa.time64("ns")), ["00:00:00.000000001"]),
+    "brief": (pa.array([1], pa.duration("ns")), [1e-9]),
     "date": (pa.array([date(2020, 2, 29)]), ["2020-02-29"]),
     "duration": (pa.array([timedelta(milliseconds=1500)]), [1.5]),
     "vector": (pa.array([[1, 2], None, [3, 4]], pa.list_(pa.int8(), 2)), [[1, 2], None, [3, 4]]),

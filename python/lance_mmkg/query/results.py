@@ -15,6 +15,14 @@ PayloadHandler = Callable[[pa.Buffer], Any]
 
 LIST_ARRAYS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 
+_AS_ISOFORMAT = (
+    (" ", "T"),
+    (r"\.0{9}", ""),
+    (r"(\.\d{6})000", r"\1"),
+    ("Z", "+0000"),
+    (r"([+-]\d\d)(\d\d)$", r"\1:\2"),
+)
+
 
 def payload_buffers(column: pa.ChunkedArray) -> list[pa.Buffer | None]:
     """The payloads of a result's column, uncopied. `column[i]` and `to_pylist` both copy."""
@@ -63,6 +71,8 @@ def json_values(array: pa.Array, payload: PayloadHandler = payload_size) -> Iter
         if finite.false_count:
             numbers = pc.if_else(finite, numbers, pa.nulls(len(numbers), numbers.type))
         return numbers.to_pylist()
+    if getattr(kind, "unit", None) == "ns":
+        return _from_nanoseconds(array)
     try:
         values = array.to_pylist()
     except OverflowError as error:
@@ -72,9 +82,11 @@ def json_values(array: pa.Array, payload: PayloadHandler = payload_size) -> Iter
 
 
 def plain(array: pa.Array) -> pa.Array:
-    """The same items without a dictionary encoding, and a map as its list of entries."""
+    """The same items without a dictionary or an extension type, and a map as its list of entries."""
     if isinstance(array, pa.DictionaryArray):
         return array.dictionary_decode()
+    if isinstance(array, pa.ExtensionArray) and array.type != pa.uuid():
+        return plain(array.storage)
     if isinstance(array, pa.MapArray):
         return array.cast(pa.list_(pa.struct([array.type.key_field, array.type.item_field])))
     return array
@@ -86,6 +98,16 @@ def _structs(array: pa.StructArray, payload: PayloadHandler) -> Iterator[dict[st
     fields = [json_values(field, payload) for field in array.flatten()]
     for ok, *values in zip(valid, *fields, strict=True):
         yield dict(zip(names, values, strict=True)) if ok else None
+
+
+def _from_nanoseconds(array: pa.Array) -> Iterable[Any]:
+    """Python's own times stop at microseconds, so these are written by Arrow, in the same form."""
+    if pa.types.is_duration(array.type):
+        return (None if n is None else n / 10**9 for n in array.cast(pa.int64()).to_pylist())
+    text = array.cast(pa.string())
+    for pattern, replacement in _AS_ISOFORMAT:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return text.to_pylist()
 
 
 def _from_python(value: Any) -> Any:
