@@ -10,6 +10,7 @@ from lance_mmkg import MediaGraph, MediaIngestor
 from lance_mmkg.errors import InternalError, MediaError, ModelError, QueryError, StoreError
 from lance_mmkg.mcp_server import create_server
 from lance_mmkg.messages import public_message
+from lance_mmkg.server.routes.query import ARROW
 from mcp import Client
 from support.searching import node
 from support.server import finished, refusal, running
@@ -90,6 +91,14 @@ def test_a_filter_cannot_test_the_path(rows):
     assert rows("MATCH (n:Asset) WHERE n.source_url CONTAINS 'private' RETURN n.id") == []
     assert rows("MATCH (n:Asset {source_url: 'private/a.mp4'}) RETURN n.id") == []
     assert rows("MATCH (n:Media {id: 'plain'}) RETURN n.metadata AS m") == [{"m": None}]
+
+
+def test_arrows_buffers_do_not_hold_the_path_behind_a_null(graph):
+    body = {"query": "MATCH (a:Asset), (n:Media) RETURN a, n"}
+    with running(graph) as client:
+        response = client.post("/query", json=body, headers={"Accept": ARROW})
+    assert b"upload.mp4" in response.content
+    assert b"private" not in response.content
 
 
 def test_paths_stay_hidden_in_later_versions(tmp_path):

@@ -4,6 +4,7 @@ import socket
 
 import uvicorn
 
+from lance_mmkg.cli.output import print_lines
 from lance_mmkg.errors import InvalidInputError
 from lance_mmkg.graph import MediaGraph
 from lance_mmkg.ingest import MediaIngestor
@@ -39,7 +40,7 @@ def serve(
     with _listen(host, port) as listener:
         shown = f"[{host}]" if listener.family == socket.AF_INET6 else host
         address = f"http://{shown}:{listener.getsockname()[1]}"
-        print(f"Serving {graph.uri} at {address} (API docs: {address}/docs)", flush=True)
+        print_lines(f"Serving {graph.uri} at {address} (API docs: {address}/docs)")
         uvicorn.Server(config).run([listener])
 
 
