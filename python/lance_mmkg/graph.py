@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from lance_mmkg.errors import needs_extra
 from lance_mmkg.store import CompactReport, GraphStore
 from lance_mmkg.store.graph_store import DEFAULT_KEEP
+from lance_mmkg.store.ids import Id
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -26,7 +27,7 @@ class MediaGraph(GraphStore):
     Start with `MediaGraph.create` or `MediaGraph.open`.
     """
 
-    def remove(self, *assets: str) -> int:
+    def remove(self, *assets: Id) -> int:
         """Remove assets, by id or name, and the conversations that drew on them.
 
         `compact` frees the bytes.
@@ -62,7 +63,7 @@ class MediaGraph(GraphStore):
 
         return search(self, query, top_k, include_visual, include_audio, video_ids)
 
-    def supercut(self, node_ids: Sequence[str], path: "str | PathLike[str]") -> "Supercut":
+    def supercut(self, node_ids: Sequence[Id], path: "str | PathLike[str]") -> "Supercut":
         """Join nodes, in the order given, into an MP4 file, from their stored bytes alone.
 
         A frame or a speech segment stands for the clips that it is part of. A photo is shown for
@@ -127,8 +128,8 @@ class MediaGraph(GraphStore):
         name: str,
         type: str = "PERSON",
         *,
-        node_ids: Sequence[str] | None = None,
-        video_id: str | None = None,
+        node_ids: Sequence[Id] | None = None,
+        video_id: Id | None = None,
         start: float | None = None,
         end: float | None = None,
         like: bytes | Path | None = None,

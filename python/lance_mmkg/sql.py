@@ -13,7 +13,7 @@ import pyarrow.dataset
 
 from lance_mmkg.errors import needs_extra
 from lance_mmkg.query import CypherEngine, functions
-from lance_mmkg.query.tables import arrow_stream, lance_source
+from lance_mmkg.query.tables import arrow_table, lance_source
 
 with needs_extra("sql"):
     import datafusion
@@ -41,7 +41,7 @@ def register(context: datafusion.SessionContext, graph: Any = None) -> None:
     for name, data in engine.datasets.items():
         source = lance_source(data)
         if source is None:
-            table = context.from_arrow(arrow_stream(f"table {name}", data))
+            table = context.from_arrow(arrow_table(f"table {name}", data))
         else:
             table = _view(context, name, source)
         # SQL folds a name that is not quoted to lower case.

@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 from lance_mmkg.cancellation import check_cancelled
 from lance_mmkg.errors import InvalidInputError, MediaError, NotFoundError
 from lance_mmkg.store import MEDIA, TEMPORAL_EDGES, GraphStore
+from lance_mmkg.store.ids import Id, as_ids
+from lance_mmkg.store.schema import EDGE_KEY
 
 _MP4_SUFFIXES = (".mp4", ".m4v", ".mov", "")
 
@@ -29,7 +31,7 @@ class Supercut:
     """Whether the pictures were copied as they are stored, with no re-encoding."""
 
 
-def supercut(graph: GraphStore, node_ids: Sequence[str], path: str | os.PathLike[str]) -> Supercut:
+def supercut(graph: GraphStore, node_ids: Sequence[Id], path: str | os.PathLike[str]) -> Supercut:
     """Join nodes, in the order given, into an MP4 file. See `MediaGraph.supercut`."""
     from lance_mmkg.media.join import join
 
@@ -37,7 +39,7 @@ def supercut(graph: GraphStore, node_ids: Sequence[str], path: str | os.PathLike
     if path.suffix.lower() not in _MP4_SUFFIXES or path.is_dir():
         raise InvalidInputError(f"a supercut is an MP4 file, so {path} should end in .mp4")
     graph = graph.snapshot()
-    parts = _parts(graph, [node_ids] if isinstance(node_ids, str) else list(node_ids))
+    parts = _parts(graph, as_ids(node_ids))
     path.parent.mkdir(parents=True, exist_ok=True)
     # A failure must not leave half a film, nor destroy an earlier one.
     unfinished = path.with_name(f".{uuid.uuid4()}.mp4")
@@ -56,9 +58,9 @@ def _parts(graph: GraphStore, node_ids: list[str]) -> list[str]:
     """Each node, or the clips that it is part of. Neighbours in one clip show it once."""
     if not node_ids:
         raise InvalidInputError("a supercut needs at least one node")
-    if not all(isinstance(node_id, str) for node_id in node_ids):
-        raise InvalidInputError("node ids must be strings")
-    edges = graph.table(TEMPORAL_EDGES).to_table(filter=pc.field("source_id").isin(node_ids))
+    edges = graph.table(TEMPORAL_EDGES).to_table(
+        list(EDGE_KEY), pc.field("source_id").isin(node_ids)
+    )
     wholes = defaultdict(list)
     for edge in edges.to_pylist():
         if edge["type"] == "PART_OF":

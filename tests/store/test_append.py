@@ -100,9 +100,8 @@ def test_times_are_offsets_from_the_epoch(empty, time):
         ({"media": [node(), node(id="m", embedding=[np.nan] * DIM)]}, "row 1 .* NaN"),
         ({"media": [node(embedding=[1e99] * DIM)]}, "row 0 .* infinite"),
         ({"media": [node(type="FRAME")]}, "row 0 .* 'FRAME' is not one of IMAGE"),
-        ({"media": [node(start_time=1)]}, "start_time .* give seconds as floats"),
         ({"media": [node(start_time=float("nan"))]}, "start_time is not a finite number"),
-        ({"media": [node(id=1)]}, "MediaNodes.id .* give text"),
+        ({"media": [node(text=1)]}, "row 0 .* text .* give text"),
         ({"media": [node(blob_data="photo.jpg")]}, "give the bytes themselves"),
         ({"media": [node(metadata={"fps": "25"})]}, "no field 'fps'"),
         ({"media": [node(embeding=None)]}, "did you mean 'embedding'"),
@@ -168,12 +167,6 @@ def test_added_columns_take_values_and_default_to_null(graph):
     graph.append(**asset("c"))
     graph.compact()
     assert [stored(graph, id_)["rating"] for id_ in ("a-f0", "n", "c-f0")] == [None, 5, None]
-
-
-@pytest.mark.parametrize("name", ["TEXT", "_row", "a.b", ""])
-def test_unusable_column_names_are_refused(empty, name):
-    with pytest.raises(InvalidInputError):
-        empty.add_columns("MediaNodes", pa.field(name, pa.int32()))
 
 
 def test_unknown_tables_and_nodes_are_named(graph):

@@ -42,7 +42,8 @@ def enrich(
     """Add what is asked for and missing, in one commit for each asset."""
     graph.refresh()
     base = graph.snapshot()
-    assets = {row["id"]: row for row in base.assets().to_pylist()}
+    described = base.assets().select(["id", "name", "source_url"]).to_pylist()
+    assets = {row["id"]: row for row in described}
     chosen = None if video_ids is None else [base.resolve_asset(id_) for id_ in video_ids]
     report = EnrichReport()
     for asset in stored_assets(base, chosen):

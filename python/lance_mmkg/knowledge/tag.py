@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from lance_mmkg.errors import InvalidInputError, NotFoundError
 from lance_mmkg.knowledge.entities import EntityLinks, clean_name, shown_edge
 from lance_mmkg.store import ENTITIES, GraphStore
+from lance_mmkg.store.ids import Id, as_ids, is_named
 
 _DEFAULT_THRESHOLD = 0.8
 _ENTITY_TYPES = ("PERSON", "OBJECT", "LOCATION")
@@ -37,8 +38,8 @@ def tag(
     graph: GraphStore,
     name: str,
     type: str,
-    node_ids: Sequence[str] | None,
-    video_id: str | None,
+    node_ids: Sequence[Id] | None,
+    video_id: Id | None,
     start: float | None,
     end: float | None,
     like: bytes | Path | None,
@@ -85,7 +86,7 @@ class _Scope(NamedTuple):
 
     @classmethod
     def of(
-        cls, graph: GraphStore, video_id: str | None, start: float | None, end: float | None
+        cls, graph: GraphStore, video_id: Id | None, start: float | None, end: float | None
     ) -> "_Scope":
         if video_id is None:
             return cls("true", {})
@@ -113,11 +114,11 @@ def _matches(graph: GraphStore, cypher: str, parameters: dict[str, Any]) -> list
     return [_Match(*row.values()) for row in graph.query(cypher, parameters).to_pylist()]
 
 
-def _by_id(graph: GraphStore, node_ids: Sequence[str]) -> list[_Match]:
-    if isinstance(node_ids, str) or not node_ids:
+def _by_id(graph: GraphStore, given: Sequence[Id]) -> list[_Match]:
+    if isinstance(given, str) or not (node_ids := as_ids(given)):
         raise InvalidInputError("give a list of at least one node id")
     cypher = "UNWIND $ids AS id MATCH (n:Media {id: id}) RETURN n.id, n.type"
-    matches = _matches(graph, cypher, {"ids": list(node_ids)})
+    matches = _matches(graph, cypher, {"ids": node_ids})
     if unknown := set(node_ids) - {match.id for match in matches}:
         raise NotFoundError(f"no media node has the id {min(unknown)!r}")
     return matches
@@ -162,5 +163,5 @@ def _their_clips(graph: GraphStore, matches: Sequence[_Match]) -> list[_Match]:
 def _stored_entity(graph: GraphStore, entity_type: str, name: str) -> str | None:
     """An entity of this name, whatever id its author gave it."""
     entities = graph.table(ENTITIES).to_table(["id", "type", "name"])
-    same = pc.and_(pc.equal(entities["type"], entity_type), pc.equal(entities["name"], name))
+    same = pc.and_(pc.equal(entities["type"], entity_type), is_named(entities["name"], name))
     return min(entities["id"].filter(same).to_pylist(), default=None)

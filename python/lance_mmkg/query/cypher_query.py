@@ -12,7 +12,9 @@ from lance_mmkg.errors import QueryError
 from lance_mmkg.query.config import GraphConfig
 from lance_mmkg.query.engine import CypherEngine, Embedder, QueryOptions
 from lance_mmkg.query.namespace import DirNamespace
+from lance_mmkg.query.tables import Borrowed, kept
 from lance_mmkg.query.vector_search import VectorSearch
+from lance_mmkg.tabular import copied
 
 
 class _HasEngine(Protocol):
@@ -53,7 +55,7 @@ class CypherQuery:
     def with_parameter(self, key: str, value: Any) -> Self:
         """Give `$key` a value: a scalar, text, bytes, a time, a list, a dict or an array."""
         query = copy.copy(self)
-        query._parameters = {**self._parameters, key: value}
+        query._parameters = {**self._parameters, key: copied(value)}
         return query
 
     def with_embedder(self, embedder: Embedder) -> Self:
@@ -91,7 +93,8 @@ class CypherQuery:
         """Run the query and return all its rows."""
         if strategy is ExecutionStrategy.LanceNative:
             raise QueryError("the LanceNative strategy is not implemented; use DataFusion")
-        return self._engine(datasets).execute(self._text, self._parameters, **options)
+        engine = self._engine(datasets)
+        return _own(engine.execute(self._text, self._parameters, **options), engine)
 
     def execute_with_namespace(
         self,
@@ -107,13 +110,13 @@ class CypherQuery:
         self, datasets: Datasets, vector_search: VectorSearch, **options: Unpack[QueryOptions]
     ) -> pa.Table:
         """Run the query and keep the rows nearest to a vector."""
-        return self._engine(datasets).execute_with_vector_rerank(
-            self._text, vector_search, self._parameters, **options
-        )
+        engine = self._engine(datasets)
+        rerank = engine.execute_with_vector_rerank
+        return _own(rerank(self._text, vector_search, self._parameters, **options), engine)
 
     def stream(self, datasets: Datasets, **options: Unpack[QueryOptions]) -> pa.RecordBatchReader:
         """Run the query, producing its rows a batch at a time as they are read."""
-        return self._engine(datasets).stream(self._text, self._parameters, **options)
+        return self._engine(datasets, keep=True).stream(self._text, self._parameters, **options)
 
     def explain(self, datasets: Datasets, *, disabled_rules: Sequence[str] = ()) -> str:
         """The query's plan, which shows where payloads are fetched."""
@@ -134,8 +137,17 @@ class CypherQuery:
             )
         return self._config
 
-    def _engine(self, datasets: Any) -> CypherEngine:
+    def _engine(self, datasets: Any, *, keep: bool = False) -> CypherEngine:
         if not hasattr(type(datasets), "engine"):
+            if isinstance(datasets, Mapping) and not keep:
+                datasets = {name: Borrowed(data) for name, data in datasets.items()}
             return CypherEngine(self._required_config(), datasets, self._embedder)
         engine: CypherEngine = datasets.engine
         return engine if self._embedder is None else engine.with_embedder(self._embedder)
+
+
+def _own(result: pa.Table, engine: CypherEngine) -> pa.Table:
+    """The result of a query over borrowed tables, of which it may hold slices."""
+    if not any(isinstance(table, pa.Table) for table in engine.datasets.values()):
+        return result
+    return pa.Table.from_arrays([*map(kept, result.columns)], schema=result.schema)

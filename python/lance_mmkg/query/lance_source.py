@@ -21,6 +21,11 @@ _OFFSETS_PER_READ = 4096
 _INLINE_BLOB = 0
 
 
+def readable_columns(dataset: lance.LanceDataset) -> list[str]:
+    """Lance lets a column's name hold a backtick, and then fails any scan that includes it."""
+    return [name for name in dataset.schema.names if "`" not in name]
+
+
 class LanceSource:
     """One version of a Lance dataset, with blob columns of every encoding read as binary.
 
@@ -34,7 +39,8 @@ class LanceSource:
     @cached_property
     def schema(self) -> pa.Schema:
         """The columns, as `scan` and `take` return them."""
-        return self.dataset.scanner(blob_handling="all_binary").projected_schema
+        columns = readable_columns(self.dataset)
+        return self.dataset.scanner(columns, blob_handling="all_binary").projected_schema
 
     @cached_property
     def num_rows(self) -> int:
@@ -110,7 +116,7 @@ class LanceSource:
     @cached_property
     def _blob_columns(self) -> set[str]:
         """The columns that hold a blob at any depth."""
-        described = self.dataset.scanner().projected_schema
+        described = self.dataset.scanner(self.schema.names).projected_schema
         return {
             field.name for field in described if field.type != self.schema.field(field.name).type
         }

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
+import pyarrow as pa
+
 from lance_mmkg import _native
 from lance_mmkg.errors import InvalidInputError
+from lance_mmkg.tabular import UNCONVERTIBLE, BadRowError, convert, detached, named_columns
 
 if TYPE_CHECKING:
     from lance_mmkg.query.lance_source import LanceSource
@@ -14,11 +17,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class BoundTable:
-    """A table as the user gave it, and as the engine holds it."""
+    """A table as Python reads it, and as the engine holds it."""
 
     data: Any
     native: _native.Table
     lance: "LanceSource | None" = None
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    """A table that is read only during one call, and so need not be copied."""
+
+    data: Any
 
 
 # While the user keeps a Lance dataset, so is what queries have loaded from it.
@@ -40,24 +50,47 @@ def lance_source(data: Any) -> "LanceSource | None":
     return None if data._default_scan_options else LanceSource(data)
 
 
-def arrow_stream(name: str, data: Any) -> Any:
-    """Something with the Arrow C stream interface that holds the rows of `data`."""
-    if hasattr(data, "__arrow_c_stream__"):
-        return data
+def arrow_table(name: str, data: Any, *, keep: bool = False) -> pa.Table:
+    """The rows of `data`. To `keep` them, all but the payloads are copied out of its memory."""
     if hasattr(data, "lance_schema"):
         return data.to_table(blob_handling="all_binary")
-    if hasattr(data, "to_table"):
-        return data.to_table()
-    raise InvalidInputError(
-        f"{name} is a {type(data).__name__}; expected a Lance dataset, a LanceDB table, or a table "
-        "with the Arrow C stream interface (pyarrow, pandas, Polars)"
-    )
+    if not hasattr(data, "__arrow_c_stream__"):
+        if not hasattr(data, "to_table"):
+            raise InvalidInputError(
+                f"{name} is a {type(data).__name__}; expected a Lance dataset, a LanceDB table, or "
+                "a table with the Arrow C stream interface (pyarrow, pandas, Polars)"
+            )
+        data = data.to_table()
+    if isinstance(data, pa.Table) and not keep:
+        return data
+    try:
+        given = named_columns(data)
+    except UNCONVERTIBLE as error:
+        raise InvalidInputError(f"cannot read {name}: {error}") from error
+    columns = []
+    for column, values in given:
+        try:
+            array = convert(values)
+        except BadRowError as error:
+            raise InvalidInputError(f"{name} row {error.row}: {column} {error}") from error
+        is_lent = (
+            keep and not isinstance(values, list) and not isinstance(data, pa.RecordBatchReader)
+        )
+        columns.append(kept(array) if is_lent else array)
+    return pa.Table.from_arrays(columns, [column for column, _ in given])
+
+
+def kept(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A copy, unless it holds payloads: they are large, and never a view of a numpy array."""
+    return column if column.type in (pa.binary(), pa.large_binary()) else detached(column)
 
 
 def bind(name: str, data: Any, previous: BoundTable | None = None) -> BoundTable:
     """Wrap a table without reading it, keeping what `previous` loaded where that still holds."""
     if isinstance(data, BoundTable):
         return data
+    keep = not isinstance(data, Borrowed)
+    data = data if keep else data.data
     if source := lance_source(data):
         if previous and previous.lance:
             return BoundTable(
@@ -70,7 +103,8 @@ def bind(name: str, data: Any, previous: BoundTable | None = None) -> BoundTable
         return BoundTable(source.dataset, native, source)
     if hasattr(type(data), "locate"):
         return BoundTable(data, _native.Table(data))
-    return BoundTable(data, _native.Table.from_arrow(arrow_stream(f"table {name}", data)))
+    rows = arrow_table(f"table {name}", data, keep=keep)
+    return BoundTable(rows, _native.Table.from_arrow(rows))
 
 
 def _follow(source: "LanceSource", earlier: "LanceSource", loaded: _native.Table) -> _native.Table:

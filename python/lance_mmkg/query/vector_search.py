@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from lance_mmkg.errors import QueryError
 from lance_mmkg.query import functions
 from lance_mmkg.query.config import find_name
-from lance_mmkg.query.tables import arrow_stream, lance_source
+from lance_mmkg.query.tables import arrow_table, lance_source
 
 # Lance re-checks this many times k candidates on the stored vectors, undoing quantisation error.
 _REFINE_FACTOR = 10
@@ -78,7 +78,7 @@ class VectorSearch:
         """
         source = lance_source(table)
         if source is None:
-            rows = pa.table(arrow_stream("the table", table))
+            rows = arrow_table("the table", table)
             nearest, distances = self._rank(rows[self._column_of(rows.schema)])
             return self._result(_pick(rows, nearest), distances)
 

@@ -15,6 +15,7 @@ from lance_mmkg.search.passages import passages_of
 from lance_mmkg.search.ranking import PictureRanking, Ranking, Scope, TextRanking
 from lance_mmkg.search.wording import read_query
 from lance_mmkg.store import GraphStore
+from lance_mmkg.store.ids import Id, as_ids
 
 MAX_QUERY_CHARS = 2_000
 MAX_TOP_K = 1_000
@@ -86,11 +87,11 @@ def check_text(text: str) -> None:
         raise InvalidInputError(f"the query is not valid Unicode: {error.reason}") from None
 
 
-def resolve_videos(graph: GraphStore, video_ids: Sequence[str] | None) -> list[str] | None:
+def resolve_videos(graph: GraphStore, video_ids: Sequence[Id] | None) -> list[str] | None:
     """The asset ids that a filter names, by id or by file name."""
     if video_ids is None:
         return None
-    wanted = [video_ids] if isinstance(video_ids, str) else list(video_ids)
+    wanted = as_ids(video_ids)
     # Appended nodes may have an asset id that has no row in Assets.
     in_use = "MATCH (n:Media) WHERE n.asset_id IN $ids RETURN DISTINCT n.asset_id AS id"
     known = set(graph.query(in_use, {"ids": wanted})["id"].to_pylist()) if wanted else set()

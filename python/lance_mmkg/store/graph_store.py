@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from lance_mmkg.errors import InvalidInputError, ModelError, StoreError
 from lance_mmkg.models import DEFAULT_PICTURE_MODEL, picture_model
-from lance_mmkg.store.columns import add_columns
+from lance_mmkg.store.columns import add_columns, blocking_columns, drop_blocking_columns
 from lance_mmkg.store.commit import Draft, commit
 from lance_mmkg.store.compaction import CompactReport, compact
 from lance_mmkg.store.creation import create_graph
+from lance_mmkg.store.ids import Id
 from lance_mmkg.store.indexing import refresh_index
 from lance_mmkg.store.location import Location, Uri
 from lance_mmkg.store.model_names import with_models
@@ -92,22 +93,16 @@ class GraphStore(GraphReader):
         naming the row. `model` says what made the embeddings: `ModelError` if not the graph's.
         """
         with self.transaction(model=model, text_model=text_model) as transaction:
-            transaction.append(
-                media,
-                temporal_edges,
-                semantic_edges,
-                entities,
-                assets=assets,
-                text_vectors=text_vectors,
+            return transaction.commit_rows(
+                media, temporal_edges, semantic_edges, entities, assets, text_vectors
             )
-        return transaction.version
 
     def transaction(
         self, *, model: str | None = None, text_model: str | None = None
     ) -> Transaction:
         """Start a write of any size, in bounded memory, that ends in one commit."""
         with self._reading() as base:
-            return Transaction(base.latest_opened(), self._commit, model, text_model)
+            return Transaction(self._writable(base), self._commit, model, text_model)
 
     def commit(self, staged: Staged) -> int:
         """Commit what `Transaction.stage` gave, in this process or another."""
@@ -125,7 +120,7 @@ class GraphStore(GraphReader):
         """Add your own columns to a table. Existing rows hold null, as do rows that omit them."""
         return self._commit(lambda draft: add_columns(draft, table, fields))
 
-    def remove(self, *assets: str) -> int:
+    def remove(self, *assets: Id) -> int:
         """Remove assets, by id or name, with their nodes and edges. `compact` frees the bytes."""
         return self._commit(lambda draft: remove_assets(draft, assets))
 
@@ -137,7 +132,7 @@ class GraphStore(GraphReader):
         if not isinstance(keep, timedelta) or keep < timedelta(0):
             raise InvalidInputError(f"keep must be a timedelta of zero or more, not {keep!r}")
         with self._location.errors("compact"), self._location.maintaining():
-            snapshot, report = compact(self._view.snapshot, keep)
+            snapshot, report = compact(self._writable(self._view.snapshot), keep)
         # What was loaded maps the old files, which would keep their space in use.
         self._move(snapshot, keep_loaded=False)
         return report
@@ -148,6 +143,14 @@ class GraphStore(GraphReader):
             snapshot = refresh_index(self._view.snapshot, retrain)
         self._move(snapshot)
         return snapshot.version
+
+    def _writable(self, base: Snapshot) -> Snapshot:
+        """The latest version, rid of any column that would stop a write."""
+        latest = base.latest_opened()
+        if not blocking_columns(latest):
+            return latest
+        self._commit(drop_blocking_columns)
+        return latest.latest_opened()
 
     def _commit(self, edit: Callable[[Draft], None]) -> int:
         with self._location.errors("write to"):

@@ -12,12 +12,15 @@ import pyarrow as pa
 
 from lance_mmkg.errors import InvalidInputError, ModelError, StoreError
 from lance_mmkg.models import picture_model
+from lance_mmkg.query.lance_source import readable_columns
 from lance_mmkg.store.check import CheckReport, check_graph
+from lance_mmkg.store.ids import Id, as_ids
 from lance_mmkg.store.info import describe
 from lance_mmkg.store.location import Location, Uri, plain_message
 from lance_mmkg.store.model_names import require_model
 from lance_mmkg.store.nearest import VectorReader
 from lance_mmkg.store.payloads import read_payloads
+from lance_mmkg.store.read_only import ReadOnlyTable
 from lance_mmkg.store.removal import resolve_asset
 from lance_mmkg.store.schema import ASSETS, MEDIA, TABLES, TEXT_VECTORS
 from lance_mmkg.store.snapshot import Snapshot
@@ -221,19 +224,20 @@ class GraphReader:
             return view.vectors.nearest(query, k, where)
 
     def table(self, name: str) -> lance.LanceDataset:
-        """A table as a Lance dataset at this version, for reading."""
+        """A table as a Lance dataset at this version. Writing through it raises `StoreError`."""
         with self._reading() as base:
-            return copy(base.table(name))
+            return ReadOnlyTable.of(base.table(name))
 
-    def payloads(self, ids: Sequence[str]) -> list[bytes | None]:
+    def payloads(self, ids: Sequence[Id]) -> list[bytes | None]:
         """Copies of media nodes' payloads, in the order of `ids`."""
         with self._reading() as base:
-            return read_payloads(base, ids)
+            return read_payloads(base, as_ids(ids))
 
     def assets(self) -> pa.Table:
         """The Assets table."""
         with self._reading() as base:
-            return base.table(ASSETS).to_table()
+            assets = base.table(ASSETS)
+            return assets.to_table(readable_columns(assets))
 
     def find_asset(self, content_hash: str) -> str | None:
         """The id of the asset with this content, if there is one."""
@@ -241,7 +245,7 @@ class GraphReader:
             found = base.rows(ASSETS, "content_hash", pa.array([content_hash]), ["id"])
         return next(iter(found["id"].to_pylist()), None)
 
-    def resolve_asset(self, id_or_name: str) -> str:
+    def resolve_asset(self, id_or_name: Id) -> str:
         """The id of an asset. Raises `NotFoundError`, or `InvalidInputError` for a shared name."""
         with self._reading() as base:
             return resolve_asset(base, id_or_name)

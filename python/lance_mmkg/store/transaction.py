@@ -1,7 +1,7 @@
 """Many writes, one commit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from types import TracebackType
@@ -12,10 +12,11 @@ import pyarrow as pa
 from lance_mmkg.errors import InvalidInputError, StoreError
 from lance_mmkg.store.commit import Draft, fragment_files
 from lance_mmkg.store.edits import write_rows
+from lance_mmkg.store.ids import Id, as_ids
 from lance_mmkg.store.model_names import with_models
 from lance_mmkg.store.payloads import checksums
 from lance_mmkg.store.retention import hand_over
-from lance_mmkg.store.rows import Rows, conform
+from lance_mmkg.store.rows import Batch, Rows
 from lance_mmkg.store.schema import (
     ASSETS,
     ENTITIES,
@@ -28,6 +29,7 @@ from lance_mmkg.store.schema import (
 )
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.store.staged import Staged, prepare
+from lance_mmkg.tabular import BadRowError, convert, detached
 
 FLUSH_BYTES = 32 << 20
 
@@ -75,16 +77,12 @@ class Transaction:
     ) -> None:
         """Add rows, as `MediaGraph.append` does. Edges may come before their nodes."""
         given = (media, temporal_edges, semantic_edges, entities, assets, text_vectors)
-        with self._writing():
-            tables = self._conform(dict(zip(TABLES, given, strict=True)), self._row_counts)
-            if TEXT_VECTORS in tables and self._staged.text_model is None:
-                raise InvalidInputError("text_vectors need text_model, the name of their model")
-            for name, rows in tables.items():
-                self._buffers[name].append(_completed(name, rows))
-                self._buffered_bytes[name] += rows.nbytes
-                self._row_counts[name] += rows.num_rows
-                if self._buffered_bytes[name] >= FLUSH_BYTES:
-                    self._flush(name)
+        self._append(given, borrow=False)
+
+    def commit_rows(self, *given: Rows) -> int:
+        """As `append`, with rows for each table in order, and then `commit`. It copies nothing."""
+        self._append(given, borrow=True)
+        return self.commit()
 
     def link(
         self, entities: Rows = None, semantic_edges: Rows = None, temporal_edges: Rows = None
@@ -92,16 +90,18 @@ class Transaction:
         """Add the entities (by id) and edges (by ends and type) that the graph lacks."""
         given = {ENTITIES: entities, SEMANTIC_EDGES: semantic_edges, TEMPORAL_EDGES: temporal_edges}
         with self._writing():
-            for name, rows in self._conform(given, Counter()).items():
-                self._staged.links.setdefault(name, []).append(rows)
+            for name, batch in self._batches(given, Counter()).items():
+                self._staged.links.setdefault(name, []).append(batch.to_keep())
 
-    def set_text(self, texts: Mapping[str, str | None]) -> None:
+    def set_text(self, texts: Mapping[Id, str | None]) -> None:
         """Set the text of stored media nodes, by id. Their payloads are not rewritten."""
-        for id_, text in texts.items():
-            if not isinstance(id_, str) or not isinstance(text, str | None):
-                raise InvalidInputError(f"{MEDIA} id {id_!r}: the id and its text must be strings")
+        ids = as_ids(texts.keys())
+        try:
+            values = convert([text for _, text in texts.items()], pa.string()).to_pylist()
+        except BadRowError as error:
+            raise InvalidInputError(f"{MEDIA} id {ids[error.row]!r}: text {error}") from error
         with self._writing():
-            self._staged.texts.update(texts)
+            self._staged.texts.update(zip(ids, values, strict=True))
 
     def stage(self) -> Staged:
         """End the transaction uncommitted, for `MediaGraph.commit` in any process."""
@@ -165,13 +165,28 @@ class Transaction:
             self.abort()
             raise
 
-    def _conform(self, given: dict[str, Rows], first_rows: Counter[str]) -> dict[str, pa.Table]:
-        tables = {
-            name: conform(rows, name, self._base.table(name).schema, first_rows[name])
+    def _append(self, given: Sequence[Rows], *, borrow: bool) -> None:
+        with self._writing():
+            batches = self._batches(dict(zip(TABLES, given, strict=True)), self._row_counts)
+            if TEXT_VECTORS in batches and self._staged.text_model is None:
+                raise InvalidInputError("text_vectors need text_model, the name of their model")
+            for name, batch in batches.items():
+                self._buffered_bytes[name] += batch.rows.nbytes
+                self._row_counts[name] += batch.rows.num_rows
+                is_full = self._buffered_bytes[name] >= FLUSH_BYTES
+                # Only rows that wait for a later call can meet a change in the caller's memory.
+                rows = batch.rows if is_full or borrow else batch.to_keep()
+                self._buffers[name].append(_completed(name, rows))
+                if is_full:
+                    self._flush(name)
+
+    def _batches(self, given: dict[str, Rows], first_rows: Counter[str]) -> dict[str, Batch]:
+        batches = {
+            name: Batch(rows, name, self._base.table(name).schema, first_rows[name])
             for name, rows in given.items()
             if rows is not None
         }
-        return {name: rows for name, rows in tables.items() if rows.num_rows}
+        return {name: batch for name, batch in batches.items() if batch.rows.num_rows}
 
     def _flush_all(self) -> None:
         for name in list(self._buffers):
@@ -182,9 +197,8 @@ class Transaction:
         del self._buffered_bytes[name]
         fragments = write_rows(self._base, name, rows)
         self._staged.fragments.setdefault(name, []).extend(fragments)
-        self._staged.keys.setdefault(name, []).append(
-            rows.select(key_columns(name)).combine_chunks()
-        )
+        keys = {column: detached(rows[column].combine_chunks()) for column in key_columns(name)}
+        self._staged.keys.setdefault(name, []).append(pa.table(keys))
         # Now, so that the commit does not keep other writers waiting for it.
         self._base.location.flush(name, fragment_files(fragments))
 
