@@ -1,5 +1,6 @@
 """A search result."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import quote
@@ -36,8 +37,7 @@ class Moment:
     def link(self) -> str:
         """The file's name with the moment's times as a media fragment: `bikes.mp4#t=7.48,9.68`."""
         name = quote(self.video_name or self.chunk_id)
-        start, end = round(self.timestamp_start, 2), round(self.timestamp_end, 2)
-        return f"{name}#t={start},{end}" if end > start else f"{name}#t={start}"
+        return name + time_fragment(self.timestamp_start, self.timestamp_end)
 
     @property
     def place(self) -> str:
@@ -47,6 +47,14 @@ class Moment:
             return name
         times = dict.fromkeys(map(clock, (self.timestamp_start, self.timestamp_end)))
         return f"{name} {'-'.join(times)}"
+
+
+def time_fragment(start: float, end: float = 0.0) -> str:
+    """`#t=start,end`, rounded inward to milliseconds so that it shows no neighbouring shot."""
+    # Times are stored in microseconds. Going back to those first drops a float's own error.
+    start = math.ceil(round(start * 1e6) / 1000) / 1000
+    end = math.floor(round(end * 1e6) / 1000) / 1000
+    return f"#t={start},{end}" if end > start else f"#t={start}"
 
 
 def clock(seconds: float) -> str:

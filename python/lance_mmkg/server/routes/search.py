@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from lance_mmkg.search import MAX_QUERY_CHARS, MAX_TOP_K, Moment
+from lance_mmkg.search.moment import time_fragment
 from lance_mmkg.server.bodies import Body
 from lance_mmkg.server.routes.supercut import MAX_PLAYED_NODES
 from lance_mmkg.server.state import LatestGraph, turn
@@ -64,4 +65,4 @@ def _play_url(moment: Moment, request: Request) -> str:
         url = f"{request.url_for('play')}?{ids}"
     else:
         url = str(request.url_for("media", id=quote(moment.play_id, safe="")))
-    return f"{url}#t={moment.play_offset:.3f}"
+    return url + time_fragment(moment.play_offset)
