@@ -148,3 +148,15 @@ def test_a_graph_of_other_vectors_is_refused_before_any_work(tmp_path):
     ingestor = MediaIngestor(MediaGraph.create(str(tmp_path / "graph"), embedding_dim=4))
     with pytest.raises(ModelError, match="4 dimensions"):
         ingestor.ingest(photo(tmp_path / "a.png"))
+
+
+def test_a_systems_thumbnails_and_deleted_files_are_skipped(ingestor, tmp_path):
+    share = tmp_path / "share"
+    left_out = ["#recycle", "$Recycle.Bin", "@Recycle", "RECYCLER", "__MACOSX", "trip/@eaDir"]
+    left_out += ["a.photoslibrary/resources", "Catalog Previews.lrdata", "M4ROOT/THMBNL"]
+    kept = ["@home", "Recycled", "a.photoslibrary/originals", "trip"]
+    for shade, folder in enumerate(left_out + kept):
+        photo(share / folder / "a" / "b.png", shade)
+    results = {os.path.relpath(r.name, share): r.status for r in ingestor.ingest_all(share)}
+    assert results == dict.fromkeys(left_out, "skipped") | {f"{k}/a/b.png": "added" for k in kept}
+    assert [result.status for result in ingestor.ingest_all(share / "#recycle")] == ["added"]

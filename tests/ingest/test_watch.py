@@ -70,3 +70,14 @@ def test_another_file_under_the_same_name_replaces_nothing(ingestor, inbox, film
 def test_only_a_folder_can_be_watched(ingestor, inbox):
     with pytest.raises(InvalidInputError, match="not a folder"):
         next(ingestor.watch(inbox / "absent"))
+
+
+def test_thumbnails_that_a_nas_makes_are_not_added(ingestor, inbox):
+    stop = Event()
+    (inbox / "@eaDir").mkdir()
+    photo(inbox / "@eaDir" / "SYNOPHOTO_THUMB_M.jpg", 1)
+    photo(inbox / "a.png", 2)
+    results = ingestor.watch(inbox, settle_seconds=0.05, stop=stop)
+    assert next(results).name == str(inbox / "a.png")
+    stop.set()
+    assert list(results) == []

@@ -114,7 +114,7 @@ def _outcome(result: "IngestResult") -> str:
     if result.status == "duplicate":
         return "already in the graph"
     if result.status == "skipped":
-        return "skipped, not named as video, sound or a photo"
+        return "skipped, a system's folder or not named as video, sound or a photo"
     if not result.duration:
         return "added, a photo"
     counts = {"clip": result.clips, "frame": result.frames, "utterance": result.speech_segments}

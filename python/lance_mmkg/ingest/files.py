@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -21,6 +22,21 @@ _SOUND = (
 )
 _PHOTOS = "avif bmp heic heif hif jfif jp2 jpe jpeg jpg pgm png ppm tif tiff webp"
 MEDIA_SUFFIXES = frozenset(f".{name}" for name in f"{_VIDEO} {_SOUND} {_PHOTOS}".split())
+
+# Thumbnails, converted copies, snapshots and deleted files, in folders that a system keeps among
+# the user's own. Those that begin with a dot are left out as hidden.
+_SYSTEM_FOLDERS = re.compile(
+    r"""
+      @eaDir | @tmp | @sharesnap | \#recycle | \#snapshot                  # Synology
+    | @Recycle | @Recently-Snapshot | @Transcode | @__thumb              # QNAP
+    | ~snapshot | Network[ ]Recycle[ ]Bin                                # Other file servers
+    | \$RECYCLE\.BIN | (?-i:RECYCLE[RD]) | System[ ]Volume[ ]Information  # Windows
+    | __MACOSX | Network[ ]Trash[ ]Folder | Temporary[ ]Items            # macOS
+    | THMBNL | AVCHDTN                                                   # Camera cards
+    | .*\.lrdata                                                         # Lightroom's previews
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -92,9 +108,15 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path | IngestResult]:
         yield failure(folder, f"{printable(folder)}: {error.strerror}")
         return
     for path in paths:
-        if path in folders:
+        if path in folders and not _is_system_folder(path):
             yield from _walk(path, visited)
         elif path.suffix.lower() in MEDIA_SUFFIXES:
             yield path
         else:
             yield IngestResult(printable(path), "skipped")
+
+
+def _is_system_folder(folder: Path) -> bool:
+    if folder.parent.suffix == ".photoslibrary":  # Apple Photos keeps previews beside originals.
+        return folder.name not in ("originals", "Masters")
+    return _SYSTEM_FOLDERS.fullmatch(folder.name) is not None

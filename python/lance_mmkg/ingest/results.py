@@ -30,7 +30,7 @@ class IngestResult:
     name: str
     """The path as it was given, or the name given in its place."""
     status: Literal["added", "duplicate", "skipped", "failed"]
-    """A duplicate's content is stored already. A skipped file lies in a folder and is not media."""
+    """A duplicate's content is stored already. Skipped: not media, or a system's own folder."""
     asset_id: str | None = None
     duration: float = 0.0
     clips: int = 0
