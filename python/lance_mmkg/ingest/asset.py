@@ -16,7 +16,7 @@ from lance_mmkg.ingest.results import IngestResult, OnProgress, Progress
 from lance_mmkg.ingest.rows import AssetRows
 from lance_mmkg.ingest.sounds import speech_in, with_interludes
 from lance_mmkg.knowledge.speech import Utterance
-from lance_mmkg.media.pictures import has_more_pictures, is_still, read_picture
+from lance_mmkg.media.pictures import has_more_pictures, is_still, read_photo
 from lance_mmkg.media.sound import SoundReader, read_sound
 from lance_mmkg.media.source import Source
 from lance_mmkg.models import SENTENCE_MODEL, picture_model
@@ -113,8 +113,10 @@ def _write(
 
 def _add_photo(file: MediaFile, rows: AssetRows, on_progress: OnProgress) -> list[str]:
     on_progress(Progress(file.label, 0.0, None))
-    rows.add_photo(Frame.of(read_picture(file.path)))
-    return ["only the first of its pictures was kept"] if has_more_pictures(file.path) else []
+    picture, damage = read_photo(file.path)
+    rows.add_photo(Frame.of(picture))
+    pages = "only the first of its pictures was kept" if has_more_pictures(file.path) else None
+    return [loss for loss in (damage, pages) if loss]
 
 
 def _add_recording(

@@ -6,3 +6,4 @@ with needs_extra("ingest"):
     import av  # noqa: F401
     import PIL  # noqa: F401
     import pillow_heif  # noqa: F401
+    import simplejpeg  # noqa: F401

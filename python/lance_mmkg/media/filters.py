@@ -6,16 +6,20 @@ from fractions import Fraction
 
 import av
 from av import VideoFrame
-from av.video.reformatter import ColorRange, ColorTrc
+from av.filter.context import FilterContext
+from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc
 
 # Every usual frame rate, 24000/1001 included, lasts a whole number of these ticks.
 TICK = Fraction(1, 120_000)
 
 # Values of FFmpeg's AVColorSpace.
 BT709, UNTAGGED, BT470, BT601 = 1, 2, 5, 6
-_HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+WIDE_PRIMARIES = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimaries.SMPTE432)
 
 Step = tuple[str, str]
+# No filter of FFmpeg's, but a step that lays each frame over a copy of itself in one colour.
+_UNDERLAY = "underlay"
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,15 @@ class FilterChain:
             f":time_base={TICK}:colorspace={sample.colorspace}:range={sample.color_range}"
         )
         self._graph = av.filter.Graph()
-        nodes = [self._graph.add(*step) for step in [("buffer", source), *steps]]
-        self._graph.link_nodes(*nodes, self._graph.add("buffersink")).configure()
+        last = self._graph.add("buffer", source)
+        for name, arguments in [*steps, ("buffersink", "")]:
+            if name == _UNDERLAY:
+                last = self._underlay(last, arguments)
+            else:
+                following = self._graph.add(name, arguments)
+                last.link_to(following)
+                last = following
+        self._graph.configure()
 
     def feed(self, frame: VideoFrame | None) -> list[VideoFrame]:
         """The frames that are ready after this one. None ends the input."""
@@ -54,18 +65,45 @@ class FilterChain:
         except (av.BlockingIOError, av.EOFError):
             return ready
 
+    def _underlay(self, last: FilterContext, fill: str) -> FilterContext:
+        split, ground = self._graph.add("split"), self._graph.add("lutyuv", fill)
+        overlay = self._graph.add("overlay", "format=auto")
+        self._graph.link_nodes(last, split, ground, overlay)
+        split.link_to(overlay, output_idx=1, input_idx=1)
+        return overlay
 
-def display_steps(frame: VideoFrame, pixel_aspect: Fraction) -> list[Step]:
+
+def display_steps(
+    frame: VideoFrame, pixel_aspect: Fraction, ground: int | None = None
+) -> list[Step]:
     """Make frames like this one progressive, upright, 8-bit SDR, with square pixels."""
     # Resampling blurs, so pixels that are square to within a hundredth count as square.
     width = frame.width * (pixel_aspect if abs(pixel_aspect - 1) > 0.01 else 1)
-    scale = f"w={even(width)}:h={even(frame.height)}:out_range=tv"
-    if frame.color_trc in _HDR_TRANSFERS:
+    deinterlace = [("bwdif", "mode=send_frame:deint=interlaced")] if frame.interlaced_frame else []
+    colour = colour_steps(frame, (even(width), even(frame.height)), "420", ground)
+    return [*deinterlace, *colour, *_upright_steps(frame)]
+
+
+def colour_steps(
+    frame: VideoFrame, size: tuple[int, int], chroma: str, ground: int | None = None
+) -> list[Step]:
+    """Make frames like this one 8-bit SDR in sRGB's gamut, over a grey from 0 to 255 if given."""
+    scale, gamut = "w={}:h={}:out_range=tv".format(*size), []
+    if frame.color_trc in HDR_TRANSFERS:
         scale += ":out_transfer=bt709:out_primaries=bt709:intent=perceptual:out_color_matrix=bt709"
+    elif frame.color_primaries in WIDE_PRIMARIES:
+        # The scale filter could do this too, but takes seconds to build its table.
+        scale += ":out_color_matrix=bt709"
+        curve = "srgb" if frame.color_trc == ColorTrc.IEC61966_2_1 else "bt709"
+        given = f"iall=bt709:iprimaries={int(frame.color_primaries)}:itrc={curve}"
+        gamut = [("colorspace", f"{given}:all=bt709:trc={curve}")]
     elif frame.format.is_rgb or frame.colorspace not in (BT709, UNTAGGED, BT470, BT601):
         scale += ":out_color_matrix=bt709"
-    deinterlace = [("bwdif", "mode=send_frame:deint=interlaced")] if frame.interlaced_frame else []
-    return [*deinterlace, ("scale", scale), ("format", "yuv420p"), *_upright_steps(frame)]
+    steps = [("scale", scale)]
+    if ground is not None:
+        fill = f"y={16 + ground * 219 // 255}:u=128:v=128:a=255"
+        steps += [("format", f"yuva{chroma}p"), (_UNDERLAY, fill)]
+    return [*steps, ("format", f"yuv{chroma}p"), *gamut]
 
 
 def fit_steps(frame: VideoFrame, canvas: Canvas) -> list[Step]:

@@ -144,7 +144,7 @@ def _repeated(frame: av.VideoFrame, length: Fraction) -> Iterator[Picture]:
 
 
 def _photo_frame(data: bytes) -> av.VideoFrame:
-    photo = read_picture(data)
+    photo = read_picture(data, _LARGEST_PHOTO_SIDE * 3 // 4)
     photo.thumbnail((_LARGEST_PHOTO_SIDE, _LARGEST_PHOTO_SIDE))
     return _frame_of(photo)
 

@@ -6,16 +6,21 @@ from PIL import Image
 
 from lance_mmkg.errors import MediaError
 from lance_mmkg.media.container import Payload
-from lance_mmkg.media.pictures import is_still, read_picture
+from lance_mmkg.media.pictures import is_still, read_photo, read_picture
 from lance_mmkg.media.sound import SAMPLE_RATE, read_sound
 from lance_mmkg.media.source import Source
 from lance_mmkg.media.video import read_video
 
 
-def payload_pictures(data: Payload, count: int = 1) -> list[Image.Image]:
-    """A still's picture, or up to `count` evenly spaced ones of a video. Sound has none."""
+def payload_pictures(
+    data: Payload, count: int = 1, least_side: int | None = None
+) -> list[Image.Image]:
+    """A still's picture, or up to `count` evenly spaced ones of a video. Sound has none.
+
+    `least_side` is that of `read_picture`.
+    """
     if is_still(data):
-        return [read_picture(data)]
+        return [read_picture(data, least_side)]
     source = Source(data)
     if not source.has("video"):
         return []
@@ -36,7 +41,8 @@ def payload_pictures(data: Payload, count: int = 1) -> list[Image.Image]:
 def verify_payload(data: Payload) -> None:
     """Decode the whole payload, and raise `MediaError` if any of it is lost."""
     if is_still(data):
-        read_picture(data)
+        if damage := read_photo(data)[1]:
+            raise MediaError(damage)
         return
     source = Source(data)
     if losses := source.losses(_decoded_duration(source)):

@@ -14,6 +14,7 @@ from av.stream import Discard, Disposition
 
 from lance_mmkg.errors import MediaError
 from lance_mmkg.media.container import Payload, open_container
+from lance_mmkg.media.holes import HoleFinder, loses_sync
 from lance_mmkg.media.timing import SLACK, Leaps, Splices, check_length, stamp_reader
 from lance_mmkg.media.tracks import Track
 
@@ -21,6 +22,8 @@ Kind = Literal["video", "audio"]
 
 _USUAL_RATE = Fraction(30)
 _MAX_RATE = 240
+# FFmpeg's own decoders leave out a WebM file's transparency.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _TIME_TAG = r"(\d+):(\d+):(\d+\.\d+)"
 
 
@@ -33,7 +36,7 @@ class Source:
     def __init__(self, data: Path | Payload) -> None:
         self._data = data
         self._origin = Fraction(0)
-        self._damaged: set[tuple[Kind, int | None]] = set()
+        self._damaged: set[Kind] = set()
         self._ends_abruptly = False
         self._unreadable: list[str] = []
         self.sound_end = Fraction(0)
@@ -71,18 +74,20 @@ class Source:
             stream: Any = container.streams[index]
             if stream.codec_context is None:  # FFmpeg has no decoder for it.
                 return
-            stream.codec_context.thread_type = "AUTO"
+            decoder = _decoder(stream)
             stamp_of = stamp_reader(container.format.name, stream)
             failed = False
-            for number, packet in enumerate(self._packets(container, kind, index)):
+            for packet in self._packets(container, kind, index):
                 # Sound often ends in a tag that passes for a packet, so its last does not count.
                 if failed and (packet is not None or kind == "video"):
-                    self._damaged.add((kind, number))
+                    self._damaged.add(kind)
                 try:
-                    frames, failed = stream.codec_context.decode(packet), False
+                    frames, failed = decoder.decode(packet), False
                 except av.FFmpegError:
                     frames, failed = [], True
                 for frame in frames:
+                    if frame.is_corrupt:  # The decoder has painted over what it could not read.
+                        self._damaged.add(kind)
                     stamp, frame.time_base = stamp_of(frame), stream.time_base
                     yield (None if stamp is None else stamp * frame.time_base - self._origin), frame
 
@@ -99,8 +104,9 @@ class Source:
             )
         elif self._ends_abruptly:
             losses.append(f"it stops abruptly at {duration:.1f} s, and may be truncated")
-        elif damaged := len(self._damaged):
-            losses.append(f"it is damaged: {damaged} of its packets did not decode")
+        elif self._damaged:
+            kinds = " and ".join(sorted(self._damaged))
+            losses.append(f"it is damaged: some of its {kinds} is missing or garbled")
         return losses
 
     def _find_origin(self, headers: dict[int, Fraction]) -> None:
@@ -140,13 +146,17 @@ class Source:
         # The pictures' reader needs to know where the sound ends; splices need every stream.
         every = {*self._indexes.values(), *(track.stream_index for track in self.tracks)}
         wanted = every if spliced or kind == "video" else {index}
+        holes = HoleFinder(container.format.name, container.streams[index])
+        read = [s.index for s in container.streams if s.index in wanted or holes.needs_every_stream]
         for stream in container.streams:
-            if stream.index not in wanted:
+            if stream.index not in read:
                 stream.discard = Discard.all
         cut_short, sound_ends = False, {}
         try:
-            for packet in container.demux(streams=list(wanted)):
-                if not packet.size:  # It repeats a picture, but a decoder takes it for the end.
+            for packet in container.demux(streams=read):
+                holes.see(packet)
+                # An empty one repeats a picture, but a decoder takes it for the end.
+                if not packet.size or packet.stream.index not in wanted:
                     continue
                 mender.mend(packet)
                 cut_short = packet.is_corrupt
@@ -157,9 +167,20 @@ class Source:
                     sound_ends[packet.stream.index] = end - self._origin
                     self.sound_end = max(sound_ends.values())
         except av.FFmpegError:
-            self._damaged.add((kind, None))
+            self._damaged.add(kind)
+        if holes.found_any() or (container.format.name == "mpegts" and loses_sync(self._data)):
+            self._damaged.add(kind)
         self._ends_abruptly |= cut_short
         yield None
+
+
+def _decoder(stream: Any) -> Any:
+    decoder = stream.codec_context
+    if "1" in (stream.metadata.get("alpha_mode"), stream.metadata.get("ALPHA_MODE")):
+        name = _ALPHA_DECODERS.get(decoder.name)
+        decoder = av.CodecContext.create(name, "r") if name else decoder
+    decoder.thread_type = "AUTO"
+    return decoder
 
 
 def _best_streams(container: InputContainer) -> dict[Kind, Any]:

@@ -11,7 +11,7 @@ from lance_mmkg.errors import MediaError
 MAX_HOURS = 100
 # Streams of one recording start and end a little apart. More than this is meant.
 SLACK = Fraction(1, 2)
-_LONGEST_PAUSE = 10
+LONGEST_PAUSE = 10
 
 
 class Clock:
@@ -52,13 +52,13 @@ class Splices:
             shift = self._latest_shift
         self._shifts[index] = shift
         self._ends[index] = time + shift + (packet.duration or 0) * packet.time_base
-        if (packet.pts - packet.dts) * packet.time_base > _LONGEST_PAUSE:
+        if (packet.pts - packet.dts) * packet.time_base > LONGEST_PAUSE:
             packet.pts = packet.dts
         packet.dts += round(shift / packet.time_base)
         packet.pts += round(shift / packet.time_base)
 
     def _follows(self, index: int, time: Fraction) -> bool:
-        return self._ends[index] - SLACK < time < max(self._ends.values()) + _LONGEST_PAUSE
+        return self._ends[index] - SLACK < time < max(self._ends.values()) + LONGEST_PAUSE
 
 
 class Leaps:
@@ -73,7 +73,7 @@ class Leaps:
             return
         time = packet.pts * float(packet.time_base)
         first, last = self._first_and_last.get(packet.stream.index, (time, time))
-        if time > max(first + self._duration, last) + _LONGEST_PAUSE:
+        if time > max(first + self._duration, last) + LONGEST_PAUSE:
             packet.pts = packet.dts = None
         else:
             self._first_and_last[packet.stream.index] = first, time

@@ -1,21 +1,26 @@
 """A source's pictures as a player shows them, end to end with no gap in time."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from itertools import groupby
 
 import av
 from av import VideoFrame
+from av.video.reformatter import VideoReformatter
+from PIL import Image
 
 from lance_mmkg.errors import MediaError
 from lance_mmkg.media.filters import TICK, FilterChain, display_steps
 from lance_mmkg.media.source import Source
 from lance_mmkg.media.timing import SLACK, Clock, check_length
+from lance_mmkg.media.transparency import choose_ground
 
 MAX_FRAME_PIXELS = 8192 * 8192
 _TIMESTAMP_ROUNDING = Fraction(1, 1000)
+_GLIMPSE_PERIOD = Fraction(1, 4)
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ def read_video(source: Source) -> Iterator[Picture]:
     The first and last are held for as long as there is sound before or after them.
     """
     shown, start = None, Fraction(0)
-    for frame in _displayed(_timed(source), source.pixel_aspect):
+    for frame in _displayed(source):
         if shown is not None:
             end = _time(frame)
             yield from hold(shown, start, end)
@@ -76,17 +81,37 @@ def _snapped(time: Fraction, period: Fraction) -> Fraction:
     return exact if abs(exact - time) <= _TIMESTAMP_ROUNDING else time
 
 
-def _displayed(frames: Iterable[VideoFrame], pixel_aspect: Fraction) -> Iterator[VideoFrame]:
-    for _, alike in groupby(frames, lambda f: (f.width, f.height, f.format.name, f.colorspace)):
+def _displayed(source: Source) -> Iterator[VideoFrame]:
+    ground = cache(lambda: choose_ground(_glimpses(source)))
+    runs = groupby(_timed(source), lambda f: (f.width, f.height, f.format.name, f.colorspace))
+    for _, alike in runs:
         try:
             first = next(alike)
-            chain = FilterChain(first, display_steps(first, pixel_aspect))
+            steps = display_steps(
+                first, source.pixel_aspect, ground() if _has_alpha(first) else None
+            )
+            chain = FilterChain(first, steps)
             yield from chain.feed(first)
-            for frame in alike:  # noqa: B031 - the rest of the group
+            for frame in alike:
                 yield from chain.feed(frame)
             yield from chain.feed(None)
         except av.FFmpegError as error:
             raise MediaError(f"its pictures cannot be converted: {error.strerror}") from error
+
+
+def _has_alpha(frame: VideoFrame) -> bool:
+    if frame.format.has_palette:
+        return min(bytes(frame.planes[1])[3::4]) < 255
+    return any(component.is_alpha for component in frame.format.components)
+
+
+def _glimpses(source: Source) -> Iterator[Image.Image]:
+    """RGBA pictures from all through a video, since one ground has to suit them all."""
+    reformatter, due = VideoReformatter(), Fraction(0)
+    for frame in _timed(source):
+        if _time(frame) + frame.duration * TICK >= due:
+            due = _time(frame) + _GLIMPSE_PERIOD
+            yield Image.fromarray(reformatter.reformat(frame, format="rgba").to_ndarray())
 
 
 def _time(frame: VideoFrame) -> Fraction:

@@ -23,6 +23,9 @@ DEFAULT_PICTURE_MODEL = "ViT-B-16-SigLIP"
 
 Picture: TypeAlias = "bytes | memoryview | Image | np.ndarray"
 
+# A large photo is decoded smaller, but still well above the size that any of these models takes.
+_LEAST_SIDE = 672
+
 
 @dataclass(frozen=True)
 class PictureModel:
@@ -48,7 +51,7 @@ class PictureModel:
         """
 
         def encode(batch: Sequence[Picture]) -> np.ndarray:
-            pictures = [as_picture(image) for image in batch]
+            pictures = [as_picture(image, _LEAST_SIDE) for image in batch]
             in_int8 = self._allows_int8() and not has_gpu()
             return (siglip if in_int8 else _clip(self.name)).encode_pictures(pictures)
 
@@ -86,19 +89,20 @@ def _clip(name: str) -> Clip:
         return Clip(name)
 
 
-def as_picture(image: Picture) -> Image:
-    """An upright RGB picture from any of the forms that the models take."""
+def as_picture(image: Picture, least_side: int | None = None) -> Image:
+    """An upright sRGB picture from any of the forms that the models take."""
     with needs_extra("ingest"):
         import PIL.Image
 
-        if isinstance(image, np.ndarray):
-            return PIL.Image.fromarray(image).convert("RGB")
-        if isinstance(image, PIL.Image.Image):
-            return image.convert("RGB")
-
+        from lance_mmkg.media.colour import as_srgb
         from lance_mmkg.media.payloads import payload_pictures
+        from lance_mmkg.media.samples import from_samples
 
-    pictures = payload_pictures(image)
+    if isinstance(image, np.ndarray):
+        return as_srgb(from_samples(image))
+    if isinstance(image, PIL.Image.Image):
+        return as_srgb(image)
+    pictures = payload_pictures(image, least_side=least_side)
     if not pictures:
         raise MediaError("expected a picture or a video, but these bytes hold only sound")
     return pictures[0]

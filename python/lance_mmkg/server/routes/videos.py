@@ -101,7 +101,7 @@ def thumbnail(
     parameters = {"video": video_id, "time": datetime(1970, 1, 1) + timedelta(seconds=t)}
     for cypher in (_FRAME_AT, _LAST_FRAME):
         for payload in filter(None, graph.query(cypher, parameters).column(0).to_pylist()):
-            picture = read_picture(payload)
+            picture = read_picture(payload, max(THUMBNAIL_SIZE))
             picture.thumbnail(THUMBNAIL_SIZE)
             return payload_response(request, memoryview(encode_jpeg(picture)))
     raise NotFoundError(f"no frame belongs to a video with the id {video_id!r}")

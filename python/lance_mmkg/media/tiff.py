@@ -1,0 +1,79 @@
+"""The TIFF files that Pillow alone reads wrongly, or not at all."""
+
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import Image, ImageSequence
+from PIL.ExifTags import Base as Tag
+from PIL.TiffImagePlugin import ImageFileDirectory_v2, TiffImageFile
+
+from lance_mmkg.errors import MediaError
+from lance_mmkg.media.samples import from_samples
+
+_SIGNATURES = (b"II*\0", b"MM\0*")
+_MOST_DIRECTORIES = 16
+_WHITE_IS_ZERO, _UNSIGNED = 0, (1,)
+
+
+def directories(file: BinaryIO) -> list[ImageFileDirectory_v2]:
+    """The tags of a TIFF's first few pictures and of those inside them. Other files have none."""
+    file.seek(0)
+    header = file.read(8)
+    if len(header) < 8 or header[:4] not in _SIGNATURES:
+        return []
+    found: list[ImageFileDirectory_v2] = []
+    offsets: list[Any] = [ImageFileDirectory_v2(header).next]
+    while offsets and len(found) < _MOST_DIRECTORIES:
+        if offset := offsets.pop():
+            tags = ImageFileDirectory_v2(header)
+            file.seek(offset)
+            tags.load(file)
+            found.append(tags)
+            offsets += [tags.next, *np.ravel(tags.get(Tag.SubIFDs, ())).tolist()]
+    return found
+
+
+def first_page(opened: TiffImageFile) -> Image.Image:
+    """The first picture that is no thumbnail, with deep samples as the tags describe them."""
+    if not any(_is_page(page) for page in ImageSequence.Iterator(opened)):
+        opened.seek(0)
+    if not opened.mode.startswith(("I", "F")):
+        return opened
+    samples = np.asarray(opened)
+    if opened.mode == "I" and opened.tag_v2.get(Tag.SampleFormat, _UNSIGNED) == _UNSIGNED:
+        samples = samples.view(np.uint32)
+    picture = from_samples(samples)
+    if opened.tag_v2.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO:
+        picture = picture.point(lambda value: 255 - value)
+    picture.info["icc_profile"] = opened.info.get("icc_profile")
+    return picture
+
+
+def has_more_pages(opened: TiffImageFile) -> bool:
+    """Whether there are several pictures, not counting thumbnails and smaller copies."""
+    pages = (page for page in ImageSequence.Iterator(opened) if _is_page(page))
+    return next(pages, None) is not None and next(pages, None) is not None
+
+
+def read_deep_colour(file: BinaryIO) -> Image.Image:
+    """A TIFF with samples for which Pillow has no mode, such as RGB in floats."""
+    import cv2
+
+    tags = directories(file)[0]
+    width, height = tags.get(Tag.ImageWidth, 0), tags.get(Tag.ImageLength, 0)
+    if width * height > 2 * (Image.MAX_IMAGE_PIXELS or np.inf):
+        raise MediaError(f"its {width}x{height} picture is past the size limit")
+    file.seek(0)
+    samples = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    # OpenCV scrambles deep samples that are stored one colour after the other.
+    if samples is None or (samples.ndim == 3 and tags.get(Tag.PlanarConfiguration) == 2):
+        raise MediaError("it is a TIFF file that is damaged, or whose samples cannot be read")
+    if samples.ndim == 3:
+        samples[..., :3] = samples[..., 2::-1]  # OpenCV puts blue first.
+    picture = from_samples(samples)
+    picture.info["icc_profile"] = tags.get(Tag.InterColorProfile)
+    return picture
+
+
+def _is_page(picture: Any) -> bool:
+    return not picture.tag_v2.get(Tag.NewSubfileType, 0) & 1
