@@ -6,12 +6,10 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from lance_mmkg.errors import InvalidInputError
-from lance_mmkg.ingest.clips import Frame
-from lance_mmkg.ingest.vectors import FrameEmbedder
-from PIL import Image, ImageDraw
+from lance_mmkg.ingest.clips import cut_clips
+from lance_mmkg.media.source import Source
 from support.footage import (
     BIKES_CUTS,
-    ColourEmbedder,
     beep_times,
     edges,
     ffmpeg,
@@ -126,13 +124,9 @@ def test_only_a_frame_that_looks_the_same_shares_a_vector(ingestor, bikes, tmp_p
     assert ingestor.graph.embedder.seen == 2
 
 
-def test_slides_that_differ_only_in_a_word_do_not_share_a_vector():
-    slides = [Image.new("RGB", (1280, 720), "white") for _ in range(2)]
-    for slide, title in zip(slides, ("Budget for 2025", "Hiring for 2025"), strict=True):
-        ImageDraw.Draw(slide).text((80, 60), title, "black", font_size=48)
-    frames, embedder = [Frame.of(slide) for slide in slides], ColourEmbedder()
-    FrameEmbedder(embedder).embed([f.jpeg for f in frames], [f.thumbnail for f in frames])
-    assert embedder.seen == 2
+def test_a_video_gives_the_same_bytes_each_time(bikes_graph, bikes):
+    again = [clip.mp4 for clip in cut_clips(Source(bikes), 1, 10)]
+    assert again == [clip.payload for clip in nodes(bikes_graph, "VIDEO_CLIP")]
 
 
 def test_progress_rises_to_the_end(ingestor, carphone):

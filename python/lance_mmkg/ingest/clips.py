@@ -9,8 +9,8 @@ from itertools import chain
 import numpy as np
 from PIL import Image
 
+from lance_mmkg.ingest.likeness import thumbnail
 from lance_mmkg.ingest.scenes import split_into_clips
-from lance_mmkg.ingest.vectors import thumbnail
 from lance_mmkg.media.filters import Canvas
 from lance_mmkg.media.pictures import encode_jpeg
 from lance_mmkg.media.sound import SoundReader, read_channels

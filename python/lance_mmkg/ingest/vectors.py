@@ -2,55 +2,60 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-_THUMBNAIL_SIZE = (32, 32)
-# The most that any one cell of a thumbnail may change, out of 255. The worst cell is judged and
-# not the mean, so that a small object in a still scene is never averaged away. Frames this alike
-# differ in their vectors no more than two frames of an empty room do.
-_UNNOTICEABLE = 24
+from lance_mmkg.ingest.likeness import is_alike_in_colour, is_alike_in_detail, shades
+
+_REMEMBERED = 16
+# Comparing with more than these in detail would cost a good part of a run of the model.
+_COMPARED_IN_DETAIL = 3
 
 
-def thumbnail(image: Image.Image) -> np.ndarray:
-    """A picture's mean colours on a coarse grid, in which sensor and codec noise cancel out."""
-    return np.asarray(image.resize(_THUMBNAIL_SIZE, Image.Resampling.BOX), np.int16)
+@dataclass(eq=False)
+class _Seen:
+    """A frame that goes to the model."""
+
+    jpeg: bytes
+    thumbnail: np.ndarray
+    vector: Any = None
 
 
 class FrameEmbedder:
-    """Embeds one file's frames in order. A frame that looks like a recent one shares its vector.
+    """Embeds one file's frames in order. A frame that is a recent one over again shares its vector.
 
     Only frames that the model saw are compared with, so a slow drift cannot add up unseen.
     """
 
     def __init__(self, embedder: Any) -> None:
         self._embedder = embedder
-        self._recent: deque[tuple[np.ndarray, int]] = deque(maxlen=16)
-        self._vectors: dict[int, np.ndarray] = {}
-        self._count = 0
+        self._recent: deque[_Seen] = deque(maxlen=_REMEMBERED)
+        self._shades = lru_cache(_COMPARED_IN_DETAIL + 1)(shades)
 
     def embed(self, jpegs: Sequence[bytes], thumbnails: Sequence[np.ndarray]) -> np.ndarray:
         """One vector for each frame."""
-        keys, unseen = [], {}
-        for jpeg, small in zip(jpegs, thumbnails, strict=True):
-            key = self._lookalike(small)
-            if key is None:
-                key = self._count = self._count + 1
-                unseen[key] = jpeg
-                self._recent.appendleft((small, key))
-            keys.append(key)
-        if unseen:
-            vectors = self._embedder.embed_images(list(unseen.values()))
-            self._vectors.update(zip(unseen, vectors, strict=True))
-        embedded = np.stack([self._vectors[key] for key in keys])
-        self._vectors = {key: self._vectors[key] for _, key in self._recent}
-        return embedded
+        stand_ins = [self._stand_in(*frame) for frame in zip(jpegs, thumbnails, strict=True)]
+        if unseen := [each for each in dict.fromkeys(stand_ins) if each.vector is None]:
+            vectors = self._embedder.embed_images([each.jpeg for each in unseen])
+            for each, vector in zip(unseen, vectors, strict=True):
+                each.vector = vector
+        return np.stack([each.vector for each in stand_ins])
 
-    def _lookalike(self, small: np.ndarray) -> int | None:
-        alike = (key for seen, key in self._recent if np.abs(seen - small).max() <= _UNNOTICEABLE)
-        return next(alike, None)
+    def _stand_in(self, jpeg: bytes, thumbnail: np.ndarray) -> _Seen:
+        """The frame whose vector this one takes, which may be itself."""
+        alike = (seen for seen in self._recent if is_alike_in_colour(seen.thumbnail, thumbnail))
+        for seen in islice(alike, _COMPARED_IN_DETAIL):
+            if seen.jpeg == jpeg or is_alike_in_detail(self._shades(seen.jpeg), self._shades(jpeg)):
+                self._recent.remove(seen)
+                break
+        else:
+            seen = _Seen(jpeg, thumbnail)
+        self._recent.appendleft(seen)
+        return seen
 
 
 def clip_vector(frame_vectors: Sequence[np.ndarray]) -> np.ndarray:
