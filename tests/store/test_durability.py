@@ -13,16 +13,7 @@ from lance_mmkg.graph import MediaGraph
 from lance_mmkg.store.commit import Draft
 from support import writers
 from support.rows import DIM, assert_holds, asset, column
-
-
-def crashed_copies(graph, work, *arguments):
-    """For each step of `work`, a copy of the graph whose writer was killed there."""
-    for step in count(1):
-        uri = shutil.copytree(graph.uri, f"{graph.uri}-{step}")
-        if not writers.killed_at(step, work, uri, *arguments):
-            assert step > 10
-            return
-        yield MediaGraph.open(uri)
+from support.writers import crashed_copies
 
 
 def assert_tidy(graph):
@@ -124,14 +115,15 @@ def test_a_refused_write_is_reported_and_can_be_run_again(graph):
     assert_holds(graph, "abc")
 
 
-def test_a_full_disk_at_any_step_loses_nothing(tmp_path):
+@pytest.mark.parametrize("scenario", ["each_step", "nearly_full"])
+def test_a_full_disk_loses_nothing_and_compact_makes_room(tmp_path, scenario):
     """On a real, tiny file system, mounted in a namespace of the test's own."""
     mount = f'mount -t tmpfs -o size=4m tmpfs "{tmp_path}" && exec "$@"'
     on_small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
     if not shutil.which("unshare") or subprocess.run([*on_small_disk, "true"]).returncode:
         pytest.skip("cannot mount a file system here")
-    scenario = [sys.executable, "-m", "support.full_disk", tmp_path]
-    subprocess.run([*on_small_disk, *scenario], check=True, cwd=Path(__file__).parents[1])
+    command = [sys.executable, "-m", "support.full_disk", scenario, tmp_path]
+    subprocess.run([*on_small_disk, *command], check=True, cwd=Path(__file__).parents[1])
 
 
 def test_processes_share_one_graph_and_store_each_asset_once(tmp_path):

@@ -4,12 +4,15 @@ Version 9 holds the made-up assets a, b and x, compacted and indexed, with a cap
 vector and an added column. Version 10 removes x.
 """
 
+import shutil
 import tarfile
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from lance_mmkg.graph import MediaGraph
+from support import writers
+from support.files import all_files, contents, data_files, flip
 from support.rows import assert_holds, asset, column, payload
 
 
@@ -39,3 +42,53 @@ def test_it_can_be_written(stored):
     stored.compact(timedelta(0))
     assert_holds(stored, "abc")
     assert column(stored, "Assets", "rating") == [None, None, 5]
+
+
+def test_reading_it_writes_nothing(stored, tmp_path):
+    shutil.rmtree(Path(stored.uri, "_locks"), ignore_errors=True)
+    before = {file: file.read_bytes() for file in all_files(stored)}
+    graph = MediaGraph.open(stored.uri)
+    assert graph.info()["format_version"] == 1
+    assert_holds(graph, "ab")
+    assert graph.query("MATCH (n:Media) RETURN count(n)")[0].to_pylist() == [8]
+    assert {file: file.read_bytes() for file in all_files(stored)} == before
+    graph.backup(tmp_path / "copy")
+    assert contents(MediaGraph.open(tmp_path / "copy")) == contents(graph)
+
+
+def test_its_first_write_upgrades_it_and_rewrites_no_payload(stored):
+    before, files = contents(stored), data_files(stored, "MediaNodes")
+    assert stored.append(**asset("c")) == 11
+    assert stored.info()["format_version"] == 2
+    assert data_files(stored, "MediaNodes")[:-1] == files
+    assert_holds(stored, "abc")
+    assert contents(MediaGraph.open(stored.uri, version=10)) == before
+    assert_holds(MediaGraph.open(stored.uri, version=9), "abx")
+
+    at = files[0].read_bytes().index(b"a-f1a-f2")
+    flip(files[0], at)
+    assert "has changed since it was written" in stored.check().problems[0]
+    flip(files[0], at)
+    stored.restore(9)
+    assert stored.info()["format_version"] == 2
+    assert_holds(stored, "abx")
+
+
+def test_an_upgrade_killed_at_any_step_is_all_or_nothing(stored):
+    before, formats = contents(stored)["MediaNodes"], set()
+    for crashed in writers.crashed_copies(stored, writers.name_person):
+        upgraded = crashed.info()["format_version"] == 2
+        formats.add(upgraded)
+        assert (crashed.version == 11) == upgraded == ("new" in column(crashed, "Entities", "id"))
+        crashed.append(assets=[{"id": "c", "name": "c.mp4"}])
+        assert (crashed.check().problems, contents(crashed)["MediaNodes"]) == ([], before)
+        assert MediaGraph.open(crashed.uri, version=9).table("Assets").count_rows() == 3
+    assert formats == {False, True}
+
+
+def test_it_can_be_repaired_with_no_checksums(stored):
+    data_files(stored, "Entities")[0].write_bytes(b"noise" * 100)
+    report = stored.check(repair=True)
+    assert report.ok
+    assert [loss.table for loss in report.lost] == ["Entities", "SemanticEdges"]
+    assert stored.payloads(["a-f0"]) == [payload("a-f0")]

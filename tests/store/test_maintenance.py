@@ -7,14 +7,10 @@ import pytest
 from lance_mmkg.errors import InvalidInputError, NotFoundError
 from lance_mmkg.graph import MediaGraph
 from lance_mmkg.store import VersionRetiredError, compaction
+from support.files import files_holding
 from support.rows import assert_holds, asset, column, payload
 
 NOW = timedelta(0)
-
-
-def files_holding(graph, content):
-    files = (path for path in Path(graph.uri).rglob("*") if path.is_file())
-    return [path for path in files if content in path.read_bytes()]
 
 
 def test_removal_takes_nodes_and_every_edge_that_touches_them(graph):
@@ -126,18 +122,19 @@ def test_a_version_is_kept_for_a_time_after_it_is_replaced(graph, monkeypatch):
 def test_writes_made_while_files_are_merged_survive(graph, monkeypatch):
     merge = compaction._rewrite
 
-    def merge_beside_a_writer(base):
-        rewrites = merge(base)
+    def merge_beside_a_writer(base, groups):
+        merge(base, groups)
+        monkeypatch.undo()
         graph.append(**asset("c"))
         graph.remove("a")
         with graph.transaction() as writes:
             writes.set_text({"b-f0": "late"})
-        return rewrites
 
     monkeypatch.setattr(compaction, "_rewrite", merge_beside_a_writer)
     graph.compact(NOW)
     assert_holds(graph, "bc")
     assert "late" in column(graph, "MediaNodes", "text")
+    assert not files_holding(graph, payload("a-f0"))
 
 
 def test_check_finds_one_changed_bit(graph):

@@ -1,3 +1,4 @@
+import shutil
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from datetime import timedelta
 
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 from lance_mmkg.errors import StoreError
 from lance_mmkg.graph import MediaGraph
-from lance_mmkg.store import VersionRetiredError, commit
+from lance_mmkg.store import VersionRetiredError, backup, commit
 from support import writers
 from support.rows import DIM, assert_holds, asset, payload
 from support.s3 import BUCKET, SECRET, recording_proxy, s3_server
@@ -166,3 +167,46 @@ def test_the_command_line_takes_storage_options(remote, s3, mmkg):
 def test_a_missing_remote_graph_is_named(s3):
     with pytest.raises(StoreError, match="there is no graph at s3://graphs/nothing"):
         MediaGraph.open(s3.uri("nothing"), storage_options=s3.storage_options)
+
+
+@pytest.mark.skipif(bool(shutil.which("weed")), reason="SeaweedFS verifies the signed headers")
+def test_a_store_that_ignores_if_none_match_is_read_but_never_written(remote, proxy):
+    remote.append(**asset("a"))
+    proxy.ignores_conditions = True
+    graph = reopen(remote, proxy)
+    for write in (
+        lambda: graph.append(**asset("b")),
+        lambda: graph.remove("a"),
+        lambda: graph.compact(NOW),
+        lambda: MediaGraph.create(f"{graph.uri}-new", DIM, storage_options=graph.storage_options),
+    ):
+        with pytest.raises(StoreError, match="ignores If-None-Match"):
+            write()
+    assert not any("/data/" in r.path for r in proxy.requests if r.method != "GET")
+    assert not graph.refresh()
+    assert_holds(graph, "a")
+
+
+def test_a_remote_graph_is_backed_up_beside_compact_and_repaired(remote, s3, tmp_path, monkeypatch):
+    remote.append(**asset("a"))
+    remote.append(**asset("b"))
+    copy_file = backup._copy
+
+    def copy_beside_compact(*arguments):
+        monkeypatch.undo()
+        reopen(remote, s3).compact(NOW)
+        copy_file(*arguments)
+
+    monkeypatch.setattr(backup, "_copy", copy_beside_compact)
+    assert remote.backup(f"{remote.uri}-copy") == 4
+    copy = MediaGraph.open(f"{remote.uri}-copy", storage_options=s3.storage_options)
+    copy.backup(tmp_path / "local")
+    assert_holds(MediaGraph.open(tmp_path / "local"), "ab")
+
+    copy.append(**asset("c"))
+    lost = copy.table("MediaNodes").get_fragments()[-1].data_files()[0].path
+    s3.client().delete_object(
+        Bucket=BUCKET, Key=f"{tmp_path.name}-copy/MediaNodes.lance/data/{lost}"
+    )
+    assert copy.check(repair=True).lost[0].rows == 4
+    assert_holds(copy, "ab")

@@ -70,9 +70,9 @@ def test_a_dimension_is_a_positive_whole_number(tmp_path, dim):
 
 def test_a_newer_format_is_refused(graph):
     records = lance.dataset(f"{graph.uri}/_graph.lance")
-    records.update_schema_metadata({"lance_mmkg": json.dumps({"format_version": 2})})
+    records.update_schema_metadata({"lance_mmkg": json.dumps({"format_version": 3})})
     for read in (lambda: MediaGraph.open(graph.uri), graph.refresh, graph.append):
-        with pytest.raises(StoreError, match=r"has format 2.* upgrade lance-mmkg"):
+        with pytest.raises(StoreError, match=r"has format 3.* upgrade lance-mmkg"):
             read()
 
 

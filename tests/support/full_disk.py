@@ -1,4 +1,4 @@
-"""Writes to a graph on a small disk, with one more free page each time until they fit."""
+"""Writes to a graph on a small disk."""
 
 import shutil
 import sys
@@ -6,6 +6,7 @@ from datetime import timedelta
 from itertools import count
 from pathlib import Path
 
+import pytest
 from lance_mmkg.errors import StoreError
 from lance_mmkg.store import GraphStore
 from support.rows import DIM, assert_holds, asset
@@ -33,7 +34,8 @@ def squeeze(disk, write, before, after):
     return pages
 
 
-def main(disk):
+def each_step(disk):
+    """With one more free page each time, until the write fits."""
     start = GraphStore.create(disk / "start", DIM)
     start.append(**asset("a"))
     start.append(**asset("b"))
@@ -41,5 +43,26 @@ def main(disk):
     assert squeeze(disk, lambda graph: graph.compact(timedelta(0)), "ab", "ab") == 0
 
 
+def nearly_full(disk):
+    """More is to be rewritten than there is room for, so it takes several rounds."""
+    graph, size = GraphStore.create(disk / "graph", DIM), 50_000
+    for name in "abcdefghijklmn":
+        graph.append(**asset(name, size=size))
+        if name in "dh":
+            graph.compact(timedelta(0))
+    graph.remove("a", "b", "c", "e")
+    filler = disk / "filler"
+    filler.write_bytes(bytes(shutil.disk_usage(disk).free - 50 * PAGE))
+    with pytest.raises(StoreError, match=r"left removed rows .* needs 1 MB of free space"):
+        graph.compact()
+    filler.unlink()
+    filler.write_bytes(bytes(shutil.disk_usage(disk).free - 150 * PAGE))
+    graph.query("MATCH (n:Media) RETURN n.blob_data")  # Mapped files keep their space.
+    free = shutil.disk_usage(disk).free
+    graph.compact(timedelta(0))
+    assert shutil.disk_usage(disk).free - free > 4 * 4 * size
+    assert_holds(graph, "dfghijklmn", size=size)
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    globals()[sys.argv[1]](Path(sys.argv[2]))

@@ -137,6 +137,9 @@ class Proxy(S3):
     spoil: object = None
     """Given (method, path), the status to answer with after the server has done the work."""
 
+    ignores_conditions: bool = False
+    """Whether to behave as the stores do that ignore If-None-Match."""
+
     def reset(self):
         self.requests.clear()
         self.most_in_flight = 0
@@ -160,6 +163,8 @@ def recording_proxy(server):
             proxy.most_in_flight = max(proxy.most_in_flight, len(in_flight))
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             time.sleep(proxy.delay)
+            if proxy.ignores_conditions:
+                del self.headers["If-None-Match"]
             upstream = HTTPConnection(HOST, server.port)
             upstream.request(self.command, self.path, body, dict(self.headers))
             answer = upstream.getresponse()

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import resource
+import shutil
 import signal
 from datetime import timedelta
 from itertools import count
@@ -22,8 +23,9 @@ STEPS = [
     (lance.LanceDataset, "restore"),
     (lance.LanceDataset, "cleanup_old_versions"),
     (Tags, "create"),
-    (Tags, "delete"),
     (Location, "flush"),
+    (Location, "write"),
+    (Location, "delete"),
 ]
 
 
@@ -36,13 +38,24 @@ def killed_at(step, work, *arguments):
     return process.exitcode != 0
 
 
+def crashed_copies(graph, work, *arguments):
+    """For each step of `work`, a copy of the graph whose writer was killed there."""
+    for step in count(1):
+        uri = shutil.copytree(graph.uri, f"{graph.uri}-{step}")
+        if not killed_at(step, work, uri, *arguments):
+            assert step > 10
+            return
+        yield type(graph).open(uri)
+
+
 def _die_at(step, work, arguments):
     steps = count(1)
 
     def fatal(write):
         def wrapper(*args, **kwargs):
             result = write(*args, **kwargs)
-            if next(steps) == step:
+            is_idle = isinstance(args[-1], list | set) and not args[-1]
+            if not is_idle and next(steps) == step:
                 os.kill(os.getpid(), signal.SIGKILL)
             return result
 
@@ -67,6 +80,10 @@ def remove(uri, name):
 
 def compact(uri):
     GraphStore.open(uri).compact(timedelta(0))
+
+
+def name_person(uri):
+    GraphStore.open(uri).append(entities=[{"id": "new", "type": "PERSON", "name": "New"}])
 
 
 def append_all(uri, names, options=None):

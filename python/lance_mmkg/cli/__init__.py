@@ -17,6 +17,8 @@ COMMANDS = [
     "check",
     "rm",
     "compact",
+    "backup",
+    "restore",
     "index",
     "query",
     "search",

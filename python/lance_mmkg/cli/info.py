@@ -29,7 +29,8 @@ def info(
     model = facts["embedding_model"] or "your own vectors"
     summary.add_row("model", f"{printable(model)}, {facts['embedding_dim']} dimensions")
     summary.add_row("vector index", "yes" if facts["indexed"] else "no")
-    summary.add_row("size", decimal(facts["size_bytes"]))
+    on_disk, needed = decimal(facts["size_bytes"]), decimal(facts["version_bytes"])
+    summary.add_row("size", f"{on_disk}, of which this version needs {needed}")
     for table, rows in facts["tables"].items():
         kinds = ", ".join(f"{n:,} {kind}" for kind, n in facts["types"].get(table, {}).items())
         summary.add_row(table, f"{rows:,} ({kinds})" if kinds else f"{rows:,}")

@@ -1,8 +1,10 @@
 """The graph's tables on disk or in object storage, written one atomic commit at a time."""
 
-from lance_mmkg.store.check import CheckReport
+from lance_mmkg.store.check import CheckReport, Loss
+from lance_mmkg.store.checksums import DamageError
 from lance_mmkg.store.compaction import CompactReport
 from lance_mmkg.store.graph_store import GraphStore
+from lance_mmkg.store.history import DamagedRecordError
 from lance_mmkg.store.schema import (
     ASSETS,
     ENTITIES,
@@ -24,8 +26,11 @@ __all__ = [
     "TEXT_VECTORS",
     "CheckReport",
     "CompactReport",
+    "DamageError",
+    "DamagedRecordError",
     "DuplicateAssetError",
     "GraphStore",
+    "Loss",
     "Staged",
     "Transaction",
     "VersionRetiredError",

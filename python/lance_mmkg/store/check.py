@@ -1,80 +1,108 @@
 """Verifying one version of a graph."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from lance import LanceFragment
 
-from lance_mmkg.errors import MediaError, needs_extra
-from lance_mmkg.store.location import plain_message
-from lance_mmkg.store.payloads import READ_AHEAD_BYTES, checksums, rows_per_batch
-from lance_mmkg.store.schema import MEDIA, REFERENCES, TABLES, UNIQUE, key_columns
+from lance_mmkg.store.checksums import DamageError, file_crc, fragments_of
+from lance_mmkg.store.inspection import Inspector
+from lance_mmkg.store.location import Location
+from lance_mmkg.store.manifests import is_torn, manifest_path, spare_path
+from lance_mmkg.store.record import FORMAT_VERSION, RECORDS, Record
+from lance_mmkg.store.schema import REFERENCES, TABLES, UNIQUE, key_columns
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.store.staged import repeats
 
 
 @dataclass
+class Loss:
+    """Something that a repair could not bring back."""
+
+    table: str
+    description: str
+    rows: int | None = None
+    """How many rows lost something. None if not even that is known."""
+    columns: list[str] = field(default_factory=list)
+    """The columns that are now null in those rows. Empty if the whole rows are gone."""
+    ids: list[str] = field(default_factory=list)
+    """The rows' ids, as far as they are known. An edge is given as `source -TYPE-> target`."""
+
+
+@dataclass
 class CheckReport:
-    """What `check` read, and what it found wrong."""
+    """What `check` read, and what is wrong. After a repair, that is about the repaired version."""
 
     version: int
     ok: bool = True
     rows: dict[str, int] = field(default_factory=dict)
     payloads: int = 0
     problems: list[str] = field(default_factory=list)
+    repaired: list[str] = field(default_factory=list)
+    """The problems that a repair found and mended."""
+    lost: list[Loss] = field(default_factory=list)
+    incomplete_assets: dict[str, str] = field(default_factory=dict)
+    """By id, the names of the assets that a repair left with something missing."""
 
 
-def check_graph(base: Snapshot, decode: bool) -> CheckReport:
-    report = CheckReport(base.version)
-    keys = {}
-    for name in TABLES:
-        table = base.table(name)
-        report.rows[name] = table.count_rows()
-        read = [_check_fragment(name, part, decode, report) for part in table.get_fragments()]
-        if all(read):
-            keys[name] = table.to_table(key_columns(name))
-    report.problems += _key_problems(keys)
+def check_graph(base: Snapshot, inspector: Inspector) -> CheckReport:
+    report = check_tables(base, inspector)
+    report.problems[:0] = _record_problems(base)
     report.ok = not report.problems
     if not report.ok:
         base.raise_if_retired()
     return report
 
 
-def _check_fragment(name: str, fragment: LanceFragment, decode: bool, report: CheckReport) -> bool:
-    """Read every column of a fragment. False if it cannot be read."""
+def check_tables(base: Snapshot, inspector: Inspector) -> CheckReport:
+    report = CheckReport(base.version)
+    keys = {}
+    for name in TABLES:
+        try:
+            base.verify_manifest(name)
+            table = base.table(name)
+        except DamageError as error:
+            report.problems.append(error.problem)
+            continue
+        fragments = fragments_of(table)
+        report.rows[name] = sum(fragment.num_rows for fragment in fragments)
+        sealed = base.record.format_version == FORMAT_VERSION
+        findings = [inspector.inspect(name, table, fragment, sealed) for fragment in fragments]
+        report.payloads += sum(found.payloads for found in findings)
+        report.problems += [problem for found in findings for problem in found.problems]
+        report.problems += changed_side_files(base.location, base.record, name).values()
+        if not any(f.lost_deletions or f.lost_columns & {*key_columns(name)} for f in findings):
+            keys[name] = table.to_table(key_columns(name))
+    report.problems += _key_problems(keys)
+    report.ok = not report.problems
+    return report
+
+
+def changed_side_files(location: Location, record: Record, name: str) -> dict[str, str]:
+    """By path, the problem with each of a table's side files that has one."""
+    problems = {}
+    for path, crc in record.side_files.get(name, {}).items():
+        if not location.files(name).contains(path):
+            problems[path] = f"{name}: {path} is missing"
+        elif file_crc(location, name, path) != crc:
+            problems[path] = f"{name}: {path} has changed since it was written"
+    return problems
+
+
+def _record_problems(base: Snapshot) -> list[str]:
+    """A record has its own checksum, and the rest of its manifest is compared with the spare."""
+    location, path = base.location, manifest_path(base.version)
     try:
-        scanner = fragment.scanner(
-            batch_size=rows_per_batch(fragment) if name == MEDIA else None,
-            batch_readahead=1,
-            io_buffer_size=READ_AHEAD_BYTES,
-            blob_handling="all_binary",
-        )
-        for rows in scanner.to_batches():
-            if name == MEDIA:
-                report.payloads += len(rows) - rows["blob_data"].null_count
-                report.problems += _payload_problems(rows, decode)
-    except (OSError, ValueError, RuntimeError) as error:
-        files = ", ".join(file.path for file in fragment.data_files())
-        report.problems.append(f"{name}: cannot read {files}: {plain_message(error)}")
-        return False
-    return True
-
-
-def _payload_problems(rows: pa.RecordBatch, decode: bool) -> Iterator[str]:
-    payloads = rows["blob_data"]
-    sums = zip(checksums(payloads).to_pylist(), rows["checksum"].to_pylist(), strict=True)
-    for id_, payload, (found, written) in zip(rows["id"].to_pylist(), payloads, sums, strict=True):
-        if found != written:
-            yield f"{MEDIA} {id_!r}: the payload has changed since it was written"
-        elif decode and payload.is_valid:
-            with needs_extra("ingest"):
-                from lance_mmkg.media.payloads import verify_payload
-            try:
-                verify_payload(memoryview(payload.as_buffer()))
-            except MediaError as error:
-                yield f"{MEDIA} {id_!r}: the payload does not decode: {error}"
+        stored = location.read(RECORDS, path)
+    except FileNotFoundError:
+        return [f"{RECORDS}: {path} is missing"]
+    with suppress(FileNotFoundError):
+        spare = location.read(RECORDS, spare_path(path))
+        if stored != spare and not is_torn(spare):
+            return [f"{RECORDS}: {path} differs from its spare copy"]
+    return []
 
 
 def _key_problems(keys: dict[str, pa.Table]) -> Iterator[str]:

@@ -14,11 +14,16 @@ from copy import copy
 from dataclasses import replace
 from uuid import uuid4
 
-from lance import FragmentMetadata, LanceDataset, LanceOperation
+from lance import LanceDataset, LanceOperation
 from lance.commit import CommitConflictError
 
 from lance_mmkg.errors import StoreError
-from lance_mmkg.store.record import RECORDS, Record
+from lance_mmkg.store.checksums import fragment_files, fragments_of
+from lance_mmkg.store.location import Location
+from lance_mmkg.store.manifests import keep_spare, manifest_path, past_unreadable
+from lance_mmkg.store.probe import require_safe_store
+from lance_mmkg.store.record import FORMAT_VERSION, RECORDS, Record
+from lance_mmkg.store.sealing import pin_files, seal_fragments, seal_manifest, with_index_files
 from lance_mmkg.store.snapshot import Snapshot
 
 GIVE_UP_SECONDS = 600
@@ -27,24 +32,11 @@ RIVAL_SECONDS = 3.0
 """How long a rival in an object store gets to publish before its change is undone."""
 
 
-def fragment_files(fragments: Iterable[FragmentMetadata]) -> list[str]:
-    """The paths, inside their table, of the fragments' data and deletion files."""
-    paths = []
-    for fragment in fragments:
-        paths += [f"data/{file.path}" for file in fragment.files]
-        if fragment.deletion_file and (path := fragment.deletion_file.path(fragment.id)):
-            paths.append(path)
-    return paths
-
-
-def tag_name(version: int) -> str:
-    return f"pinned-{version}"
-
-
 class Heads:
     """What one commit has learnt, over its attempts, of heads that are not pinned."""
 
     def __init__(self) -> None:
+        self.attempts = 0
         self.own: dict[str, int] = {}
         self._first_seen: dict[tuple[str, int], float] = {}
 
@@ -60,19 +52,66 @@ class Draft:
     def __init__(self, base: Snapshot, heads: Heads) -> None:
         self.base = base
         self.record = base.record
+        self.is_first_attempt = not heads.attempts
         self._id = uuid4().hex
         self._location = base.location
         self._heads = heads
         self._changed: dict[str, LanceDataset] = {}
+        self._edited: set[str] = set()
+        self._unsealed: set[str] = set()
 
-    def apply(self, name: str, operation: LanceOperation.BaseOperation) -> None:
-        """Commit an operation, made against the pinned version, to one table."""
-        self.change(name, lambda head: LanceDataset.commit(head, operation, head.version))
+    @property
+    def current(self) -> Snapshot:
+        """The base with the changes so far, for a change that builds on another."""
+        return self.base.with_tables(self._changed)
+
+    def apply(
+        self, name: str, operation: LanceOperation.BaseOperation, only_appends: bool = False
+    ) -> None:
+        """Commit an operation, made against the current version, to one table.
+
+        With `only_appends`, every row keeps its place, and new fragments carry their checksums.
+        """
+        if not only_appends:
+            self._edited.add(name)
+        self._write(name, lambda head: LanceDataset.commit(head, operation, head.version))
 
     def change(self, name: str, write: Callable[[LanceDataset], LanceDataset | None]) -> None:
         """Run `write`, which makes at most one version, in place or as its result."""
+        self._edited.add(name)
+        self._write(name, write)
+
+    def revert(self, name: str, earlier: LanceDataset) -> None:
+        """Make a table what it was at another version, even if its pinned one is lost."""
+        self.void_addresses()
+        self.reseal(name)
+        self._keep(name, _restore(self._location, name, earlier))
+        # Pins only rise, and a lost one's number must not come to mean other rows.
+        while (filler := self._changed[name]).version <= self.base.record.pins[name]:
+            self._keep(name, _restore(self._location, name, filler))
+            self._location.delete(name, [manifest_path(filler.version)])
+
+    def reseal(self, name: str) -> None:
+        """Have the commit give checksums to every file of a table that lacks them."""
+        self._unsealed.add(name)
+
+    def void_addresses(self) -> None:
+        """Say that a fragment's id is being given to other rows."""
+        self.record = replace(self.record, generation=self.base.record.generation + 1)
+
+    def pin_side_files(self, name: str, paths: Iterable[str]) -> None:
+        """Make these the table's side files, which `check`, `backup` and `compact` look after.
+
+        They lie in its folder `SIDE_FILES`, never change, and can be made again from the rows.
+        """
+        known = self.record.side_files
+        pinned = pin_files(self._location, name, paths, known.get(name, {}))
+        side_files = {table: files for table, files in (known | {name: pinned}).items() if files}
+        self.record = replace(self.record, side_files=side_files)
+
+    def _write(self, name: str, write: Callable[[LanceDataset], LanceDataset | None]) -> None:
         self.reset_head(name)
-        table = copy(self._changed.get(name, self.base.table(name)))
+        table = copy(self.current.table(name))
         start = table.version
         try:
             written = write(table)
@@ -88,15 +127,17 @@ class Draft:
 
     def reset_head(self, name: str) -> None:
         """Make a table's head equal to its pin."""
+        if name in self._changed:
+            return
         pinned = self.base.table(name)
-        if name in self._changed or (head := pinned.latest_version) == pinned.version:
+        if (head := pinned.latest_version) == pinned.version:
             return
         # With no lock to queue on, writers could undo each other's changes for ever.
         while self._location.folder is None and self._heads.may_be_live(name, head):
             if self.outrun():
                 raise CommitConflictError("a rival published first")
             time.sleep(random.uniform(0.01, 0.05))
-        self._keep(name, _restore(pinned))
+        self._keep(name, _restore(self._location, name, pinned))
 
     def _keep(self, name: str, table: LanceDataset) -> None:
         self._changed[name] = table
@@ -105,15 +146,31 @@ class Draft:
     def publish(self) -> Snapshot:
         if not self._changed and self.record == self.base.record:
             return self.base
-        for name, table in self._changed.items():
-            self._location.flush_manifest(name, table.version)
-            # Lance's own cleanup spares tagged versions, whoever runs it.
-            table.tags.create(tag_name(table.version), table.version)
-        pins = self.record.pins | {name: table.version for name, table in self._changed.items()}
-        record = replace(self.record, pins=pins, commit_id=self._id)
-        operation = LanceOperation.Overwrite(record.as_schema(), [])
+        operation = LanceOperation.Overwrite(self._sealed_record().as_schema(), [])
         records = LanceDataset.commit(self.base.records, operation, self.base.version)
         return Snapshot(self._location, records, self.base, self._changed)
+
+    def _sealed_record(self) -> Record:
+        """Give checksums to the files that lack them. That is all an upgrade from format 1 is."""
+        if self.record.format_version < FORMAT_VERSION:
+            self._unsealed.update(self.record.pins)
+        edited = self._edited | self._unsealed
+        tables = self.current.tables({*edited, *self._changed})
+        for name in edited:
+            sealed = [] if name in self._unsealed else fragments_of(self.base.table(name))
+            seal_fragments(self._location, name, tables[name], set(fragment_files(sealed)))
+            pinned = self.record.side_files.get(name, {})
+            self.pin_side_files(name, with_index_files(self._location, name, tables[name], pinned))
+        pins = {name: table.version for name, table in tables.items()}
+        manifests = {name: seal_manifest(self._location, name, tables[name]) for name in tables}
+        return replace(
+            self.record,
+            commit_id=self._id,
+            format_version=FORMAT_VERSION,
+            pins=self.record.pins | pins,
+            manifests=self.record.manifests | manifests,
+            appended_since=self.record.appended_since | {name: pins[name] for name in edited},
+        )
 
     def outrun(self) -> bool:
         return self.base.records.latest_version != self.base.version
@@ -129,14 +186,16 @@ class Draft:
 def commit(start: Snapshot, edit: Callable[[Draft], None]) -> Snapshot:
     """Apply `edit` to the latest version and publish it, again if a rival gets there first."""
     heads = Heads()
+    require_safe_store(start)
     with start.location.committing():
         deadline = time.monotonic() + GIVE_UP_SECONDS
         try:
             while True:
-                start = start.latest()
+                start = start.latest(mend=True)
                 if published := _attempt(Draft(start, heads), edit):
-                    start.location.flush_manifest(RECORDS, published.version)
+                    _secure(published, start)
                     return published
+                heads.attempts += 1
                 if time.monotonic() > deadline:
                     raise StoreError(f"other writers kept the graph busy for {GIVE_UP_SECONDS} s")
                 time.sleep(random.uniform(0, 0.05))
@@ -155,9 +214,20 @@ def _attempt(draft: Draft, edit: Callable[[Draft], None]) -> Snapshot | None:
         return draft.landed()
 
 
-def _restore(pinned: LanceDataset) -> LanceDataset:
+def _secure(published: Snapshot, base: Snapshot) -> None:
+    """Flush a new record, and only then copy it: a spare shows that it was acknowledged."""
+    location, record = published.location, published.record
+    location.flush(RECORDS, [manifest_path(published.version)])
+    for name, crc in record.manifests.items():
+        if crc != base.record.manifests.get(name):
+            keep_spare(location, name, record.pins[name])
+    if published is not base:
+        keep_spare(location, RECORDS, published.version)
+
+
+def _restore(location: Location, name: str, pinned: LanceDataset) -> LanceDataset:
     restored = copy(pinned)
-    restored.restore()
+    past_unreadable(location, name, pinned.version, restored.restore)
     return restored
 
 
@@ -167,4 +237,4 @@ def _undo(start: Snapshot, heads: Heads) -> None:
         for name, version in heads.own.items():
             pinned = start.latest().table(name)
             if pinned.version < version == pinned.latest_version:
-                _restore(pinned)
+                _restore(start.location, name, pinned)

@@ -1,18 +1,35 @@
-"""Merging small files and dropping deleted rows."""
+"""Merging small files, and dropping removed rows and replaced values, in the room that there is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
+from math import ceil
 
-from lance.optimize import Compaction, CompactionOptions, RewriteResult
+import pyarrow.compute as pc
+from lance import FragmentMetadata, LanceDataset, LanceFragment
 
+from lance_mmkg.errors import StoreError
+from lance_mmkg.store.checksums import fragment_files, fragments_of
 from lance_mmkg.store.commit import Draft, commit
 from lance_mmkg.store.edits import TableEdit
 from lance_mmkg.store.indexing import refresh_index
 from lance_mmkg.store.info import stored_bytes
-from lance_mmkg.store.payloads import READ_AHEAD_BYTES, rows_per_batch
+from lance_mmkg.store.location import reading_damaged
+from lance_mmkg.store.merging import MERGED_BYTES, file_bytes, merge, verify_fragment
+from lance_mmkg.store.probe import require_safe_store
 from lance_mmkg.store.retention import retire
 from lance_mmkg.store.schema import MEDIA, TABLES
+from lance_mmkg.store.sealing import seal_rewritten
 from lance_mmkg.store.snapshot import Snapshot
+
+MAX_FILE_BYTES = 1 << 30
+
+_MAX_FILE_ROWS = 1 << 20
+_COMMIT_BYTES = 128 << 10
+_LOST_RACES = 3
+_REPLACED_FIELD = -2
+"""The id that Lance gives a column in the old file once another file holds its new values."""
 
 
 @dataclass(frozen=True)
@@ -27,53 +44,170 @@ class CompactReport:
     """By how much the graph shrank. Negative while kept versions still need the old files."""
 
 
-def compact(start: Snapshot, keep: timedelta) -> tuple[Snapshot, CompactReport]:
-    base = start.latest()
-    size, fragments = stored_bytes(base.location), _count_fragments(base)
-    # Retiring comes first as well as last: on a full disk it makes the room that merging needs.
+@dataclass
+class _Group:
+    """Neighbouring fragments that become one."""
+
+    name: str
+    sources: list[FragmentMetadata]
+    size: int
+    rewritten: FragmentMetadata | None = None
+
+    @property
+    def holds_removed(self) -> bool:
+        return any(map(_holds_removed, self.sources))
+
+
+def compact(
+    start: Snapshot, keep: timedelta, release: Callable[[Snapshot], object]
+) -> CompactReport:
+    """Work in rounds, each of which fits the disk and frees room for the next.
+
+    `release` is given each new version, and must let go of the files of the earlier ones.
+    """
+    require_safe_store(start)
+    base, location = start.latest_opened(), start.location
+    size, fragments = stored_bytes(base), _count_fragments(base)
+    pending = {name: set(fragment_files(fragments_of(base.table(name)))) for name in TABLES}
+    # Before any version is retired, since those may be able to repair what is damaged.
+    verified: set[str] = set()
+    _verify(base, _plan(base, pending, MAX_FILE_BYTES), verified)
     retired = retire(base, keep)
-    with base.location.staging():
-        base = base.latest()
-        rewrites = _rewrite(base)
-        base = commit(base, lambda draft: _swap_in(draft, rewrites))
+    half_free = location.free_bytes() / 2
+    # Kept versions hold on to the old files, and must not be allowed to fill the disk.
+    reserve = _COMMIT_BYTES + (half_free if keep and location.folder else 0)
+    lost_races = 0
+    while lost_races < _LOST_RACES:
+        with location.staging():
+            base = base.latest_opened()
+            plan = _plan(base, pending, min(MAX_FILE_BYTES, half_free))
+            if not (groups := _fitting(plan, location.free_bytes() - reserve)):
+                break
+            _verify(base, groups, verified)
+            _rewrite(base, groups)
+            base = commit(base, partial(_swap_in, groups=groups))
+        release(base)
+        # Another writer changed some of these meanwhile, so they are planned again.
+        missed = [group for group in groups if group.rewritten is None]
+        lost_races += bool(missed)
+        for name in {group.name for group in missed if group.holds_removed}:
+            dirty = filter(_holds_removed, fragments_of(base.table(name)))
+            pending[name].update(fragment_files(dirty))
+        if len(groups) < len(plan):
+            retired += retire(base, keep)
+    base = commit(base, _reset_heads)
     if base.record.index is not None:
         base = refresh_index(base)
+    release(base)
     retired += retire(base, keep)
-    base = base.latest()
-    freed = size - stored_bytes(base.location)
-    return base, CompactReport(base.version, fragments, _count_fragments(base), retired, freed)
+    if left := [group.size for group in plan if group.holds_removed and not group.rewritten]:
+        raise StoreError(_unfinished(location.uri, left, keep, lost_races))
+    base = base.latest_opened()
+    release(base)
+    freed = size - stored_bytes(base)
+    return CompactReport(base.version, fragments, _count_fragments(base), retired, freed)
+
+
+def _unfinished(uri: str, sizes: list[int], keep: timedelta, lost_races: int) -> str:
+    room = f"rewriting the next needs {ceil((min(sizes) + _COMMIT_BYTES) / 1e6):,} MB of free space"
+    if lost_races == _LOST_RACES:
+        cause = "other writers kept changing them; run it again"
+    else:
+        cause = f"{room}; make room" + (", or keep no versions" if keep else "")
+    return f"compact left removed rows or text in {len(sizes):,} files of {uri}: {cause}"
 
 
 def _count_fragments(base: Snapshot) -> int:
     return sum(len(base.table(name).fragment_ids()) for name in TABLES)
 
 
-def _rewrite(base: Snapshot) -> dict[str, list[RewriteResult]]:
+def _holds_removed(fragment: FragmentMetadata) -> bool:
+    """Whether its files hold deleted rows, or a column's old values."""
+    return fragment.deletion_file is not None or any(
+        _REPLACED_FIELD in file.fields for file in fragment.files
+    )
+
+
+def _plan(base: Snapshot, pending: dict[str, set[str]], limit: float) -> list[_Group]:
+    """The rewrites worth making of `pending` files: those that free space, smallest first."""
+    groups = []
+    for name, table in base.tables(TABLES).items():
+        last, rows = None, 0
+        for fragment in fragments_of(table):
+            size = _live_bytes(name, table, fragment)
+            is_wanted = size < MERGED_BYTES or _holds_removed(fragment)
+            if not is_wanted or fragment_files([fragment])[0] not in pending[name]:
+                last = None
+                continue
+            if not last or last.size + size > limit or rows + fragment.num_rows > _MAX_FILE_ROWS:
+                last, rows = _Group(name, [], 0), 0
+                groups.append(last)
+            last.sources.append(fragment)
+            last.size += size
+            rows += fragment.num_rows
+    worthwhile = [group for group in groups if len(group.sources) > 1 or group.holds_removed]
+    return sorted(worthwhile, key=lambda group: (not group.holds_removed, group.size))
+
+
+def _live_bytes(name: str, table: LanceDataset, fragment: FragmentMetadata) -> int:
+    """About how large a fragment is without its deleted rows."""
+    size = file_bytes(fragment)
+    if not fragment.num_deletions:
+        return size
+    if name != MEDIA:
+        return size * fragment.num_rows // fragment.physical_rows
+    try:
+        with reading_damaged():
+            places = LanceFragment(table, fragment.id).to_table(["blob_data"])["blob_data"]
+    except OSError:
+        return size  # Verifying it will name the damage.
+    row_bytes = 4 * table.schema.field("embedding").type.list_size + 256
+    payloads = pc.sum(pc.struct_field(places, "size")).as_py() or 0
+    return min(size, payloads + fragment.num_rows * row_bytes)
+
+
+def _fitting(plan: list[_Group], room: float) -> list[_Group]:
+    groups = []
+    for group in plan:
+        if group.size <= room:
+            groups.append(group)
+            room -= group.size
+    return groups
+
+
+def _verify(base: Snapshot, groups: list[_Group], verified: set[str]) -> None:
+    for group in groups:
+        for source in group.sources:
+            if not verified.issuperset(files := fragment_files([source])):
+                verify_fragment(base.location, group.name, source)
+                verified.update(files)
+
+
+def _rewrite(base: Snapshot, groups: list[_Group]) -> None:
     """Write the merged files. This is the slow part, and other writers go on meanwhile."""
-    rewrites = {}
-    for name in TABLES:
-        table = base.table(name)
-        options = CompactionOptions(
-            materialize_deletions_threshold=0.0,
-            min_bytes_per_file=256 << 20,
-            max_bytes_per_file=1 << 30,
-            io_buffer_size=READ_AHEAD_BYTES,
-        )
-        if name == MEDIA:
-            options["batch_size"] = rows_per_batch(table)
-        rewrites[name] = [task.execute(table) for task in Compaction.plan(table, options).tasks]
-    return rewrites
+    for group in groups:
+        merged, origin = merge(group.name, base.table(group.name), group.sources)
+        seal_rewritten(base.location, group.name, merged, origin)
+        group.rewritten = merged
 
 
-def _swap_in(draft: Draft, rewrites: dict[str, list[RewriteResult]]) -> None:
+def _swap_in(draft: Draft, groups: list[_Group]) -> None:
     """Replace the merged fragments, except where another writer has changed one since."""
-    for name, results in rewrites.items():
-        current = {f.fragment_id: f.metadata for f in draft.base.table(name).get_fragments()}
+    # Lance's own compaction commit refuses to follow a restore, so it could not be retried.
+    for name in TABLES:
+        current = {fragment.id: fragment for fragment in fragments_of(draft.base.table(name))}
         edit = TableEdit(draft.base, name)
-        for result in results:
-            if all(current.get(old.id) == old for old in result.original_fragments):
-                edit.dropped += [old.id for old in result.original_fragments]
-                edit.added += result.new_fragments
-        # Lance's own compaction commit refuses to follow a restore, so it could not be retried.
+        for group in (group for group in groups if group.name == name):
+            if group.rewritten and all(current.get(old.id) == old for old in group.sources):
+                edit.put_in_place(group.sources[0].id, group.rewritten)
+                edit.dropped += [old.id for old in group.sources[1:]]
+            else:
+                group.rewritten = None
         edit.apply(draft)
+    _reset_heads(draft)
+
+
+def _reset_heads(draft: Draft) -> None:
+    """A dead writer's change must not keep its files, or show in plain Lance."""
+    for name in TABLES:
         draft.reset_head(name)

@@ -7,10 +7,13 @@ import pyarrow as pa
 from lance.commit import CommitConflictError
 
 from lance_mmkg.errors import StoreError
-from lance_mmkg.store.commit import tag_name
+from lance_mmkg.store.history import latest_record
 from lance_mmkg.store.location import Location
+from lance_mmkg.store.manifests import keep_spare, manifest_path, past_unreadable
+from lance_mmkg.store.probe import probe
 from lance_mmkg.store.record import RECORDS, Record
-from lance_mmkg.store.schema import FILE_FORMAT, schemas
+from lance_mmkg.store.schema import FILE_FORMAT, MEDIA, schemas
+from lance_mmkg.store.sealing import seal_manifest
 
 
 def create_graph(location: Location, embedding_dim: int, model: str | None) -> bool:
@@ -20,11 +23,21 @@ def create_graph(location: Location, embedding_dim: int, model: str | None) -> b
             raise StoreError(f"{location.uri} is a file, and a graph is a folder")
         location.folder.mkdir(parents=True, exist_ok=True)
     with location.committing():
-        if location.find(RECORDS) is not None:
+        if latest_record(location, mend=True) is not None:
             return False
         try:
-            pins = {n: _create_table(location, n, s) for n, s in schemas(embedding_dim).items()}
-            record = Record(uuid4().hex, uuid4().hex, pins, embedding_dim, model)
+            tables = {n: create_table(location, n, s) for n, s in schemas(embedding_dim).items()}
+            probe(location, tables[MEDIA])
+            pins = {name: table.version for name, table in tables.items()}
+            record = Record(
+                uuid4().hex,
+                uuid4().hex,
+                pins,
+                embedding_dim,
+                model,
+                manifests={n: seal_manifest(location, n, table) for n, table in tables.items()},
+                appended_since=pins,
+            )
             lance.LanceDataset.commit(
                 location.table_uri(RECORDS),
                 lance.LanceOperation.Overwrite(record.as_schema(), []),
@@ -36,17 +49,19 @@ def create_graph(location: Location, embedding_dim: int, model: str | None) -> b
             if location.find(RECORDS) is None:
                 raise
             return False
-        location.flush_manifest(RECORDS, 1)
+        location.flush(RECORDS, [manifest_path(1)])
+        for name, version in (pins | {RECORDS: 1}).items():
+            keep_spare(location, name, version)
     return True
 
 
-def _create_table(location: Location, name: str, schema: pa.Schema) -> int:
+def create_table(location: Location, name: str, schema: pa.Schema) -> lance.LanceDataset:
     # An empty table is what a killed or concurrent creator leaves. Any other is someone's data.
-    found = location.find(name)
+    found = past_unreadable(location, name, None, lambda: location.find(name))
     if found is not None and found.count_rows():
         raise StoreError(f"{location.table_uri(name)} already holds rows, and is in no graph")
     try:
-        table = lance.write_dataset(
+        return lance.write_dataset(
             schema.empty_table(),
             location.table_uri(name),
             mode="create" if found is None else "overwrite",
@@ -57,7 +72,4 @@ def _create_table(location: Location, name: str, schema: pa.Schema) -> int:
         rival_made_it = found is None and location.find(name) is not None
         if not rival_made_it and not isinstance(error, CommitConflictError):
             raise
-        return _create_table(location, name, schema)
-    location.flush_manifest(name, table.version)
-    table.tags.create(tag_name(table.version), table.version)
-    return table.version
+        return create_table(location, name, schema)

@@ -1,21 +1,34 @@
 """Changes to one table's rows, gathered into a single Lance operation."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 from lance import FragmentMetadata, LanceFragment, LanceOperation
 from lance.fragment import write_fragments
 
-from lance_mmkg.store.commit import Draft, fragment_files
+from lance_mmkg.store.checksums import (
+    carries_checksum,
+    columns_of,
+    data_path,
+    deletion_path,
+    fragment_files,
+    require_intact,
+    with_checksums,
+)
+from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.keys import ADDRESS, Keys, by_fragment
+from lance_mmkg.store.merging import merge_tail
+from lance_mmkg.store.record import FORMAT_VERSION
 from lance_mmkg.store.snapshot import Snapshot
 
 
 def write_rows(base: Snapshot, name: str, rows: pa.Table) -> list[FragmentMetadata]:
     """Write rows as fragments that no version lists yet."""
-    return write_fragments(rows, base.table(name)) if rows.num_rows else []
+    fragments = write_fragments(rows, base.table(name)) if rows.num_rows else []
+    return [with_checksums(base.location, name, fragment) for fragment in fragments]
 
 
 @dataclass
@@ -26,12 +39,16 @@ class TableEdit:
     dropped: list[int] = field(default_factory=list)
     _updated: list[FragmentMetadata] = field(default_factory=list)
     _updated_fields: list[int] = field(default_factory=list)
+    _reuses_ids: bool = False
 
     def delete(self, addresses: Keys) -> None:
         """Mark rows deleted. A fragment with none left is dropped."""
         offsets = np.asarray(addresses) & np.uint64(0xFFFFFFFF)
         for id_, rows in by_fragment(addresses).items():
-            remaining = LanceFragment(self.base.table(self.name), id_).delete_rows(offsets[rows])
+            fragment = LanceFragment(self.base.table(self.name), id_)
+            if path := deletion_path(fragment.metadata):
+                require_intact(self.base.location, self.name, fragment.metadata, path, None)
+            remaining = fragment.delete_rows(offsets[rows])
             if remaining is None:
                 self.dropped.append(id_)
             else:
@@ -44,21 +61,55 @@ class TableEdit:
             {ADDRESS: addresses, column: pa.array(values, table.schema.field(column).type)}
         )
         for id_, rows in by_fragment(addresses).items():
-            fragment, self._updated_fields = LanceFragment(table, id_).update_columns(
-                new.take(rows), ADDRESS
-            )
+            old = LanceFragment(table, id_)
+            if len(rows) < old.metadata.num_rows:
+                self._verify_column(old.metadata, column)
+            fragment, self._updated_fields = old.update_columns(new.take(rows), ADDRESS)
             self._updated.append(fragment)
 
+    def put_in_place(self, id_: int, fragment: FragmentMetadata) -> None:
+        """Give a fragment's place in the table to another. Lance orders fragments by their ids."""
+        self._updated.append(replace(fragment, id=id_))
+        # This takes the fragment out of Lance's indexes, which know its rows by address.
+        self._updated_fields = list(columns_of(self.base.table(self.name)))
+        self._reuses_ids = True
+
     def apply(self, draft: Draft) -> None:
-        self.base.location.flush(self.name, fragment_files([*self.added, *self._updated]))
-        if self._updated or self.dropped:
+        only_appends = not (self._updated or self.dropped) and all(
+            carries_checksum(fragment, path)
+            for fragment in self.added
+            for path in fragment_files([fragment])
+        )
+        dropped, added = self.dropped, self.added
+        # The upgrade from format 1 rewrites nothing, and a retry must be quick to win its race.
+        if added and draft.is_first_attempt and self.base.record.format_version == FORMAT_VERSION:
+            touched = {*dropped, *(fragment.id for fragment in self._updated)}
+            # The commit is as good without its merge.
+            with suppress(OSError, ValueError):
+                old, new = merge_tail(
+                    self.base.location, self.name, self.base.table(self.name), touched
+                )
+                dropped, added = [*dropped, *old], [*new, *added]
+        self.base.location.flush(self.name, fragment_files(added))
+        if self._reuses_ids:
+            draft.void_addresses()
+        if self._updated or dropped:
             operation = LanceOperation.Update(
-                removed_fragment_ids=self.dropped,
+                removed_fragment_ids=dropped,
                 updated_fragments=self._updated,
-                new_fragments=self.added,
+                new_fragments=added,
                 fields_modified=self._updated_fields,
                 update_mode="rewrite_columns" if self._updated_fields else "",
             )
-            draft.apply(self.name, operation)
-        elif self.added:
-            draft.apply(self.name, LanceOperation.Append(self.added))
+            draft.apply(self.name, operation, only_appends)
+        elif added:
+            draft.apply(self.name, LanceOperation.Append(added), only_appends)
+
+    def _verify_column(self, fragment: FragmentMetadata, column: str) -> None:
+        names = columns_of(self.base.table(self.name))
+        for file in fragment.files:
+            places = zip(file.fields, file.column_indices, strict=True)
+            if wanted := {place for id_, place in places if names.get(id_) == column}:
+                require_intact(
+                    self.base.location, self.name, fragment, data_path(file.path), wanted
+                )

@@ -2,22 +2,30 @@
 
 from collections.abc import Callable, Mapping
 from datetime import timedelta
+from functools import partial
+from numbers import Integral
 from typing import Self
 
 import pyarrow as pa
 
 from lance_mmkg.errors import InvalidInputError, ModelError, StoreError
 from lance_mmkg.models import DEFAULT_PICTURE_MODEL, picture_model
+from lance_mmkg.store.backup import back_up
+from lance_mmkg.store.check import CheckReport, check_graph
 from lance_mmkg.store.columns import add_columns, blocking_columns, drop_blocking_columns
 from lance_mmkg.store.commit import Draft, commit
 from lance_mmkg.store.compaction import CompactReport, compact
 from lance_mmkg.store.creation import create_graph
 from lance_mmkg.store.ids import Id
 from lance_mmkg.store.indexing import refresh_index
+from lance_mmkg.store.inspection import Inspector
 from lance_mmkg.store.location import Location, Uri
 from lance_mmkg.store.model_names import with_models
+from lance_mmkg.store.probe import require_safe_store
 from lance_mmkg.store.reader import GraphReader, NamedEmbedder
 from lance_mmkg.store.removal import remove_assets
+from lance_mmkg.store.repair import repair_graph
+from lance_mmkg.store.restore import restore
 from lance_mmkg.store.retention import take_over
 from lance_mmkg.store.rows import Rows
 from lance_mmkg.store.snapshot import Snapshot
@@ -102,6 +110,7 @@ class GraphStore(GraphReader):
     ) -> Transaction:
         """Start a write of any size, in bounded memory, that ends in one commit."""
         with self._reading() as base:
+            require_safe_store(base)
             return Transaction(self._writable(base), self._commit, model, text_model)
 
     def commit(self, staged: Staged) -> int:
@@ -132,10 +141,40 @@ class GraphStore(GraphReader):
         if not isinstance(keep, timedelta) or keep < timedelta(0):
             raise InvalidInputError(f"keep must be a timedelta of zero or more, not {keep!r}")
         with self._location.errors("compact"), self._location.maintaining():
-            snapshot, report = compact(self._writable(self._view.snapshot), keep)
-        # What was loaded maps the old files, which would keep their space in use.
-        self._move(snapshot, keep_loaded=False)
+            # What was loaded maps the old files, which would keep their space in use.
+            release = partial(self._move, keep_loaded=False)
+            return compact(self._writable(self._view.snapshot), keep, release)
+
+    def check(self, *, decode: bool = False, repair: bool = False) -> CheckReport:
+        """Read everything: files must match their checksums, ids be unique and edges have ends.
+
+        With `decode`, each payload must also decode as a picture, video or sound. With `repair`,
+        the latest version is checked and, if damaged, followed by a whole one. The report's
+        `lost` then says what could not be brought back.
+        """
+        if not repair:
+            with self._reading() as base:
+                return check_graph(base, Inspector(base.location, decode))
+        with self._location.errors("repair"), self._location.maintaining():
+            snapshot, report = repair_graph(self._view.snapshot, decode)
+        self._move(snapshot)
         return report
+
+    def backup(self, uri: Uri, *, storage_options: Mapping[str, str] | None = None) -> int:
+        """Copy this version to a new folder or address, as a graph of its own. Give its number.
+
+        Others may write and compact meanwhile. If the version has been retired, the latest is
+        copied. `storage_options` are those of the copy, by default the graph's own.
+        """
+        target = Location(uri, storage_options or self.storage_options)
+        with self._location.errors("back up"):
+            return back_up(self._view.snapshot, target)
+
+    def restore(self, version: int) -> int:
+        """Make a new version with the contents of an earlier one, and give its number."""
+        if isinstance(version, bool) or not isinstance(version, Integral):
+            raise InvalidInputError(f"a version is a whole number, not {version!r}")
+        return self._commit(lambda draft: restore(draft, int(version)))
 
     def index(self, *, retrain: bool = False) -> int:
         """Build or refresh the vector index that `nearest` uses, and give the new version."""

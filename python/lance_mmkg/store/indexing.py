@@ -21,7 +21,7 @@ def refresh_index(base: Snapshot, retrain: bool = False) -> Snapshot:
     if not vectors:
         if tuning is None:
             raise InvalidInputError("this graph has no embeddings to index")
-        return base
+        return commit(base, drop_index)  # It would hold the vectors of removed rows.
     present, indexed = set(media.fragment_ids()), indexed_fragments(media)
     if retrain or tuning is None or not indexed & present or vectors > 2 * tuning.trained_rows:
         tuning = IndexTuning(vectors)
@@ -35,17 +35,21 @@ def refresh_index(base: Snapshot, retrain: bool = False) -> Snapshot:
     return commit(base, lambda draft: _record(draft, tuned))
 
 
+def drop_index(draft: Draft) -> None:
+    """Drop the index, but not the wish for one: the next refresh builds it again."""
+    if any(index.name == INDEX_NAME for index in draft.current.table(MEDIA).describe_indices()):
+        draft.change(MEDIA, lambda head: head.drop_index(INDEX_NAME))
+
+
 def _build(base: Snapshot, untuned: IndexTuning) -> Snapshot:
     media = base.table(MEDIA)
 
     def install(draft: Draft) -> None:
-        if any(index.name == INDEX_NAME for index in draft.base.table(MEDIA).describe_indices()):
-            draft.change(MEDIA, lambda head: head.drop_index(INDEX_NAME))
+        drop_index(draft)
         draft.change(
             MEDIA,
             lambda head: head.commit_existing_index_segments(INDEX_NAME, "embedding", [built]),
         )
-        _flush_index(draft)
         _record(draft, untuned)
 
     with base.location.staging():
@@ -64,12 +68,6 @@ def _build(base: Snapshot, untuned: IndexTuning) -> Snapshot:
 
 def _extend(draft: Draft) -> None:
     draft.change(MEDIA, lambda head: head.optimize.optimize_indices(num_indices_to_merge=1))
-    _flush_index(draft)
-
-
-def _flush_index(draft: Draft) -> None:
-    location = draft.base.location
-    location.flush(MEDIA, location.files(MEDIA).list("_indices"))
 
 
 def _record(draft: Draft, tuning: IndexTuning) -> None:

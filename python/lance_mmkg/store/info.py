@@ -4,8 +4,6 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from lance_mmkg.store.location import Location
-from lance_mmkg.store.record import RECORDS
 from lance_mmkg.store.schema import ASSETS, TABLES, TYPES
 from lance_mmkg.store.snapshot import Snapshot
 
@@ -22,7 +20,8 @@ def describe(base: Snapshot) -> dict[str, Any]:
         "embedding_dim": record.embedding_dim,
         "text_model": record.text_model,
         "indexed": record.index is not None,
-        "size_bytes": sum(
+        "size_bytes": stored_bytes(base),
+        "version_bytes": sum(
             int(base.table(name).get_version()["metadata"]["total_files_size"]) for name in TABLES
         ),
         "tables": {name: base.table(name).count_rows() for name in TABLES},
@@ -31,10 +30,10 @@ def describe(base: Snapshot) -> dict[str, Any]:
     }
 
 
-def stored_bytes(location: Location) -> int:
+def stored_bytes(base: Snapshot) -> int:
     """The size of every file of every version."""
-    listings = (location.open(name).all_files().read_all() for name in (RECORDS, *TABLES))
-    return sum(pc.sum(files["size_bytes"]).as_py() for files in listings)
+    datasets = (base.records, *base.tables(TABLES).values())
+    return sum(pc.sum(d.all_files().read_all()["size_bytes"]).as_py() for d in datasets)
 
 
 def _count_types(base: Snapshot, name: str) -> dict[str, int]:

@@ -86,10 +86,17 @@ class KeyIndex:
         self._deleted |= {fragment.fragment_id: fragment.num_deletions for fragment in fragments}
 
     def _forget_all_but(self, present: set[int]) -> None:
+        gone = np.fromiter(self._deleted.keys() - present, np.uint64)
         self._deleted = {id_: rows for id_, rows in self._deleted.items() if id_ in present}
-        kept = np.fromiter(present, np.uint64)
-        masks = [np.isin(addresses >> np.uint64(32), kept) for _, addresses in self._runs]
-        self._runs = [(h[mask], a[mask]) for (h, a), mask in zip(self._runs, masks, strict=True)]
+
+        def pruned(hashes: np.ndarray, addresses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            # A commit merges only the newest fragments, which the long runs do not hold.
+            if addresses.max(initial=0) >> np.uint64(32) < gone.min():
+                return hashes, addresses
+            kept = np.isin(addresses >> np.uint64(32), gone, invert=True)
+            return hashes[kept], addresses[kept]
+
+        self._runs = [pruned(*run) for run in self._runs]
 
 
 def _hashes(keys: pa.Array) -> np.ndarray:

@@ -1,11 +1,14 @@
 """Where a graph lives, and what differs between a local folder and an object store."""
 
 import fcntl
+import math
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from urllib.parse import unquote, urlsplit
 
 import lance
@@ -24,6 +27,19 @@ def plain_message(error: Exception) -> str:
     return _RUST_SOURCE_POSITION.sub("", str(error))
 
 
+@contextmanager
+def reading_damaged() -> Iterator[None]:
+    """Report as an `OSError` whatever Lance makes of bytes that it did not write."""
+    try:
+        yield
+    except BaseException as error:
+        # A panic is no `Exception`, and its class cannot be imported.
+        panicked = type(error).__name__ == "PanicException"
+        if panicked or isinstance(error, ValueError | RuntimeError):
+            raise OSError(str(error)) from error
+        raise
+
+
 class Location:
     """A graph's folder. Locks and flushes do nothing in an object store, which has neither."""
 
@@ -40,24 +56,30 @@ class Location:
         self._session = lance.Session(
             metadata_cache_size_bytes=32 << 20, index_cache_size_bytes=resident_budget()
         )
+        self._files: dict[str, LanceFileSession] = {}
+        self.decides_races = self.folder is not None
+        """Whether it is known that, of two writers that make one file, only one succeeds."""
 
     def table_uri(self, name: str) -> str:
         return f"{self.uri}/{name}.lance"
 
-    def open(self, name: str, version: int | None = None) -> lance.LanceDataset:
-        """Open a table at a version, or at its head."""
+    def open(self, name: str, version: int | None = None, folder: str = "") -> lance.LanceDataset:
+        """Open a table, or the dataset in a `folder` of it, at a version or at its head."""
         return lance.dataset(
-            self.table_uri(name),
+            f"{self.table_uri(name)}/{folder}".rstrip("/"),
             version=version,
             storage_options=self.storage_options,
             session=self._session,
         )
 
-    def find(self, name: str, version: int | None = None) -> lance.LanceDataset | None:
+    def find(
+        self, name: str, version: int | None = None, folder: str = ""
+    ) -> lance.LanceDataset | None:
         """As `open`, but None if the table or version does not exist."""
         try:
-            return self.open(name, version)
-        except (ValueError, OSError) as error:
+            with reading_damaged():
+                return self.open(name, version, folder)
+        except OSError as error:
             # Lance has no exception class for this.
             if "not found" not in str(error):
                 raise
@@ -65,7 +87,51 @@ class Location:
 
     def files(self, name: str) -> LanceFileSession:
         """The files of a table, by their paths inside it."""
-        return LanceFileSession(self.table_uri(name), self.storage_options)
+        if name not in self._files:
+            self._files[name] = LanceFileSession(self.table_uri(name), self.storage_options)
+        return self._files[name]
+
+    def read(self, name: str, path: str) -> bytes:
+        """The bytes of a small file. Raises `FileNotFoundError` if there is none."""
+        if self.folder:
+            return Path(self.table_uri(name), path).read_bytes()
+        with NamedTemporaryFile() as copy:
+            try:
+                self.files(name).download_file(path, copy.name)
+            except OSError as error:
+                if "not found" in str(error):
+                    raise FileNotFoundError(str(error)) from error
+                raise
+            return Path(copy.name).read_bytes()
+
+    def write(self, name: str, path: str, content: bytes) -> None:
+        """Write a small file. A local one may be seen unfinished, and is not flushed."""
+        if self.folder:
+            file = Path(self.table_uri(name), path)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+        else:
+            self.replace(name, path, content)
+
+    def replace(self, name: str, path: str, content: bytes) -> None:
+        """Write a small file in one step, and flush it."""
+        with NamedTemporaryFile() as copy:
+            copy.write(content)
+            copy.flush()
+            self.files(name).upload_file(copy.name, path)
+        self.flush(name, [path])
+
+    def delete(self, name: str, paths: Iterable[str]) -> None:
+        """Delete those of the files that exist."""
+        for path in paths:
+            try:
+                self.files(name).delete_file(path)
+            except OSError:
+                if self.files(name).contains(path):
+                    raise
+
+    def free_bytes(self) -> float:
+        return shutil.disk_usage(self.folder).free if self.folder else math.inf
 
     @contextmanager
     def errors(self, action: str) -> Iterator[None]:
@@ -90,9 +156,6 @@ class Location:
             finally:
                 os.close(descriptor)
 
-    def flush_manifest(self, name: str, version: int) -> None:
-        self.flush(name, [f"_versions/{2**64 - 1 - version:020}.manifest"])
-
     def committing(self) -> AbstractContextManager[bool]:
         """Queue behind other commits. Commits are safe without it; it only saves retries."""
         return self._lock("commit", fcntl.LOCK_EX)
@@ -100,6 +163,14 @@ class Location:
     def maintaining(self) -> AbstractContextManager[bool]:
         """Queue behind another `compact` or `index`, which could retire the files being read."""
         return self._lock("maintenance", fcntl.LOCK_EX)
+
+    @contextmanager
+    def holding_off_maintenance(self) -> Iterator[None]:
+        """Make `compact` wait, unless this process may only read the folder."""
+        with ExitStack() as held:
+            with suppress(OSError):
+                held.enter_context(self._lock("maintenance", fcntl.LOCK_SH))
+            yield
 
     def staging(self) -> AbstractContextManager[bool]:
         """Say that files which no version lists yet are still wanted."""

@@ -1,7 +1,7 @@
 """Reading payloads without the query engine."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,10 +23,31 @@ def checksums(payloads: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pa.array(sums, pa.int64())
 
 
-def rows_per_batch(media: LanceDataset | LanceFragment) -> int:
-    """How many rows can be read with their payloads at once, in bounded memory."""
-    sizes = pc.struct_field(media.to_table(columns=["blob_data"])["blob_data"], "size")
-    return min(max(_BATCH_BYTES // (pc.max(sizes).as_py() or 1), 1), 2048)
+def changed_payloads(name: str, rows: pa.RecordBatch) -> pa.Array:
+    """Whether each row has a payload other than the one that was written."""
+    if name != MEDIA or "blob_data" not in rows.schema.names:
+        return pa.repeat(False, len(rows))
+    found, written = checksums(rows["blob_data"]), rows["checksum"]
+    return pc.not_equal(found.fill_null(-1), written.fill_null(-1))
+
+
+def read_rows(
+    name: str, table: LanceDataset, ids: list[int], columns: list[str] | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Some fragments' rows with their payloads, in order and in bounded memory."""
+    fragments, batch_size = [LanceFragment(table, id_) for id_ in ids], None
+    if name == MEDIA and (columns is None or "blob_data" in columns):
+        places = table.scanner(["blob_data"], fragments=fragments).to_table()["blob_data"]
+        largest = pc.max(pc.struct_field(places, "size")).as_py() or 1
+        batch_size = min(max(_BATCH_BYTES // largest, 1), 2048)
+    yield from table.scanner(
+        columns,
+        fragments=fragments,
+        batch_size=batch_size,
+        batch_readahead=1,
+        io_buffer_size=READ_AHEAD_BYTES,
+        blob_handling="all_binary",
+    ).to_batches()
 
 
 def read_payloads(base: Snapshot, ids: Sequence[str]) -> list[bytes | None]:

@@ -13,7 +13,6 @@ import pyarrow as pa
 from lance_mmkg.errors import InvalidInputError, ModelError, StoreError
 from lance_mmkg.models import picture_model
 from lance_mmkg.query.lance_source import readable_columns
-from lance_mmkg.store.check import CheckReport, check_graph
 from lance_mmkg.store.ids import Id, as_ids
 from lance_mmkg.store.info import describe
 from lance_mmkg.store.location import Location, Uri, plain_message
@@ -254,14 +253,6 @@ class GraphReader:
         """This version's model, size, counts and assets, as plain values."""
         with self._reading() as base:
             return describe(base)
-
-    def check(self, *, decode: bool = False) -> CheckReport:
-        """Read everything: ids must be unique, edges must have ends, payloads their checksums.
-
-        With `decode`, each payload must also decode as a picture, video or sound.
-        """
-        with self._reading() as base:
-            return check_graph(base, decode)
 
     @property
     def _view(self) -> _View:

@@ -1,7 +1,8 @@
 """The record that makes a graph version: it pins one version of each table."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+import zlib
+from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
 import lance
@@ -9,12 +10,17 @@ import pyarrow as pa
 
 from lance_mmkg.errors import StoreError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 RECORDS = "_graph"
 """The dataset whose versions are the graph's. It has no rows: a record is schema metadata."""
 
 _KEY = b"lance_mmkg"
+_CHECKSUM_KEY = b"lance_mmkg_crc32"
+
+
+class LaterFormatError(StoreError):
+    """The graph was written by a later release."""
 
 
 class Effort(NamedTuple):
@@ -37,6 +43,11 @@ class IndexTuning:
 
 @dataclass(frozen=True)
 class Record:
+    """Every commit writes a whole record, so nothing in it may grow with rows or commits.
+
+    A field that format 1 lacks has a default, which is what a format-1 record means.
+    """
+
     graph_id: str
     commit_id: str
     pins: dict[str, int]
@@ -45,22 +56,39 @@ class Record:
     text_model: str | None = None
     index: IndexTuning | None = None
     format_version: int = FORMAT_VERSION
+    manifests: dict[str, int] = field(default_factory=dict)
+    """The CRC-32 of each table's pinned manifest."""
+    side_files: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By table and path, the CRC-32 of each pinned file that is derived from the rows."""
+    appended_since: dict[str, int] = field(default_factory=dict)
+    """For each table, a version since which rows have only been added at its end."""
+    generation: int = 0
+    """Rises when a row address comes to mean another row, which voids what is kept by address."""
 
     def as_schema(self) -> pa.Schema:
-        return pa.schema([("unused", pa.bool_())], {_KEY: json.dumps(asdict(self))})
+        text = json.dumps(self, default=vars, separators=(",", ":")).encode()
+        return pa.schema([("unused", pa.bool_())], {_KEY: text, _CHECKSUM_KEY: _checksum(text)})
 
     @classmethod
     def read(cls, dataset: lance.LanceDataset) -> "Record":
         try:
-            stored = json.loads((dataset.schema.metadata or {})[_KEY])
+            metadata = dataset.schema.metadata or {}
+            stored = json.loads(metadata[_KEY])
             if stored["format_version"] > FORMAT_VERSION:
-                raise StoreError(
+                raise LaterFormatError(
                     f"{dataset.uri} has format {stored['format_version']}, and this release reads "
                     f"up to format {FORMAT_VERSION}; upgrade lance-mmkg"
                 )
+            has_checksum = stored["format_version"] > 1 or _CHECKSUM_KEY in metadata
+            if has_checksum and metadata[_CHECKSUM_KEY] != _checksum(metadata[_KEY]):
+                raise ValueError("it has changed since it was written")
             if index := stored["index"]:
                 efforts = tuple(Effort(*effort) for effort in index["efforts"])
                 stored["index"] = IndexTuning(index["trained_rows"], index["tuned_rows"], efforts)
-            return cls(**{field.name: stored[field.name] for field in fields(cls)})
+            return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
         except (KeyError, TypeError, ValueError) as error:
             raise StoreError(f"the record in {dataset.uri} is damaged: {error!r}") from error
+
+
+def _checksum(text: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(text)

@@ -10,7 +10,8 @@ from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.edits import TableEdit
 from lance_mmkg.store.ids import Id, as_ids, is_named
 from lance_mmkg.store.keys import ADDRESS, Keys
-from lance_mmkg.store.schema import ASSETS, MEDIA, REFERENCES, TABLES
+from lance_mmkg.store.mentions import orphaned_entities
+from lance_mmkg.store.schema import ASSETS, ENTITIES, MEDIA, REFERENCES, SEMANTIC_EDGES, TABLES
 from lance_mmkg.store.snapshot import Snapshot
 
 
@@ -50,11 +51,13 @@ def remove_assets(draft: Draft, ids_or_names: Sequence[Id]) -> None:
     doomed = {MEDIA: nodes, ASSETS: base.rows(ASSETS, "id", assets)}
     for name in TABLES:
         if ends := [column for owner, column, to in REFERENCES if (owner, to) == (name, MEDIA)]:
-            doomed[name] = _matching(base, name, ends, nodes["id"])
-        if name in doomed:
-            edit = TableEdit(base, name)
-            edit.delete(doomed[name][ADDRESS])
-            edit.apply(draft)
+            also = ["target_id", "type", "origin"] if name == SEMANTIC_EDGES else []
+            doomed[name] = _matching(base, name, ends, nodes["id"], *also)
+        elif name == ENTITIES:
+            doomed[name] = orphaned_entities(base, doomed[SEMANTIC_EDGES])
+        edit = TableEdit(base, name)
+        edit.delete(doomed[name][ADDRESS])
+        edit.apply(draft)
 
 
 def _matching(base: Snapshot, name: str, columns: list[str], keys: Keys, *also: str) -> pa.Table:

@@ -2,16 +2,20 @@
 
 import time
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import cast
 
+import pyarrow.compute as pc
 from lance import LanceDataset
 
-from lance_mmkg.store.commit import tag_name
+from lance_mmkg.store.checksums import CHECKSUMS
 from lance_mmkg.store.location import Location
+from lance_mmkg.store.manifests import keep_tags, past_unreadable, spare_path, stored_versions
 from lance_mmkg.store.record import RECORDS, Record
 from lance_mmkg.store.schema import TABLES
+from lance_mmkg.store.sealing import SIDE_FILES
 from lance_mmkg.store.snapshot import Snapshot
 
 HANDOVER_SECONDS = 24 * 3600
@@ -40,21 +44,30 @@ def retire(start: Snapshot, keep: timedelta) -> int:
     """
     location = start.location
     with location.committing(), location.excluding_stagers() as alone:
-        records = start.latest().records
-        made = _times(records)
+        latest = start.latest(mend=True)
+        records, newest = latest.records, latest.version
+        # Lance deletes the files that no manifest lists, so a damaged one could cost them all.
+        for name in TABLES:
+            latest.verify_manifest(name)
         cutoff = time.time() - keep.total_seconds()
-        newest = records.version
-        in_use = [v for v in made if v <= newest and (not keep or made[v] <= cutoff)]
-        oldest = max(in_use, default=min(made))
+
+        def find_oldest() -> tuple[dict[int, float], int, Record]:
+            made = _times(records)
+            in_use = [v for v in made if v <= newest and (not keep or made[v] <= cutoff)]
+            oldest = max(in_use, default=min(made))
+            return made, oldest, Record.read(records.checkout_version(oldest))
+
+        made, oldest, record = past_unreadable(location, RECORDS, newest, find_oldest)
         retired = [version for version in made if version < oldest]
-        pins = Record.read(records.checkout_version(oldest)).pins
-        retriable = _retriable(location, records, retired, made)
+        retriable = _retriable(latest, retired, made)
 
         # Records go first, so that a crash leaves no version that opens but cannot be read.
         unverified = alone and not _handovers_pending(location)
-        _clean(location, RECORDS, oldest, set(), unverified)
-        for name in TABLES:
-            _clean(location, name, pins[name], retriable[name], unverified)
+        _clean(location, RECORDS, records, oldest, set(), unverified)
+        for name, table in latest.tables(TABLES).items():
+            _clean(location, name, table, record.pins[name], retriable[name], unverified)
+            _delete_orphaned_copies(location, name)
+        _delete_unpinned_side_files(latest, [v for v in made if v >= oldest], unverified)
     return len(retired)
 
 
@@ -62,38 +75,72 @@ def _times(table: LanceDataset) -> dict[int, float]:
     return {v["version"]: cast(datetime, v["timestamp"]).timestamp() for v in table.versions()}
 
 
-def _retriable(
-    location: Location, records: LanceDataset, retired: list[int], made: dict[int, float]
-) -> dict[str, set[int]]:
+def _retriable(latest: Snapshot, retired: list[int], made: dict[int, float]) -> dict[str, set[int]]:
     """Each table's recent versions that were never published. Their writers may reuse the files."""
+    location = latest.location
     if location.folder:
         return {name: set() for name in TABLES}  # No writer is mid-commit under the lock.
     recent = time.time() - RETRY_SECONDS
-    published = [Record.read(records.checkout_version(v)) for v in retired if made[v] > recent]
-    return {
-        name: {version for version, at in _times(location.open(name)).items() if at > recent}
-        - {record.pins[name] for record in published}
-        for name in TABLES
-    }
+    published = [
+        Record.read(latest.records.checkout_version(v)) for v in retired if made[v] > recent
+    ]
+    retriable = {}
+    for name, table in latest.tables(TABLES).items():
+        times = past_unreadable(location, name, table.version, partial(_times, table))
+        retriable[name] = {version for version, at in times.items() if at > recent}
+        retriable[name] -= {record.pins[name] for record in published}
+    return retriable
 
 
-def _clean(location: Location, name: str, below: int, spared: set[int], unverified: bool) -> None:
-    table = location.open(name)
-    versions = {ref["version"] for ref in table.version_refs() if ref["version"] < below} - spared
-    tags = table.tags.list()
-    for version in versions:
-        if tag_name(version) in tags:
-            table.tags.delete(tag_name(version))
-    # The head is never removed, and naming it keeps an empty list from meaning "everything".
-    table.cleanup_old_versions(
-        versions=[*versions, table.version],
-        delete_unverified=unverified,
-        error_if_tagged_old_versions=False,
-    )
+def _clean(
+    location: Location,
+    name: str,
+    pinned: LanceDataset,
+    below: int,
+    spared: set[int],
+    unverified: bool,
+) -> None:
+    def clean() -> None:
+        head = location.open(name)
+        stored = set(stored_versions(location, name))
+        doomed = {version for version in stored if version < min(below, pinned.version)} - spared
+        keep_tags(location, name, head, stored - doomed)
+        # The head is never removed, and naming it keeps an empty list from meaning "everything".
+        head.cleanup_old_versions(
+            versions=[*doomed, head.version],
+            delete_unverified=unverified,
+            error_if_tagged_old_versions=False,
+        )
+
+    past_unreadable(location, name, pinned.version, clean)
     if unverified:
         # Lance's cleanup does not know the files that a killed writer was in the middle of.
         for path in Path(location.table_uri(name)).rglob(".tmp*"):
             path.unlink()
+
+
+def _delete_orphaned_copies(location: Location, name: str) -> None:
+    """Delete the checksum files and spare copies of files that are gone."""
+    files = location.files(name)
+    # A copy is written after its subject, so these are listed first.
+    copies = [*files.list(CHECKSUMS), *files.list(spare_path("_deletions"))]
+    if copies:
+        subjects = {*files.list("data"), *files.list("_deletions")}
+        location.delete(name, [path for path in copies if path.partition("/")[2] not in subjects])
+
+
+def _delete_unpinned_side_files(latest: Snapshot, kept: list[int], unverified: bool) -> None:
+    """One that no record pins may be a writer's, and gets the time that Lance gives its own."""
+    location = latest.location
+    unpinned = {(name, p) for name in TABLES for p in location.files(name).list(SIDE_FILES)}
+    for version in kept if unpinned else ():
+        record = Record.read(latest.records.checkout_version(version))
+        unpinned -= {(name, path) for name, files in record.side_files.items() for path in files}
+    cutoff = datetime.now(UTC) - (timedelta(0) if unverified else timedelta(days=7))
+    for name in {name for name, _ in unpinned}:
+        files = latest.table(name).all_files().read_all()
+        old = files.filter(pc.field("last_modified") <= cutoff)["path"].to_pylist()
+        location.delete(name, [path for path in old if (name, path) in unpinned])
 
 
 def _handovers_pending(location: Location) -> bool:

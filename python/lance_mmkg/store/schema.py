@@ -25,6 +25,9 @@ TYPES = {
     ENTITIES: ("PERSON", "OBJECT", "LOCATION"),
 }
 
+TAG_ORIGIN = "tag"
+"""The `origin` of an edge that a user made with `tag`."""
+
 EDGE_KEY = ("source_id", "target_id", "type")
 
 REQUIRED = {

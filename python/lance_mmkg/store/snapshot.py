@@ -1,17 +1,23 @@
 """One version of a graph, and how to reach the others."""
 
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 
 import lance
 import pyarrow as pa
 
 from lance_mmkg.errors import NotFoundError, StoreError
+from lance_mmkg.store.checksums import DamageError
+from lance_mmkg.store.history import find_record, latest_record
 from lance_mmkg.store.keys import KeyIndex, Keys
-from lance_mmkg.store.location import Location
+from lance_mmkg.store.location import Location, plain_message, reading_damaged
+from lance_mmkg.store.manifests import manifest_path, stored_versions
 from lance_mmkg.store.record import RECORDS, Record
+from lance_mmkg.store.schema import MEDIA
 
 
 class VersionRetiredError(StoreError, NotFoundError):
@@ -36,25 +42,27 @@ class Snapshot:
         self._tables: dict[str, lance.LanceDataset] = {
             name: table for name, table in known.items() if table.version == self.record.pins[name]
         }
-        self._keys: dict[str, dict[str, KeyIndex]] = earlier._keys if earlier else defaultdict(dict)
+        self._keys: dict[str, dict[str, KeyIndex]] = defaultdict(dict)
+        if earlier and earlier.record.generation == self.record.generation:
+            self._keys = earlier._keys
 
     @classmethod
     def open(cls, location: Location, version: int | None = None) -> "Snapshot":
         """The latest version, or the one given."""
-        latest = cls(location, _latest_record(location))
         if version is None:
-            return latest
-        if not 1 <= version <= latest.version:
-            raise NotFoundError(f"there is no version {version}; the latest is {latest.version}")
-        records = location.find(RECORDS, version)
-        if records is None:
-            raise _retired(version)
-        return cls(location, records)
+            return cls(location, _latest_record(location))
+        # An earlier version opens whatever has become of the latest.
+        if 1 <= version < 2**63 and (records := find_record(location, version)) is not None:
+            return cls(location, records)
+        latest = _latest_record(location).version
+        if not 1 <= version <= latest:
+            raise NotFoundError(f"there is no version {version}; the latest is {latest}")
+        raise _retired(version)
 
-    def latest(self) -> "Snapshot":
-        """The latest version, sharing what this one has loaded."""
-        records = _latest_record(self.location)
-        if Record.read(records) == self.record:
+    def latest(self, *, mend: bool = False) -> "Snapshot":
+        """The latest version, sharing what this one has loaded. See `latest_record` for `mend`."""
+        records = _latest_record(self.location, mend)
+        if Record.read(records) == self.record and records.uri == self.records.uri:
             return self
         # What a retired version loaded cannot be shown to belong to the folder's history.
         return Snapshot(self.location, records, self if self._is_kept() else None)
@@ -62,6 +70,18 @@ class Snapshot:
     def follows(self, earlier: "Snapshot") -> bool:
         """Whether a fragment id is known to mean the same rows here as in `earlier`."""
         return self._keys is earlier._keys
+
+    def with_tables(self, changed: dict[str, lance.LanceDataset]) -> "Snapshot":
+        """This version as it would be with other versions of some tables."""
+        other = copy(self)
+        other._tables, other._keys = self._tables | changed, defaultdict(dict)
+        return other
+
+    def in_copy(self, target: Location) -> "Snapshot":
+        """This version as another place holds its tables, before that place has its record."""
+        other = Snapshot(target, self.records)
+        other._tables = {name: other._open(name) for name in self.record.pins}
+        return other
 
     def latest_opened(self) -> "Snapshot":
         """The latest version with every table open, so that its schemas outlast its retirement."""
@@ -81,14 +101,38 @@ class Snapshot:
             for name in unopened:
                 if name not in pins:
                     raise NotFoundError(f"no table {name!r}; there are {', '.join(pins)}")
-            found = {name: self.location.find(name, pins[name]) for name in unopened}
-            # A pin is only a number, which another graph in this folder would have too.
-            self.raise_if_retired()
-            for name, table in found.items():
-                if table is None:
-                    raise StoreError(f"{self.location.table_uri(name)} has lost a version in use")
-                self._tables[name] = table
+            try:
+                found = {name: self._open(name) for name in unopened}
+            finally:
+                # A pin is only a number, which another graph in this folder would have too.
+                self.raise_if_retired()
+            self._tables.update(found)
         return {name: self._tables[name] for name in names}
+
+    def verify_manifest(self, name: str) -> None:
+        """Raise `DamageError` unless a table's pinned manifest is stored as it was written."""
+        path = manifest_path(self.record.pins[name])
+        try:
+            crc = zlib.crc32(self.location.read(name, path))
+        except FileNotFoundError:
+            raise DamageError(f"{name}: {path} is missing") from None
+        if crc != self.record.manifests.get(name, crc):
+            raise DamageError(f"{name}: {path} has changed since it was written")
+
+    def _open(self, name: str) -> lance.LanceDataset:
+        # An object store guards its own bytes, and the request would slow each first query.
+        if self.location.folder:
+            self.verify_manifest(name)
+        version = self.record.pins[name]
+        try:
+            with reading_damaged():
+                return self.location.open(name, version)
+        except OSError as error:
+            self.verify_manifest(name)
+            if name in self.record.manifests:
+                raise
+            cause = plain_message(error)
+            raise DamageError(f"{name}: cannot read {manifest_path(version)}: {cause}") from error
 
     def rows(self, table: str, column: str, keys: Keys, columns: Iterable[str] = ()) -> pa.Table:
         """The rows whose `column` holds one of `keys`: that key, their address and `columns`."""
@@ -96,7 +140,7 @@ class Snapshot:
         return index.rows(self.table(table), keys, list(columns))
 
     def oldest_version(self) -> int:
-        return min((ref["version"] for ref in self.records.version_refs()), default=0)
+        return min([self.version, *stored_versions(self.location, RECORDS)])
 
     def raise_if_retired(self) -> None:
         """Raise if `compact` has retired this version, or another graph has taken its place."""
@@ -105,7 +149,7 @@ class Snapshot:
 
     def _is_kept(self) -> bool:
         """Whether this version is still stored. Raises `StoreError` if the graph was replaced."""
-        if (stored := self.location.find(RECORDS, self.version)) is not None:
+        if (stored := find_record(self.location, self.version)) is not None:
             # A copy that went its own way has the same graph id, but other commit ids.
             if Record.read(stored).commit_id == self.record.commit_id:
                 return True
@@ -129,11 +173,14 @@ class Snapshot:
             raise
 
 
-def _latest_record(location: Location) -> lance.LanceDataset:
-    # More than one try, since a record can be replaced and retired between finding and reading it.
-    for _ in range(3):
-        if (records := location.find(RECORDS)) is not None:
-            return records
+def _latest_record(location: Location, mend: bool = False) -> lance.LanceDataset:
+    if (records := latest_record(location, mend=mend)) is not None:
+        return records
+    if location.files(MEDIA).list("data"):
+        raise StoreError(
+            f"{location.uri} holds a graph's tables but not its {RECORDS}.lance folder; if it is a "
+            "copy, the copy is unfinished"
+        )
     raise StoreError(f"there is no graph at {location.uri}")
 
 

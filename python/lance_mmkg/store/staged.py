@@ -9,15 +9,19 @@ import pyarrow.compute as pc
 from lance import FragmentMetadata
 
 from lance_mmkg.errors import InvalidInputError, NotFoundError, StoreError
-from lance_mmkg.store.commit import Draft, fragment_files
+from lance_mmkg.store.checksums import fragment_files
+from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.edits import TableEdit, write_rows
 from lance_mmkg.store.keys import ADDRESS, Keys
+from lance_mmkg.store.mentions import orphaned_entities, outdated_mentions
 from lance_mmkg.store.model_names import with_models
 from lance_mmkg.store.rows import first_true
 from lance_mmkg.store.schema import (
     ASSETS,
+    ENTITIES,
     MEDIA,
     REFERENCES,
+    SEMANTIC_EDGES,
     TABLES,
     TEXT_VECTORS,
     UNIQUE,
@@ -63,7 +67,10 @@ def prepare(staged: Staged, draft: Draft) -> list[TableEdit]:
     _check_files(base, staged)
 
     edits = {name: TableEdit(base, name, list(staged.fragments.get(name, []))) for name in TABLES}
-    outdated = _set_texts(edits[MEDIA], staged.texts)
+    old_texts = _set_texts(edits[MEDIA], staged.texts)
+    if replaced := {id_: text for id_, text in old_texts.items() if text}:
+        _forget_mentions(edits, replaced, staged)
+    outdated = list(old_texts)
     if TEXT_VECTORS in appended:
         outdated += appended[TEXT_VECTORS]["node_id"].to_pylist()
     if outdated:
@@ -121,10 +128,10 @@ def _check_files(base: Snapshot, staged: Staged) -> None:
             raise StoreError(f"compact took the rows staged for {name} for abandoned; stage again")
 
 
-def _set_texts(edit: TableEdit, texts: dict[str, str | None]) -> list[str]:
-    """Give the ids of the nodes whose text changes."""
+def _set_texts(edit: TableEdit, texts: dict[str, str | None]) -> dict[str, str | None]:
+    """Give, by id, the old text of the nodes whose text changes."""
     if not texts:
-        return []
+        return {}
     stored = edit.base.rows(MEDIA, "id", pa.array(texts.keys()), ["text"])
     old = dict(zip(stored["id"].to_pylist(), stored["text"].to_pylist(), strict=True))
     if unknown := texts.keys() - old.keys():
@@ -132,7 +139,19 @@ def _set_texts(edit: TableEdit, texts: dict[str, str | None]) -> list[str]:
     stored = stored.filter([texts[id_] != text for id_, text in old.items()])
     changed = stored["id"].to_pylist()
     edit.set_column(stored[ADDRESS], "text", [texts[id_] for id_ in changed])
-    return changed
+    return {id_: old[id_] for id_ in changed}
+
+
+def _forget_mentions(edits: dict[str, TableEdit], replaced: dict[str, str], staged: Staged) -> None:
+    base = edits[MEDIA].base
+    new_edges, new_entities = (
+        [*staged.keys.get(name, ()), *staged.links.get(name, ())]
+        for name in (SEMANTIC_EDGES, ENTITIES)
+    )
+    edges = outdated_mentions(base, replaced, staged.texts, new_edges)
+    wanted = [rows["target_id"] for rows in new_edges] + [rows["id"] for rows in new_entities]
+    edits[SEMANTIC_EDGES].delete(edges[ADDRESS])
+    edits[ENTITIES].delete(orphaned_entities(base, edges, wanted)[ADDRESS])
 
 
 def _unseen(base: Snapshot, name: str, rows: pa.Table, appended: pa.Table | None) -> pa.Table:

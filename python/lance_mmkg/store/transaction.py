@@ -10,7 +10,8 @@ from typing import Self
 import pyarrow as pa
 
 from lance_mmkg.errors import InvalidInputError, StoreError
-from lance_mmkg.store.commit import Draft, fragment_files
+from lance_mmkg.store.checksums import fragment_files
+from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.edits import write_rows
 from lance_mmkg.store.ids import Id, as_ids
 from lance_mmkg.store.model_names import with_models
