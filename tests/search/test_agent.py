@@ -8,6 +8,7 @@ from lance_mmkg.agent import Answer
 from lance_mmkg.agent.conversations import Conversation
 from lance_mmkg.errors import InvalidInputError, StoreError
 from lance_mmkg.models.chat import CutOffError
+from langchain_core.tracers import LangChainTracer
 from support.searching import ScriptedChat, node
 
 BUDGET = "When did the speaker mention the budget?"
@@ -179,7 +180,10 @@ def test_langsmith_tracing_stays_off_where_the_host_program_has_it_on(footage):
 @pytest.mark.parametrize("variable", ["LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"])
 def test_langchains_old_tracing_switches_change_nothing(footage, monkeypatch, variable):
     monkeypatch.setenv(variable, "true")
+    tracers = []
+    monkeypatch.setattr(LangChainTracer, "__init__", lambda self, **_: tracers.append(self))
     assert footage.ask(BUDGET, model=ScriptedChat("budget", "Cut [1].")).answer == "Cut [1]."
+    assert not tracers
 
 
 def test_an_unfinished_reply_is_not_passed_off_as_whole(footage):

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from lance_mmkg.agent import evidence, prompts, questions
 from lance_mmkg.agent.conversations import Turn
@@ -21,7 +21,8 @@ from lance_mmkg.search.wording import stems
 from lance_mmkg.store import GraphStore
 
 with needs_extra("agent"):
-    from langchain_core.callbacks import CallbackManager
+    from langchain_core.callbacks import BaseCallbackHandler
+    from langchain_core.tracers.context import tracing_v2_callback_var
     from langgraph.graph import END, START, StateGraph
     from langgraph.graph.state import CompiledStateGraph
     from langsmith import tracing_context
@@ -131,8 +132,9 @@ def run(state: State) -> Iterator[Update]:
     # LANGSMITH_TRACING, set for some other program, would send frames and transcripts away.
     with tracing_context(enabled=False):
         untraced = copy_context()
-    # Left to make its own manager, LangChain reads the environment and fails on LANGCHAIN_TRACING.
-    stream = _workflow().stream(state, {"callbacks": CallbackManager([])}, stream_mode="updates")
+    # LangChain fails on LANGCHAIN_TRACING unless it has a newer tracer. This one does nothing.
+    untraced.run(tracing_v2_callback_var.set, cast(Any, BaseCallbackHandler()))
+    stream = _workflow().stream(state, stream_mode="updates")
     # A context of its own also lets the caller resume this generator from any thread.
     while updates := untraced.run(next, stream, None):
         yield from updates.values()

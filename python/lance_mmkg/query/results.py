@@ -82,7 +82,7 @@ def json_values(array: pa.Array, payload: PayloadHandler = payload_size) -> Iter
 
 
 def plain(array: pa.Array) -> pa.Array:
-    """The same items without a dictionary or an extension type, and a map as its list of entries."""
+    """The same items with no dictionary or extension type, and a map as a list of entries."""
     if isinstance(array, pa.DictionaryArray):
         return array.dictionary_decode()
     if isinstance(array, pa.ExtensionArray) and array.type != pa.uuid():
