@@ -56,6 +56,10 @@ class ModelError(MmkgError):
     """A model could not be loaded or reached, or does not fit the graph."""
 
 
+class UnreadableQueryError(InvalidInputError, ModelError):
+    """The graph's model knows only English, and cannot read the text."""
+
+
 class MissingExtraError(MmkgError, ImportError):
     """An optional dependency is not installed."""
 

@@ -10,7 +10,7 @@ import pytest
 from lance_mmkg.errors import MediaError, ModelError
 from lance_mmkg.media.payloads import payload_pictures
 from lance_mmkg.media.sound import encode_wav
-from lance_mmkg.models import embed_sentences, picture_model
+from lance_mmkg.models import SentenceModel, picture_model
 from PIL import Image
 
 MODEL = picture_model()
@@ -111,14 +111,14 @@ from lance_mmkg import models
 assert not {"onnxruntime", "huggingface_hub", "PIL", "httpx2"} & set(sys.modules)
 assert os.environ["ORT_DISABLE_TELEMETRY"] == os.environ["HF_HUB_DISABLE_TELEMETRY"] == "1"
 models.picture_model().embed_texts(["a cat"])
-models.embed_sentences(["a cat"])
+models.SentenceModel().embed(["a cat"])
 assert not {"torch", "transformers"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_name_is_spelled_out_and_survives_pickling():
-    assert (MODEL.name, MODEL.dim) == ("ViT-B-16-SigLIP/webli", 768)
+    assert (MODEL.name, MODEL.dim) == ("ViT-B-16-SigLIP2/webli", 768)
     assert picture_model(MODEL.name) == pickle.loads(pickle.dumps(MODEL)) == MODEL
     other = picture_model("ViT-B-32")
     assert (other.name, other.dim) == ("ViT-B-32/openai", 512)
@@ -157,6 +157,6 @@ def test_a_model_in_a_folder_needs_its_weights_and_then_embeds(tmp_path, man_in_
 
 
 def test_sentences_are_near_by_meaning_whatever_their_batch():
-    dog, puppy, tax = embed_sentences(["a dog runs", "a puppy is running", "tax law " * 400])
+    dog, puppy, tax = SentenceModel().embed(["a dog runs", "a puppy is running", "tax law " * 400])
     assert dog @ puppy > 0.7 > 0.2 > dog @ tax
-    np.testing.assert_allclose(embed_sentences(["a dog runs"])[0], dog, atol=1e-5)
+    np.testing.assert_allclose(SentenceModel().embed(["a dog runs"])[0], dog, atol=1e-5)

@@ -4,7 +4,7 @@ import pytest
 from lance_mmkg import MediaGraph, MediaIngestor
 from lance_mmkg.errors import ModelError, NotFoundError
 from lance_mmkg.knowledge.enrich import EnrichReport
-from lance_mmkg.models import embed_sentences
+from lance_mmkg.models import SentenceModel
 from lance_mmkg.store import ENTITIES, SEMANTIC_EDGES, TEXT_VECTORS
 from support.chat_server import Response, says, scripted_server
 from support.footage import colour_graph, edges, ffmpeg, nodes, quiet_ingestor
@@ -106,7 +106,7 @@ def test_each_scenes_keyframe_is_captioned_once_or_not_at_all(carphone, tmp_path
     captioned = {frame.id for frame in nodes(graph, "IMAGE") if frame.text == "A man in a car."}
     assert len({clip for part, clip in edges(graph, "PART_OF") if part in captioned}) == scenes == 2
     assert set(text_vectors(graph)) == captioned
-    expected = pytest.approx(embed_sentences(["A man in a car."])[0].tolist(), abs=1e-5)
+    expected = pytest.approx(SentenceModel().embed(["A man in a car."])[0].tolist(), abs=1e-5)
     assert all(row["vector"] == expected for row in text_vectors(graph).values())
 
 

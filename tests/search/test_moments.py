@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from lance_mmkg import MediaGraph
 from lance_mmkg.errors import ModelError
-from lance_mmkg.knowledge.texts import text_rows
-from lance_mmkg.models import SENTENCE_MODEL
+from lance_mmkg.knowledge.texts import add_text_vectors
+from lance_mmkg.models import SentenceModel
 from support.searching import Unit, node
 
 MATCH, MISS = 0.12, -0.02
@@ -91,8 +91,9 @@ def test_stored_and_appended_text_score_alike_and_follow_the_version(graph):
     assert graph.search("crops") == []
     before = graph.append(media=said("appended"))
     assert len(graph.search("crops")) == 1
-    vectors = text_rows(["stored"], [text])
-    graph.append(media=said("stored"), text_vectors=vectors, text_model=SENTENCE_MODEL)
+    with graph.transaction(text_model=SentenceModel.name) as writes:
+        writes.append(media=said("stored"))
+        add_text_vectors(writes, {"stored": text})
     first, second = graph.search("crops")
     assert first.score == pytest.approx(second.score, rel=1e-3)
     past = MediaGraph.open(graph.uri, before, embedder=Unit())

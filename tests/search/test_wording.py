@@ -1,6 +1,7 @@
 import pytest
 from lance_mmkg.search.moment import clock
-from lance_mmkg.search.wording import Wording, read_query, stems
+from lance_mmkg.search.wording import Wording, read_query
+from lance_mmkg.search.words import stems
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ graph = MediaGraph.create(sys.argv[1])
 print(graph.embedding_model, graph.embedding_dim, "torch" in sys.modules)
 """
     output = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True)
-    assert output.split() == ["ViT-B-16-SigLIP/webli", "768", "False"]
+    assert output.split() == ["ViT-B-16-SigLIP2/webli", "768", "False"]
 
 
 @pytest.mark.parametrize("name", ["my library", "日本語", "50% #1?", "it's", "a%20b", "x.lance"])
@@ -131,14 +131,14 @@ def test_a_closed_graph_says_so(graph):
 
 def test_models_are_never_mixed(tmp_path):
     graph = MediaGraph.create(tmp_path)
-    graph.append(**asset("a", dim=768), model="ViT-B-16-SigLIP")
+    graph.append(**asset("a", dim=768), model="ViT-B-16-SigLIP2")
     other = SimpleNamespace(name="ViT-B-16-SigLIP-256/webli", dim=768)
     for mix in (
         lambda: graph.append(**asset("b", dim=768), model=other.name),
         lambda: MediaGraph.open(tmp_path, embedder=other),
         lambda: MediaGraph.create(tmp_path, embedder=other, exist_ok=True),
     ):
-        with pytest.raises(ModelError, match="were made by ViT-B-16-SigLIP/webli"):
+        with pytest.raises(ModelError, match="were made by ViT-B-16-SigLIP2/webli"):
             mix()
     assert_holds(graph, "a")
 

@@ -9,7 +9,7 @@ from lance_mmkg.agent.evidence import Evidence, Picture
 from lance_mmkg.models import ChatModel, Message
 from lance_mmkg.models.chat import CutOffError
 from lance_mmkg.search.moment import clock
-from lance_mmkg.search.wording import stems
+from lance_mmkg.search.words import stems
 
 ANSWER_TOKENS = 200
 SHORT_TOKENS = 24

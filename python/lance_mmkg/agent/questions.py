@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from lance_mmkg.search.wording import stems
+from lance_mmkg.search.words import stems
 
 Direction = Literal["before", "after"]
 

@@ -17,7 +17,7 @@ from lance_mmkg.agent.evidence import Evidence
 from lance_mmkg.agent.results import Step
 from lance_mmkg.errors import needs_extra
 from lance_mmkg.models import ChatModel
-from lance_mmkg.search.wording import stems
+from lance_mmkg.search.words import stems
 from lance_mmkg.store import GraphStore
 
 with needs_extra("agent"):

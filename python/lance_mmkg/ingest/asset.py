@@ -16,10 +16,11 @@ from lance_mmkg.ingest.results import IngestResult, OnProgress, Progress
 from lance_mmkg.ingest.rows import AssetRows
 from lance_mmkg.ingest.sounds import speech_in, with_interludes
 from lance_mmkg.knowledge.speech import Utterance
+from lance_mmkg.knowledge.texts import sentence_model_of
 from lance_mmkg.media.pictures import has_more_pictures, is_still, read_photo
 from lance_mmkg.media.sound import SoundReader, read_sound
 from lance_mmkg.media.source import Source
-from lance_mmkg.models import SENTENCE_MODEL, picture_model
+from lance_mmkg.models import picture_model
 from lance_mmkg.store import DuplicateAssetError, GraphStore, Staged, Transaction
 
 _ASSET_IDS = uuid.UUID("b0c6a1de-3f52-4e8b-8d07-6a9e52c4f1b3")
@@ -75,7 +76,7 @@ def _transaction(
             f"this graph holds vectors of {graph.embedding_dim} dimensions, and {embedder.name} "
             f"makes {embedder.dim}; create a graph with the model that you want"
         )
-    text_model = SENTENCE_MODEL if options.speech or options.captions else None
+    text_model = sentence_model_of(graph).name if options.speech or options.captions else None
     with graph.transaction(model=embedder.name, text_model=text_model) as transaction:
         yield transaction, embedder
 

@@ -11,7 +11,7 @@ from lance_mmkg.knowledge.captions import Captioner, keyframe
 from lance_mmkg.knowledge.entities import EntityLinks
 from lance_mmkg.knowledge.nodes import Row, Span, media_node, sound_node, speech_edges
 from lance_mmkg.knowledge.speech import Utterance
-from lance_mmkg.knowledge.texts import text_rows
+from lance_mmkg.knowledge.texts import add_text_vectors
 from lance_mmkg.store import Transaction
 
 
@@ -84,8 +84,8 @@ class AssetRows:
 
     def _append(self, nodes: list[Row], edges: list[Row] | None = None) -> None:
         texts = {node["id"]: node["text"] for node in nodes if node["text"]}
-        vectors = text_rows(list(texts), list(texts.values()), self._asset_id) if texts else None
-        self._transaction.append(nodes, edges, text_vectors=vectors)
+        self._transaction.append(nodes, edges)
+        add_text_vectors(self._transaction, texts, self._asset_id)
 
 
 def _edge(source: str, target: str, edge_type: str) -> Row:

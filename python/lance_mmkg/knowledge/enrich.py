@@ -11,9 +11,9 @@ from lance_mmkg.knowledge.entities import EntityLinks
 from lance_mmkg.knowledge.nodes import Span, sound_node, speech_edges
 from lance_mmkg.knowledge.speech import transcribe
 from lance_mmkg.knowledge.stored import Node, StoredAsset, stored_assets
-from lance_mmkg.knowledge.texts import text_rows
+from lance_mmkg.knowledge.texts import add_text_vectors, sentence_model_of
 from lance_mmkg.media.sound import SAMPLE_RATE, read_samples
-from lance_mmkg.models import DEFAULT_SPEECH_MODEL, SENTENCE_MODEL
+from lance_mmkg.models import DEFAULT_SPEECH_MODEL
 from lance_mmkg.store import SEMANTIC_EDGES, GraphStore, Transaction
 
 _LONGEST_GAP_SECONDS = 1
@@ -53,7 +53,7 @@ def enrich(
         captioner = Captioner()
         links_before = graph.table(SEMANTIC_EDGES).count_rows()
         try:
-            with graph.transaction(text_model=SENTENCE_MODEL) as transaction:
+            with graph.transaction(text_model=sentence_model_of(graph).name) as transaction:
                 said, captioned = {}, {}
                 if speech:
                     model, url = speech_model or DEFAULT_SPEECH_MODEL, about.get("source_url")
@@ -66,8 +66,7 @@ def enrich(
                 if entities:
                     transaction.link(*_find_entities(base, asset, said).tables())
                 texts = _unembedded(asset) | said | captioned
-                rows = text_rows(list(texts), list(texts.values()), asset.id)
-                transaction.append(text_vectors=rows if texts else None)
+                add_text_vectors(transaction, texts, asset.id)
         except MediaError as error:
             report.errors += (f"{about['name']}: {error}",)
             continue

@@ -3,18 +3,16 @@
 from lance_mmkg.models.chat import ChatModel, Message
 from lance_mmkg.models.picture import DEFAULT_PICTURE_MODEL, PictureModel, picture_model
 from lance_mmkg.models.providers import chat_model
-from lance_mmkg.models.sentence import SENTENCE_DIM, SENTENCE_MODEL, embed_sentences
+from lance_mmkg.models.sentence import SentenceModel
 from lance_mmkg.models.whisper import DEFAULT_SPEECH_MODEL
 
 __all__ = [
     "DEFAULT_PICTURE_MODEL",
     "DEFAULT_SPEECH_MODEL",
-    "SENTENCE_DIM",
-    "SENTENCE_MODEL",
     "ChatModel",
     "Message",
     "PictureModel",
+    "SentenceModel",
     "chat_model",
-    "embed_sentences",
     "picture_model",
 ]

@@ -7,6 +7,7 @@ from typing import Any
 
 from lance_mmkg.cancellation import check_cancelled
 from lance_mmkg.models.chat import ChatModel, CutOffError, Message
+from lance_mmkg.models.hub import cached_first, model_source
 from lance_mmkg.models.loading import loading, once, quiet_transformers, torch_device
 from lance_mmkg.models.picture import as_picture
 
@@ -59,11 +60,13 @@ def _load(name: str) -> tuple[Any, Any, re.Pattern[str]]:
     with loading(name), quiet_transformers():
         from transformers import AutoModelForImageTextToText, AutoProcessor
 
+        source = model_source(name)
         # Splitting a picture into tiles makes a caption nine times slower.
-        processor = AutoProcessor.from_pretrained(name, do_image_splitting=False)
+        processor = cached_first(AutoProcessor.from_pretrained, source, do_image_splitting=False)
         device = torch_device()
         dtype = "float32" if device == "cpu" else "auto"
-        model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype).to(device)
+        model = cached_first(AutoModelForImageTextToText.from_pretrained, source, dtype=dtype)
+        model = model.to(device)
         added = processor.tokenizer.added_tokens_decoder.values()
         control_tokens = "|".join(re.escape(token.content) for token in added if token.special)
         return processor, model, re.compile(control_tokens)

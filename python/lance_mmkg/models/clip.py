@@ -1,23 +1,35 @@
 """Any open_clip model, run by PyTorch. Importing this takes seconds."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import open_clip
 import torch
+from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.errors import EntryNotFoundError
 from PIL.Image import Image
 
 from lance_mmkg.errors import ModelError
-from lance_mmkg.models.loading import hub_file, torch_device
+from lance_mmkg.models.english import require_readable
+from lance_mmkg.models.hub import cached_first, hub_file
+from lance_mmkg.models.loading import torch_device
 
-_SELF_DESCRIBING = ("hf-hub:", "local-dir:")
+_WEIGHTS = "open_clip_model.safetensors"
+_PREPROCESSING = ("mean", "std", "interpolation", "resize_mode")
+# None is CLIP's own.
+_ENGLISH_TOKENIZERS = (None, "bert-base-uncased", "roberta-base", "timm/ViT-B-16-SigLIP")
 
 
 def _split(name: str) -> tuple[str, str | None]:
     """The architecture and weights that open_clip takes for one of our names."""
-    if name.startswith(_SELF_DESCRIBING):
+    if name.startswith("hf-hub:"):
+        # By this name, open_clip would ask the hub about files that it has already fetched.
+        cached = try_to_load_from_cache(name.removeprefix("hf-hub:"), _WEIGHTS)
+        return (f"local-dir:{Path(cached).parent}" if isinstance(cached, str) else name), None
+    if name.startswith("local-dir:"):
         return name, None
     architecture, _, weights = name.partition("/")
     return architecture, weights or None
@@ -47,20 +59,29 @@ def dimension(name: str) -> int:
     return int(open_clip.get_model_config(_split(name)[0])["embed_dim"])
 
 
-def _tokenizer(architecture: str) -> Callable[[list[str]], Any]:
-    source = open_clip.get_model_config(architecture).get("text_cfg", {}).get("hf_tokenizer_name")
-    if architecture.startswith("local-dir:") or not (source or "").startswith("timm/"):
+def _tokenizer(architecture: str, text: dict[str, Any]) -> Callable[[list[str]], Any]:
+    source = text.get("hf_tokenizer_name")
+    if source is None or architecture.startswith("local-dir:"):
         return open_clip.get_tokenizer(architecture)
+    if not source.startswith("timm/"):
+        return cached_first(open_clip.get_tokenizer, architecture)
     # Given one of these repositories by name, transformers asks for a config.json that they lack,
     # which is an error behind a mirror. Given a folder, it does not.
+    repository = architecture.partition("hf-hub:")[2] or source
     for name in ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"):
-        hub_file(source, name)
-    text = open_clip.get_model_config(architecture)["text_cfg"]
+        folder = hub_file(repository, name).parent
     return open_clip.tokenizer.HFTokenizer(
-        str(hub_file(source, "tokenizer.json").parent),
-        context_length=text["context_length"],
-        **text.get("tokenizer_kwargs", {}),
+        str(folder), context_length=text["context_length"], **text.get("tokenizer_kwargs", {})
     )
+
+
+def _weights_file(trained_with: dict[str, Any]) -> str | None:
+    """The file behind the name of some weights, if the hub has it in the usual form."""
+    repository, _, file = trained_with.get("hf_hub", "").rpartition("/")
+    if repository and not file:
+        with suppress(EntryNotFoundError):
+            return str(hub_file(repository, _WEIGHTS))
+    return None
 
 
 class Clip:
@@ -69,18 +90,25 @@ class Clip:
     def __init__(self, name: str, device: str | None = None) -> None:
         architecture, weights = _split(name)
         trained_with = open_clip.get_pretrained_cfg(architecture, weights) if weights else {}
+        text = open_clip.get_model_config(architecture).get("text_cfg", {})
+        self._name = name
+        self._knows_only_english = text.get("hf_tokenizer_name") in _ENGLISH_TOKENIZERS
+        # Before the weights, so that a folder which holds those is whole.
+        self.tokenize = _tokenizer(architecture, text)
         self.device = device or torch_device()
         self.model, self.preprocess = open_clip.create_model_from_pretrained(
             architecture,
-            weights,
+            _weights_file(trained_with) or weights,
             device=self.device,
             # open_clip only warns when weights were trained with another activation.
             force_quick_gelu=trained_with.get("quick_gelu", False),
+            **{f"image_{key}": trained_with.get(key) for key in _PREPROCESSING},
         )
         self.model.eval()
-        self.tokenize = _tokenizer(architecture)
 
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
+        for text in texts if self._knows_only_english else ():
+            require_readable(text, self._name)
         with torch.inference_mode():
             return self.model.encode_text(self.tokenize(list(texts)).to(self.device)).cpu().numpy()
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lance_mmkg.models.hub import model_source
 from lance_mmkg.models.loading import loading, once, quiet_transformers, torch_device
 from lance_mmkg.models.picture import Picture, as_picture
 
@@ -29,6 +30,7 @@ def _load() -> tuple[Any, Any]:
     with loading(DETECTOR_MODEL), quiet_transformers():
         from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-        model = AutoModelForObjectDetection.from_pretrained(DETECTOR_MODEL)
-        processor = AutoImageProcessor.from_pretrained(DETECTOR_MODEL, size=_SIZE)
+        folder = model_source(DETECTOR_MODEL)
+        model = AutoModelForObjectDetection.from_pretrained(folder)
+        processor = AutoImageProcessor.from_pretrained(folder, size=_SIZE)
         return processor, model.requires_grad_(False).to(torch_device())

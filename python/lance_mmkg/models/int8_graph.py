@@ -1,24 +1,19 @@
 """Building blocks for a transformer as an ONNX graph whose large products are in int8."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+
+from lance_mmkg.models.checkpoint import Affine
 
 _RUNTIME_DOMAIN = "com.microsoft"
 _RUNTIME_OPERATORS = ("DynamicQuantizeMatMul", "MultiHeadAttention")
 # AVX2 adds pairs of products in 16 bits, and with larger weights that sum would saturate.
 _LARGEST_WEIGHT = 64
 _MIXED_CHANNELS = 32
-
-
-class Affine(NamedTuple):
-    """The parameters of a linear layer (a row for each output) or of a layer norm."""
-
-    weight: np.ndarray
-    bias: np.ndarray
 
 
 def _hadamard(size: int) -> np.ndarray:
@@ -51,7 +46,8 @@ class Int8Graph:
 
     input = "tokens"
 
-    def __init__(self) -> None:
+    def __init__(self, norm_epsilon: float) -> None:
+        self._norm_epsilon = norm_epsilon
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._extended: list[str] = []
@@ -65,7 +61,7 @@ class Int8Graph:
         return output
 
     def norm(self, x: str, layer: Affine) -> str:
-        return self.op("LayerNormalization", x, *layer, epsilon=1e-6)
+        return self.op("LayerNormalization", x, *layer, epsilon=self._norm_epsilon)
 
     def float_linear(self, x: str, layer: Affine) -> str:
         return self.op("Add", self.op("MatMul", x, layer.weight.T), layer.bias)
@@ -87,6 +83,11 @@ class Int8Graph:
         scaled = self.op("Div", mixed, size)
         product = self.op("DynamicQuantizeMatMul", scaled, *_quantize(layer.weight))
         return self.op("Add", self.op("Mul", product, size), layer.bias)
+
+    def feed_forward(self, normed: str, first: Affine, second: Affine) -> str:
+        """Two int8 layers with a GELU between them."""
+        hidden = self.linear(self.mix(normed, len(second.bias)), first)
+        return self.uneven_linear(self.mix(self.op("Gelu", hidden), len(first.bias)), second)
 
     def with_earlier(self, x: str) -> str:
         """The tokens of `x`, and any that the caller kept from an earlier run.

@@ -80,14 +80,6 @@ def converted(name: str, recipe: str, convert: Callable[[Path], None]) -> Path:
     return folder
 
 
-def hub_file(repository: str, name: str) -> Path:
-    """A file of a Hugging Face repository, with no request if it was fetched before."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    cached = try_to_load_from_cache(repository, name)
-    return Path(cached if isinstance(cached, str) else hf_hub_download(repository, name))
-
-
 @once
 def has_gpu() -> bool:
     """Whether PyTorch finds a GPU. It is imported only on a machine that shows signs of one."""

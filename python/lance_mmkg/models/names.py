@@ -3,6 +3,7 @@
 import threading
 from typing import Any, Literal, NamedTuple
 
+from lance_mmkg.models.hub import model_source
 from lance_mmkg.models.loading import loading, once, quiet_transformers, torch_device
 
 NAME_MODEL = "dslim/bert-base-NER"
@@ -48,7 +49,7 @@ def _load() -> Any:
         # "first" keeps words whole; with a stride, a long text is read in windows, not cut short.
         return pipeline(
             "token-classification",
-            NAME_MODEL,
+            model_source(NAME_MODEL),
             aggregation_strategy="first",
             stride=64,
             device=torch_device(),

@@ -12,6 +12,7 @@ import numpy as np
 from lance_mmkg.errors import MediaError, ModelError, needs_extra
 from lance_mmkg.models import siglip
 from lance_mmkg.models.loading import has_gpu, loading, once
+from lance_mmkg.models.siglip_checkpoints import CHECKPOINTS, SIGLIP_2, Siglip
 from lance_mmkg.models.vectors import unit_vectors
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
     from lance_mmkg.models.clip import Clip
 
-DEFAULT_PICTURE_MODEL = "ViT-B-16-SigLIP"
+DEFAULT_PICTURE_MODEL = SIGLIP_2.architecture
 
 Picture: TypeAlias = "bytes | memoryview | Image | np.ndarray"
 
@@ -36,11 +37,16 @@ class PictureModel:
     dim: int
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
-        """One float32 unit vector for each text."""
+        """One float32 unit vector for each text.
+
+        Raises `UnreadableQueryError` if the model knows only English and cannot read one.
+        """
 
         def encode(batch: Sequence[str]) -> np.ndarray:
             # Even beside a GPU: this answers before PyTorch would have been imported.
-            return (siglip if self._allows_int8() else _clip(self.name)).encode_texts(batch)
+            if int8 := self._in_int8():
+                return siglip.encode_texts(int8, batch)
+            return _clip(self.name).encode_texts(batch)
 
         return unit_vectors(texts, encode, self.dim)
 
@@ -52,24 +58,29 @@ class PictureModel:
 
         def encode(batch: Sequence[Picture]) -> np.ndarray:
             pictures = [as_picture(image, _LEAST_SIDE) for image in batch]
-            in_int8 = self._allows_int8() and not has_gpu()
-            return (siglip if in_int8 else _clip(self.name)).encode_pictures(pictures)
+            if (int8 := self._in_int8()) and not has_gpu():
+                return siglip.encode_pictures(int8, pictures)
+            return _clip(self.name).encode_pictures(pictures)
 
         return unit_vectors(images, encode, self.dim)
 
-    def _allows_int8(self) -> bool:
+    def _in_int8(self) -> Siglip | None:
         precision = os.environ.get("MMKG_PRECISION") or "int8"
         if precision not in ("int8", "float32"):
             raise ModelError(f"MMKG_PRECISION is {precision!r}; expected int8 or float32")
-        return precision == "int8" and self.name == siglip.NAME
+        return CHECKPOINTS.get(self.name) if precision == "int8" else None
 
 
-_DEFAULT = PictureModel(siglip.NAME, siglip.DIM)
+_KNOWN = {
+    name: PictureModel(model.name, siglip.DIM)
+    for model in CHECKPOINTS.values()
+    for name in (model.name, model.architecture)
+}
 
 
 def picture_model(name: str = DEFAULT_PICTURE_MODEL) -> PictureModel:
     """The open_clip model `ARCHITECTURE[/WEIGHTS]`, `hf-hub:REPOSITORY` or `local-dir:FOLDER`."""
-    return _DEFAULT if name in (DEFAULT_PICTURE_MODEL, _DEFAULT.name) else _describe(name)
+    return _KNOWN.get(name) or _describe(name)
 
 
 @once

@@ -1,42 +1,98 @@
 """The sentence model, which puts transcripts, captions and queries in one text space."""
 
 from collections.abc import Sequence
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
-from lance_mmkg.models.loading import hub_file, loading, once
-from lance_mmkg.models.runtime import open_session
+from lance_mmkg.models.loading import converted, loading, once
+from lance_mmkg.models.runtime import model_threads, open_session
 from lance_mmkg.models.vectors import unit_vectors
 
-SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-SENTENCE_DIM = 384
-
-_AS_ONNX = "Xenova/all-MiniLM-L6-v2"
-_MAX_TOKENS = 256
-
-
-def embed_sentences(texts: Sequence[str]) -> np.ndarray:
-    """One float32 unit vector for each text."""
-    return unit_vectors(texts, _encode, SENTENCE_DIM)
+_DIM = 384
+# Raise it when a change to the export should replace what users have converted.
+_RECIPE = "int8-v1"
+_MAX_TOKENS = 128
+# The model numbers its tokens as fairseq does: these, then SentencePiece's plus one.
+_START, _END, _UNKNOWN = 0, 2, 3
+_COMMON_PIECES = 8000
 
 
-def _encode(texts: Sequence[str]) -> np.ndarray:
-    tokenizer, session = _load()
-    encodings = tokenizer.encode_batch(list(texts))
-    ids = np.array([encoding.ids for encoding in encodings])
-    mask = np.array([encoding.attention_mask for encoding in encodings])
-    inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-    tokens = session.run(None, inputs)[0]
-    return (tokens * mask[..., None]).sum(axis=1)
+class SentenceModel:
+    """The default: MiniLM for some fifty languages, in int8. Its weights load on first use."""
+
+    name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    dim = _DIM
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """One float32 unit vector for each text."""
+        return unit_vectors(texts, self._encode, self.dim)
+
+    def embed_query(self, text: str) -> np.ndarray:
+        """The vector whose product with a text's says how well that text matches.
+
+        Texts that the model makes little of, such as "Yes, okay" or a rare word, all point much
+        the same way, and reach cosines of 0.8 with each other. That part of the query is left out.
+        """
+        vector, blank = self.embed([text])[0], _load(self.name)[1]
+        return (vector - blank @ vector @ blank) * self.understands([text])[0]
+
+    def understands(self, texts: Sequence[str]) -> np.ndarray:
+        """For each text, whether its vector says anything about its meaning."""
+        return np.array([_load(self.name)[0].can_read(text) for text in texts], bool)
+
+    def _encode(self, texts: Sequence[str]) -> np.ndarray:
+        return _load(self.name)[0].encode(texts)
+
+
+class _Encoder:
+    """Runs a folder that `export_sentence_model` wrote. Safe to share between threads."""
+
+    def __init__(self, folder: Path) -> None:
+        # It starts sooner than `tokenizers` does with so large a vocabulary.
+        from sentencepiece import SentencePieceProcessor
+
+        self._pieces = SentencePieceProcessor(model_file=str(folder / "tokenizer.model"))
+        self._table = np.load(folder / "tokens.npy", mmap_mode="r")
+        self._positions = np.load(folder / "positions.npy")
+        self._session = open_session(folder / "model.onnx", threads=1)
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        """Texts run one at a time: in a batch, int8's scales would depend on their neighbours."""
+        if len(texts) == 1:
+            return self._encode(texts[0])[None]
+        with ThreadPoolExecutor(model_threads()) as pool:
+            return np.stack(list(pool.map(self._encode, texts)))
+
+    def can_read(self, text: str) -> bool:
+        """Whether the text has words, and few of them in a script that the tokenizer lacks."""
+        pieces = self._pieces.encode(text)
+        return any(map(str.isalpha, text)) and 4 * pieces.count(0) < len(pieces)
+
+    def blank_directions(self) -> np.ndarray:
+        """The two main directions of texts that mean nothing: scraps of many languages."""
+        scraps = [
+            self._pieces.decode([id_, _COMMON_PIECES - id_][: 1 + id_ % 2])
+            for id_ in range(_UNKNOWN, _COMMON_PIECES - _UNKNOWN, 25)
+        ]
+        return np.linalg.svd(unit_vectors(scraps, self.encode, _DIM), full_matrices=False)[2][:2]
+
+    def _encode(self, text: str) -> np.ndarray:
+        pieces = self._pieces.encode(text)[: _MAX_TOKENS - 2]
+        ids = [_START, *(id_ + 1 if id_ else _UNKNOWN for id_ in pieces), _END]
+        tokens = self._table[ids] + self._positions[: len(ids)]
+        return self._session.run(None, {"tokens": tokens[None]})[0][0].sum(axis=0)
 
 
 @once
-def _load() -> tuple[Any, Any]:
-    with loading(SENTENCE_MODEL):
-        from tokenizers import Tokenizer
+def _load(name: str) -> tuple[_Encoder, np.ndarray]:
+    def export(folder: Path) -> None:
+        from lance_mmkg.models.sentence_export import export_sentence_model
 
-        tokenizer = Tokenizer.from_file(str(hub_file(_AS_ONNX, "tokenizer.json")))
-        tokenizer.enable_truncation(_MAX_TOKENS)
-        tokenizer.enable_padding()
-        return tokenizer, open_session(hub_file(_AS_ONNX, "onnx/model.onnx"))
+        export_sentence_model(name, folder)
+        np.save(folder / "blank.npy", _Encoder(folder).blank_directions())
+
+    with loading(name):
+        folder = converted(name, _RECIPE, export)
+        return _Encoder(folder), np.load(folder / "blank.npy")

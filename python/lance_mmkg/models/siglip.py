@@ -1,4 +1,4 @@
-"""The default picture model's towers in int8 on ONNX Runtime. Each loads without the other.
+"""SigLIP's towers in int8 on ONNX Runtime. Each loads without the other.
 
 Items run one at a time: int8's scales come from the whole input, so in a batch a vector would
 depend on its neighbours.
@@ -16,12 +16,12 @@ import numpy as np
 
 from lance_mmkg.models.loading import converted, loading, once
 from lance_mmkg.models.runtime import model_threads, open_session
+from lance_mmkg.models.siglip_checkpoints import Siglip
 from lance_mmkg.models.siglip_text import TextTower
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-NAME = "ViT-B-16-SigLIP/webli"
 DIM = 768
 
 # Raise one when a change to the export should replace what users have converted.
@@ -31,21 +31,22 @@ _SIDE = 224
 _PATCH = 16
 
 
-def encode_texts(texts: Sequence[str]) -> np.ndarray:
-    return np.stack([_text_tower().encode(text) for text in texts])
+def encode_texts(model: Siglip, texts: Sequence[str]) -> np.ndarray:
+    return np.stack([_text_tower(model).encode(text) for text in texts])
 
 
-def encode_pictures(pictures: Sequence[Image]) -> np.ndarray:
+def encode_pictures(model: Siglip, pictures: Sequence[Image]) -> np.ndarray:
     """A core for each picture wastes least, so only those left over share the cores."""
-    cores = model_threads()
+    cores, encode = model_threads(), partial(_encode_picture, model)
     apart = len(pictures) - len(pictures) % cores
     with ThreadPoolExecutor(cores) as pool:
-        vectors = list(pool.map(partial(_encode_picture, threads=1), pictures[:apart]))
-    return np.stack(vectors + [_encode_picture(picture, cores) for picture in pictures[apart:]])
+        vectors = list(pool.map(partial(encode, threads=1), pictures[:apart]))
+    return np.stack(vectors + [encode(picture, cores) for picture in pictures[apart:]])
 
 
-def _encode_picture(picture: Image, threads: int) -> np.ndarray:
-    return _picture_tower(threads).run(None, {"tokens": _patches(picture)[None]})[0].reshape(DIM)
+def _encode_picture(model: Siglip, picture: Image, threads: int) -> np.ndarray:
+    tower = _picture_tower(model, threads)
+    return tower.run(None, {"tokens": _patches(picture)[None]})[0].reshape(DIM)
 
 
 def _patches(picture: Image) -> np.ndarray:
@@ -58,23 +59,23 @@ def _patches(picture: Image) -> np.ndarray:
 
 
 @once
-def _text_tower() -> TextTower:
+def _text_tower(model: Siglip) -> TextTower:
     def export(folder: Path) -> None:
         from lance_mmkg.models.siglip_export import export_text
 
-        export_text(folder)
+        export_text(model, folder)
 
-    with loading(NAME):
-        return TextTower(converted(NAME, _TEXT_RECIPE, export))
+    with loading(model.name):
+        return TextTower(model, converted(model.name, _TEXT_RECIPE, export))
 
 
 @once
-def _picture_tower(threads: int) -> Any:
+def _picture_tower(model: Siglip, threads: int) -> Any:
     def export(folder: Path) -> None:
         from lance_mmkg.models.siglip_export import export_picture
 
-        export_picture(folder)
+        export_picture(model, folder)
 
-    with loading(NAME):
-        folder = converted(NAME, _PICTURE_RECIPE, export)
+    with loading(model.name):
+        folder = converted(model.name, _PICTURE_RECIPE, export)
         return open_session(folder / "model.onnx", threads=threads)

@@ -1,17 +1,20 @@
-"""Converting open_clip's ViT-B-16-SigLIP checkpoint to int8 ONNX, in seconds and without torch."""
+"""Converting open_clip's ViT-B-16 SigLIPs to int8 ONNX, in seconds and without torch."""
 
+import json
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from safetensors import safe_open
 
-from lance_mmkg.models.int8_graph import Affine, Int8Graph, with_mixed_outputs
-from lance_mmkg.models.loading import hub_file
+from lance_mmkg.models.checkpoint import Affine, Checkpoint
+from lance_mmkg.models.hub import hub_file
+from lance_mmkg.models.int8_graph import Int8Graph, with_mixed_outputs
+from lance_mmkg.models.siglip_checkpoints import Siglip
 
-_REPOSITORY = "timm/ViT-B-16-SigLIP"
+_WEIGHTS = "open_clip_model.safetensors"
+_NORM_EPSILON = 1e-6
 _WIDTH = 768
 _LAYERS = 12
 _HEADS = 12
@@ -30,47 +33,59 @@ _TEXT_BLOCK = ("ln_1.", "attn.in_proj_", "attn.out_proj.", "ln_2.", "mlp.c_fc.",
 _PICTURE_BLOCK = ("norm1.", "attn.qkv.", "attn.proj.", "norm2.", "mlp.fc1.", "mlp.fc2.")
 
 
-class _Weights:
-    def __init__(self, tower: str) -> None:
-        self._file = safe_open(hub_file(_REPOSITORY, "open_clip_model.safetensors"), "numpy")
-        self._tower = tower
-
-    def array(self, name: str) -> np.ndarray:
-        return self._file.get_tensor(f"{self._tower}.{name}")
-
-    def layer(self, prefix: str) -> Affine:
-        return Affine(self.array(f"{prefix}weight"), self.array(f"{prefix}bias"))
-
-    def block(self, prefix: str, parts: tuple[str, ...]) -> _Block:
-        return _Block(*(self.layer(prefix + part) for part in parts))
-
-
-def export_text(folder: Path) -> None:
+def export_text(model: Siglip, folder: Path) -> None:
     """Write the text tower, which takes embedded tokens, with its tokenizer and tables."""
-    weights, graph = _Weights("text"), Int8Graph()
+    weights, graph = Checkpoint(model.repository, _WEIGHTS, "text."), Int8Graph(_NORM_EPSILON)
     x = graph.input
     for index in range(_LAYERS):
-        block = weights.block(f"transformer.resblocks.{index}.", _TEXT_BLOCK)
+        block = _read_block(weights, f"transformer.resblocks.{index}.", _TEXT_BLOCK)
         x = _block(graph, x, block, graph.with_earlier, only_last_token=index == _LAYERS - 1)
     x = graph.norm(x, weights.layer("ln_final."))
     x = graph.float_linear(x, weights.layer("text_projection."))
     graph.save(x, None, _WIDTH, folder / "model.onnx")
     np.save(folder / "positions.npy", weights.array("positional_embedding"))
     np.save(folder / "tokens.npy", weights.array("token_embedding.weight").astype(np.float16))
-    shutil.copyfile(hub_file(_REPOSITORY, "tokenizer.json"), folder / "tokenizer.json")
+    tokenizer = hub_file(model.repository, "tokenizer.json")
+    if model.multilingual:
+        (folder / "tokenizer.model").write_bytes(_as_sentencepiece(tokenizer))
+    else:
+        shutil.copyfile(tokenizer, folder / "tokenizer.json")
 
 
-def export_picture(folder: Path) -> None:
+def _as_sentencepiece(tokenizer: Path) -> bytes:
+    """Gemma's tokenizer in its first form, which loads in a tenth of the time."""
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+    model = ModelProto(
+        trainer_spec={"model_type": "BPE", "byte_fallback": True},
+        normalizer_spec={"name": "identity", "add_dummy_prefix": False},
+    )
+    kinds = dict.fromkeys(("<pad>", "<eos>", "<bos>"), "CONTROL") | {"<unk>": "UNKNOWN"}
+    kinds |= {f"<0x{byte:02X}>": "BYTE" for byte in range(256)}
+    ids = json.loads(tokenizer.read_bytes())["model"]["vocab"]
+    ids["<0x09>"] = ids.pop("\t")  # This file spells out that one byte.
+    # Pieces are numbered in the order in which they merge.
+    for piece in sorted(ids, key=ids.get):
+        model.pieces.add(piece=piece, score=-ids[piece], type=kinds.get(piece, "NORMAL"))
+    return model.SerializeToString()
+
+
+def export_picture(model: Siglip, folder: Path) -> None:
     """Write the picture tower, which takes a row of pixels for each patch."""
-    weights, graph = _Weights("visual.trunk"), Int8Graph()
+    weights = Checkpoint(model.repository, _WEIGHTS, "visual.trunk.")
+    graph = Int8Graph(_NORM_EPSILON)
     kernel, bias = weights.layer("patch_embed.proj.")
     positions = weights.array("pos_embed")
     x = graph.float_linear(graph.input, Affine(kernel.reshape(_WIDTH, -1), bias))
     x = graph.op("Add", x, positions)
     for index in range(_LAYERS):
-        x = _block(graph, x, weights.block(f"blocks.{index}.", _PICTURE_BLOCK))
+        x = _block(graph, x, _read_block(weights, f"blocks.{index}.", _PICTURE_BLOCK))
     x = _pool(graph, graph.norm(x, weights.layer("norm.")), weights)
     graph.save(x, positions.shape[1], kernel[0].size, folder / "model.onnx")
+
+
+def _read_block(weights: Checkpoint, prefix: str, parts: tuple[str, ...]) -> _Block:
+    return _Block(*(weights.layer(prefix + part) for part in parts))
 
 
 def _block(
@@ -94,12 +109,11 @@ def _block(
         num_heads=_HEADS,
     )
     x = graph.op("Add", x, graph.linear(attended, block.attention_out))
-    hidden = graph.linear(graph.mix(graph.norm(x, block.mlp_norm), _WIDTH), block.mlp_in)
-    hidden = graph.mix(graph.op("Gelu", hidden), len(block.mlp_in.bias))
-    return graph.op("Add", x, graph.uneven_linear(hidden, block.mlp_out))
+    normed = graph.norm(x, block.mlp_norm)
+    return graph.op("Add", x, graph.feed_forward(normed, block.mlp_in, block.mlp_out))
 
 
-def _pool(graph: Int8Graph, x: str, weights: _Weights) -> str:
+def _pool(graph: Int8Graph, x: str, weights: Checkpoint) -> str:
     """One learned query attends to every patch."""
     weight, bias = weights.layer("attn_pool.q.")
     query = weights.array("attn_pool.latent") @ weight.T + bias

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lance_mmkg.models.loading import converted, hub_file, loading, once, quiet_transformers
+from lance_mmkg.models.hub import cached_first, hub_file, model_source
+from lance_mmkg.models.loading import converted, loading, once, quiet_transformers
 
 DEFAULT_SPEECH_MODEL = "openai/whisper-base"
 
@@ -86,7 +87,8 @@ def _load(name: str) -> Any:
     with loading(name):
         from faster_whisper import WhisperModel
 
-        return WhisperModel(_in_ctranslate2_form(name), device="cpu", compute_type="int8")
+        source = _in_ctranslate2_form(name)
+        return cached_first(WhisperModel, source, device="cpu", compute_type="int8")
 
 
 def _in_ctranslate2_form(name: str) -> str:
@@ -108,7 +110,7 @@ def _in_ctranslate2_form(name: str) -> str:
 
         with quiet_transformers():
             files = ["tokenizer.json", "preprocessor_config.json"]
-            converter = TransformersConverter(source, copy_files=files)
+            converter = TransformersConverter(model_source(source), copy_files=files)
             converter.convert(str(output), quantization="int8", force=True)
 
     return str(converted(source, "ctranslate2", convert))

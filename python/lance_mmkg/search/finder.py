@@ -6,16 +6,20 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
+
 from lance_mmkg.errors import InvalidInputError, ModelError, NotFoundError
-from lance_mmkg.models import picture_model
+from lance_mmkg.models.framing import unframed
+from lance_mmkg.models.siglip_checkpoints import SIGLIP, SIGLIP_2
 from lance_mmkg.search import relevance
 from lance_mmkg.search.merging import best_moments
 from lance_mmkg.search.moment import Moment
 from lance_mmkg.search.passages import passages_of
 from lance_mmkg.search.ranking import PictureRanking, Ranking, Scope, TextRanking
-from lance_mmkg.search.wording import read_query
+from lance_mmkg.search.wording import Wording, read_query
 from lance_mmkg.store import GraphStore
 from lance_mmkg.store.ids import Id, as_ids
+from lance_mmkg.store.reader import NamedEmbedder
 
 MAX_QUERY_CHARS = 2_000
 MAX_TOP_K = 1_000
@@ -118,24 +122,35 @@ def _text_rankings(graph: GraphStore, text: str, scope: Scope) -> list[Ranking]:
     wording, passages = read_query(text), passages_of(graph)
     rankings: list[Ranking] = [TextRanking(passages, scope, wording)] if passages else []
     if scope.visual and graph.embedder is not None:
-        # Picture models learn from captions, which say "a red car" and seldom "the red car".
-        vector = graph.embedder.embed_texts([wording.topic.removeprefix("the ")])[0]
-        scale = _text_to_picture(graph).shifted(wording.asks_for_speech * relevance.WRONG_MODALITY)
+        vector, scale = _picture_query(graph, graph.embedder, wording)
+        scale = scale.shifted(wording.asks_for_speech * relevance.WRONG_MODALITY)
         rankings.append(PictureRanking(graph, scope, vector, scale))
     elif scope.visual and not passages:
         raise ModelError(_NO_PICTURE_MODEL)
     return rankings
 
 
-def _text_to_picture(graph: GraphStore) -> relevance.Scale:
-    scale = relevance.TEXT_TO_PICTURE
-    if graph.embedding_model == picture_model().name:
-        return scale
+def _picture_query(
+    graph: GraphStore, model: NamedEmbedder, wording: Wording
+) -> tuple[np.ndarray, relevance.Scale]:
+    """The vector to compare pictures with, and what its cosines mean."""
+
+    def embed(text: str) -> np.ndarray:
+        # Picture models learn from captions, which say "a red car" and seldom "the red car".
+        return model.embed_texts([text.removeprefix("the ")])[0]
+
+    if graph.embedding_model == SIGLIP_2.name:
+        text = f"{wording.document} about {wording.topic}" if wording.document else wording.topic
+        vector = unframed(SIGLIP_2.name, embed(text), keep_medium=wording.asks_for_medium)
+        return vector, relevance.UNFRAMED_TEXT_TO_PICTURE.for_length(np.linalg.norm(vector).item())
+    vector, scale = embed(wording.topic), relevance.TEXT_TO_PICTURE
+    if graph.embedding_model == SIGLIP.name:
+        return vector, scale
     baseline = graph.query(
         "MATCH (n:Frame) WITH n LIMIT 1000 RETURN avg(visual_similarity(n, $text)) AS cosine",
         {"text": relevance.NEUTRAL_TEXT},
     )["cosine"][0].as_py()
-    return relevance.Scale(scale.even + (baseline or 0), scale.slope)
+    return vector, relevance.Scale(scale.even + (baseline or 0), scale.slope)
 
 
 def _picture_ranking(graph: GraphStore, picture: bytes, scope: Scope) -> Ranking:

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lance_mmkg.models import SENTENCE_DIM, SENTENCE_MODEL, embed_sentences
+from lance_mmkg.knowledge.texts import sentence_model_of
 from lance_mmkg.search import relevance
-from lance_mmkg.search.wording import stems
+from lance_mmkg.search.words import holding, spaced, stems
 from lance_mmkg.store import MEDIA, TEXT_VECTORS, GraphStore
 
 
@@ -26,9 +26,14 @@ class Passages:
         rows = graph.table(MEDIA).to_table(["id", "type", "asset_id", "text"], filter="text != ''")
         self.ids, self._assets, self._texts = rows["id"], rows["asset_id"], rows["text"]
         self.is_speech = pc.equal(rows["type"].cast(pa.string()), "AUDIO_SEGMENT").to_numpy()
-        self._words = self._index_words(earlier)
+        self.model = sentence_model_of(graph)
+        if earlier is not None and earlier.model.name != self.model.name:
+            earlier = None
+        self._readings = self._read(earlier)
+        self._words = self._readings.field("words")
+        self._understood = self._readings.field("understood").to_numpy(zero_copy_only=False)
 
-        self._stored = graph.table(TEXT_VECTORS) if graph.text_model == SENTENCE_MODEL else None
+        self._stored = graph.table(TEXT_VECTORS) if graph.text_model == self.model.name else None
         stored_ids = (
             self._stored.to_table(["node_id"])["node_id"] if self._stored else self.ids.slice(0, 0)
         )
@@ -51,58 +56,57 @@ class Passages:
         """How well each passage matches."""
         words = stems(topic, keep_stop_words=True)
         keywords = stems(topic) or words
-        phrase = self._holding(words) if len(keywords) > 1 else np.zeros(len(self))
-        return relevance.passage(self._cosines(topic), self._share_of(keywords), phrase)
+        phrase = holding(self._words, words) if len(keywords) > 1 else np.zeros(len(self))
+        meaning = relevance.TEXT_TO_TEXT[self.model.name](self._cosines(topic))
+        return relevance.passage(meaning, self._share_of(keywords), phrase)
 
     def _cosines(self, topic: str) -> np.ndarray:
-        query = embed_sentences([topic])[0]
+        query = self.model.embed_query(topic)
         cosines = np.empty(len(self), np.float32)
         stored = self._stored_row >= 0
         cosines[~stored] = self._unstored_vectors @ query
         if stored.any():
             products = np.concatenate([matrix @ query for matrix in self._stored_vectors()])
             cosines[stored] = products[self._stored_row[stored]]
-        return cosines
+        return cosines * self._understood
 
     def _stored_vectors(self) -> Iterator[np.ndarray]:
         for batch in self._stored.to_batches(["vector"]) if self._stored else ():
-            yield batch["vector"].flatten().to_numpy().reshape(-1, SENTENCE_DIM)
+            yield batch["vector"].flatten().to_numpy().reshape(-1, self.model.dim)
 
     def _share_of(self, words: list[str]) -> np.ndarray:
         """How much of the query each passage holds, with BM25's weight for each word's rarity."""
         found, total = np.zeros(len(self)), 0.0
         for word in dict.fromkeys(words):
-            holding = self._holding([word])
-            weight = math.log((len(self) + 1) / (holding.sum() + 0.5))
-            found += weight * holding
+            held = holding(self._words, [word])
+            weight = math.log((len(self) + 1) / (held.sum() + 0.5))
+            found += weight * held
             total += weight
         return found / total if total else found
 
-    def _holding(self, words: list[str]) -> np.ndarray:
-        return pc.match_substring(self._words, _spaced(words)).to_numpy(zero_copy_only=False)
-
-    def _index_words(self, earlier: "Passages | None") -> pa.Array:
+    def _read(self, earlier: "Passages | None") -> pa.StructArray:
         # Lance's own search neither stems nor folds accents in rows that no index covers yet.
-        known = pa.nulls(len(self), pa.large_string())
-        if earlier is not None:
-            known = earlier._words.take(pc.index_in(self._texts, earlier._texts).combine_chunks())
-        new = self._texts.filter(known.is_null()).to_pylist()
-        words = [_spaced(stems(text, keep_stop_words=True)) for text in new]
-        return pc.replace_with_mask(known, known.is_null(), pa.array(words, known.type))
+        texts = self._texts.combine_chunks()
+        known = earlier._texts.combine_chunks() if earlier else texts.slice(0, 0)
+        new = pc.unique(texts.filter(_positions(texts, known) < 0))
+        words = [spaced(stems(text, keep_stop_words=True)) for text in new.to_pylist()]
+        readings = pa.StructArray.from_arrays(
+            [pa.array(words, pa.large_string()), pa.array(self.model.understands(new.to_pylist()))],
+            ["words", "understood"],
+        )
+        if earlier:
+            readings = pa.concat_arrays([earlier._readings, readings])
+        return readings.take(pc.index_in(texts, pa.concat_arrays([known, new])))
 
     def _embed_unstored(self, earlier: "Passages | None") -> np.ndarray:
-        vectors = np.empty((len(self._unstored_texts), SENTENCE_DIM), np.float32)
+        vectors = np.empty((len(self._unstored_texts), self.model.dim), np.float32)
         new = np.ones(len(vectors), bool)
         if earlier is not None:
             known = _positions(self._unstored_texts, earlier._unstored_texts)
             new = known < 0
             vectors[~new] = earlier._unstored_vectors[known[~new]]
-        vectors[new] = embed_sentences(self._unstored_texts.filter(new).to_pylist())
+        vectors[new] = self.model.embed(self._unstored_texts.filter(new).to_pylist())
         return vectors
-
-
-def _spaced(words: list[str]) -> str:
-    return f" {' '.join(words)} "
 
 
 def _positions(values: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:

@@ -8,8 +8,14 @@ alone. `benchmarks/search_recall.py` measures the effect of changing these figur
 
 import math
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
+
+from lance_mmkg.models import SentenceModel
+from lance_mmkg.models.sentence_english import EnglishSentenceModel
+
+Cosines = TypeVar("Cosines", float, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -20,21 +26,33 @@ class Scale:
     """The cosine at which a match is as likely as not."""
     slope: float
 
-    def __call__(self, cosine: float) -> float:
+    def __call__(self, cosine: Cosines) -> Cosines:
         return self.slope * (cosine - self.even)
 
     def shifted(self, log_odds: float) -> "Scale":
         """This scale with `log_odds` added to every result."""
         return Scale(self.even - log_odds / self.slope, self.slope)
 
+    def for_length(self, length: float) -> "Scale":
+        """This scale of products with a vector of that length, as one of cosines."""
+        return Scale(self.even / length, self.slope * length)
+
+
+UNFRAMED_TEXT_TO_PICTURE = Scale(even=0.068, slope=75)
+"""For the default model, and products with the vector that `unframed` gives."""
 
 TEXT_TO_PICTURE = Scale(even=0.06, slope=70)
-"""For the default model, whose cosines with a neutral text are about zero."""
+"""For the first SigLIP, whose cosines with a neutral text are about zero."""
 
 NEUTRAL_TEXT = "a photo"
 """Shows where another model's cosines start: CLIP's are about 0.2 higher."""
 
 PICTURE_TO_PICTURE = Scale(even=0.75, slope=20)
+
+TEXT_TO_TEXT = {
+    SentenceModel.name: Scale(even=0.35, slope=17),
+    EnglishSentenceModel.name: Scale(even=0.43, slope=14),
+}
 
 WRONG_MODALITY = -3.0
 """Added to pictures when the query asks for speech, and the reverse."""
@@ -46,9 +64,9 @@ LIKELY = 0.5
 """The score from which a moment is taken to be a match."""
 
 
-def passage(cosine: np.ndarray, words: np.ndarray, phrase: np.ndarray) -> np.ndarray:
-    """For texts' cosines with the query, the share of its words in each, and who holds it whole."""
-    by_meaning = 14 * (cosine - 0.43) + 4 * words**4
+def passage(meaning: np.ndarray, words: np.ndarray, phrase: np.ndarray) -> np.ndarray:
+    """For texts' log-odds by meaning, the query's share of words in each, and who has it whole."""
+    by_meaning = meaning + 4 * words**4
     # A name in a long passage barely moves its vector, so holding every word is enough.
     by_words = 7 * words**2 - 5
     return np.maximum(by_meaning, by_words) + 1.5 * phrase

@@ -53,7 +53,7 @@ class GraphStore(GraphReader):
         storage_options: Mapping[str, str] | None = None,
         exist_ok: bool = False,
     ) -> Self:
-        """Make an empty graph for the vectors of an open_clip `model`, by default SigLIP.
+        """Make an empty graph for the vectors of an open_clip `model`, by default SigLIP 2.
 
         Give `embedding_dim` to bring your own vectors (`model` is then only their label), or
         `embedder` to bring your own model. With `exist_ok` a graph that is there is opened,

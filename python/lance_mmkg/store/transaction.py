@@ -66,6 +66,11 @@ class Transaction:
             with_models(base, model, text_model)
             self._locks.enter_context(base.location.staging())
 
+    @property
+    def text_model(self) -> str | None:
+        """The model of the sentence vectors that this transaction takes."""
+        return self._staged.text_model
+
     def append(
         self,
         media: Rows = None,
