@@ -111,17 +111,18 @@ class MediaGraph(GraphStore):
         entities: bool = False,
         video_ids: Sequence[str] | None = None,
         speech_model: str | None = None,
+        language: str | None = None,
         on_asset: Callable[[str], None] | None = None,
     ) -> "EnrichReport":
         """Add missing speech, captions or entities from the stored payloads, an asset a commit.
 
         Stored text that lacks its sentence vector always gets one. `on_asset` is called with each
-        asset's name as work on it starts.
+        asset's name as work on it starts. `language`, such as "fr", is detected if left out.
         """
         with needs_extra("ingest"):
             from lance_mmkg.knowledge.enrich import enrich
 
-        return enrich(self, speech, captions, entities, video_ids, speech_model, on_asset)
+        return enrich(self, speech, captions, entities, video_ids, speech_model, language, on_asset)
 
     def tag(
         self,

@@ -79,11 +79,12 @@ def test_a_sound_file_is_kept_whole_for_transcribing_later(ingestor, tmp_path):
     assert edges(ingestor.graph, "PART_OF") == []
 
 
-def test_music_between_speech_is_kept_and_pauses_are_not():
+def test_all_sound_around_speech_is_kept():
     speech = [Utterance(start, end, "words", b"") for start, end in [(1, 3), (4, 6), (50, 55)]]
+    speech.insert(2, Utterance(10, 12, "words on one channel", b"", is_mix=False))
     sound = SoundReader([np.zeros((1, 57 * SAMPLE_RATE))])
     found = [(each.start, each.end) for each in with_interludes(iter(speech), sound) if each.wav]
-    assert (found, sound.seconds_decoded) == ([(6, 36), (36, 50)], 57)
+    assert (found, sound.seconds_decoded) == ([(0, 1), (3, 4), (6, 36), (36, 50), (55, 57)], 57)
 
 
 def test_payloads_can_be_looked_into(bikes_graph):

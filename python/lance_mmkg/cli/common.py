@@ -23,6 +23,22 @@ StorageOptions = Annotated[
 ]
 
 
+def _language_code(language: str | None) -> str | None:
+    from lance_mmkg.models.whisper import language_code
+
+    return language_code(language)
+
+
+LanguageOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="CODE",
+        callback=_language_code,
+        help='The language spoken, such as "fr". By default each voice\'s own is detected.',
+    ),
+]
+
+
 def parse_pairs(pairs: list[str] | None) -> dict[str, str]:
     """Read repeated KEY=VALUE options."""
     parsed = {}

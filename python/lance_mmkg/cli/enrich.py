@@ -4,7 +4,13 @@ from typing import Annotated
 
 import typer
 
-from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
+from lance_mmkg.cli.common import (
+    GraphArgument,
+    JsonOption,
+    LanguageOption,
+    StorageOptions,
+    open_graph,
+)
 from lance_mmkg.cli.output import print_error, print_json, print_lines, printable
 
 
@@ -24,6 +30,7 @@ def enrich(
     speech_model: Annotated[
         str | None, typer.Option(metavar="NAME", help="A Whisper model's name or folder.")
     ] = None,
+    language: LanguageOption = None,
     as_json: JsonOption = False,
     storage_option: StorageOptions = None,
 ) -> None:
@@ -38,6 +45,7 @@ def enrich(
             entities=entities,
             video_ids=video,
             speech_model=speech_model,
+            language=language,
             on_asset=lambda name: status.update(Text(printable(name))),
         )
     if as_json:

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, parse_pairs
+from lance_mmkg.cli.common import (
+    GraphArgument,
+    JsonOption,
+    LanguageOption,
+    StorageOptions,
+    parse_pairs,
+)
 from lance_mmkg.cli.output import print_error, print_json, print_lines, printable
 from lance_mmkg.errors import InvalidInputError, needs_extra
 
@@ -32,6 +38,7 @@ def ingest(
     speech_model: Annotated[
         str | None, typer.Option(help="A Whisper model's name or folder.", show_default=False)
     ] = None,
+    language: LanguageOption = None,
     captions: Annotated[bool, typer.Option("--captions", help="Describe each scene.")] = False,
     entities: Annotated[
         bool, typer.Option("--entities", help="Link the objects, people and places.")
@@ -67,6 +74,7 @@ def ingest(
         max_clip_seconds=max_clip_seconds,
         speech=speech,
         speech_model=speech_model,
+        language=language,
         captions=captions,
         entities=entities,
     )

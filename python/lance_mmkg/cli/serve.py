@@ -4,7 +4,13 @@ from typing import Annotated
 
 import typer
 
-from lance_mmkg.cli.common import GraphArgument, StorageOptions, open_graph, parse_pairs
+from lance_mmkg.cli.common import (
+    GraphArgument,
+    LanguageOption,
+    StorageOptions,
+    open_graph,
+    parse_pairs,
+)
 from lance_mmkg.errors import StoreError
 
 
@@ -20,6 +26,7 @@ def serve(
     create: Annotated[
         bool, typer.Option("--create", help="Start an empty graph if GRAPH does not exist.")
     ] = False,
+    language: LanguageOption = None,
     captions: Annotated[
         bool, typer.Option("--captions", help="Caption the scenes of uploads.")
     ] = False,
@@ -50,5 +57,5 @@ def serve(
         port,
         token=token,
         limits=server.Limits(upload_bytes=max_upload_mib * MIB, query_seconds=query_timeout),
-        ingestor=MediaIngestor(library, captions=captions, entities=entities),
+        ingestor=MediaIngestor(library, language=language, captions=captions, entities=entities),
     )

@@ -18,7 +18,7 @@ from lance_mmkg.ingest.sounds import speech_in, with_interludes
 from lance_mmkg.knowledge.speech import Utterance
 from lance_mmkg.knowledge.texts import sentence_model_of
 from lance_mmkg.media.pictures import has_more_pictures, is_still, read_photo
-from lance_mmkg.media.sound import SoundReader, read_sound
+from lance_mmkg.media.sound import SoundReader, read_channels
 from lance_mmkg.media.source import Source
 from lance_mmkg.models import picture_model
 from lance_mmkg.store import DuplicateAssetError, GraphStore, Staged, Transaction
@@ -125,7 +125,8 @@ def _add_recording(
 ) -> float:
     """Add clips and sound in time order, and give the length."""
     on_progress(Progress(file.label, 0.0, source.stated_duration))
-    speech = speech_in(source, options)
+    # What is not transcribed now must be there for `enrich`, and a mix may drown it.
+    speech, keep_channels = speech_in(source, options), not options.speech
 
     def add(parts: Iterable[Clip | Utterance]) -> None:
         reached = 0.0
@@ -138,14 +139,11 @@ def _add_recording(
             on_progress(Progress(file.label, reached, source.stated_duration))
 
     if not source.has("video"):
-        sound = SoundReader(read_sound(source))
-        add(with_interludes(speech, sound))
+        sound = SoundReader(read_channels(source))
+        add(with_interludes(speech, sound, keep_channels=keep_channels))
         return sound.seconds_decoded
     clips = cut_clips(
-        source,
-        options.frames_per_second,
-        options.max_clip_seconds,
-        keep_channels=not options.speech,
+        source, options.frames_per_second, options.max_clip_seconds, keep_channels=keep_channels
     )
     # The next clips are decoded and encoded while the models work on this one.
     with prefetched(clips, _CLIPS_AHEAD) as ready:

@@ -12,6 +12,7 @@ from lance_mmkg.ingest.options import Options
 from lance_mmkg.ingest.results import IngestResult, OnProgress
 from lance_mmkg.ingest.watch import SETTLE_SECONDS, finished_files, has_grown
 from lance_mmkg.models import DEFAULT_SPEECH_MODEL
+from lance_mmkg.models.whisper import language_code
 from lance_mmkg.store import GraphStore
 
 
@@ -19,7 +20,8 @@ class MediaIngestor:
     """Adds video, sound and photos to a graph. Each file is one commit: all of it, or nothing.
 
     A video becomes clips of at most `max_clip_seconds`, cut at its scenes, and `frames_per_second`
-    frames, at least one for each clip. `speech` transcribes with the Whisper model `speech_model`.
+    frames, at least one for each clip. `speech` transcribes with the Whisper model `speech_model`,
+    in each voice's own language unless `language` gives a code such as "fr".
     `captions` describes each clip's keyframe, and `entities` links what is shown and named.
     Pictures are embedded by the graph's model. Models load once, when first needed.
     """
@@ -32,6 +34,7 @@ class MediaIngestor:
         max_clip_seconds: float = 10.0,
         speech: bool = True,
         speech_model: str | None = None,
+        language: str | None = None,
         captions: bool = False,
         entities: bool = False,
     ) -> None:
@@ -41,6 +44,7 @@ class MediaIngestor:
             max_clip_seconds,
             speech,
             speech_model or DEFAULT_SPEECH_MODEL,
+            language_code(language),
             captions,
             entities,
         )

@@ -16,6 +16,7 @@ class Options:
     max_clip_seconds: float
     speech: bool
     speech_model: str
+    language: str | None
     captions: bool
     entities: bool
 

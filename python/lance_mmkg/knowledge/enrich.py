@@ -12,8 +12,10 @@ from lance_mmkg.knowledge.nodes import Span, sound_node, speech_edges
 from lance_mmkg.knowledge.speech import transcribe
 from lance_mmkg.knowledge.stored import Node, StoredAsset, stored_assets
 from lance_mmkg.knowledge.texts import add_text_vectors, sentence_model_of
-from lance_mmkg.media.sound import SAMPLE_RATE, read_samples
+from lance_mmkg.media.sound import SAMPLE_RATE, SoundReader, read_channels
+from lance_mmkg.media.source import Source
 from lance_mmkg.models import DEFAULT_SPEECH_MODEL
+from lance_mmkg.models.whisper import language_code
 from lance_mmkg.store import SEMANTIC_EDGES, GraphStore, Transaction
 
 _LONGEST_GAP_SECONDS = 1
@@ -37,9 +39,11 @@ def enrich(
     entities: bool,
     video_ids: Sequence[str] | None,
     speech_model: str | None,
+    language: str | None,
     on_asset: Callable[[str], None] | None,
 ) -> EnrichReport:
     """Add what is asked for and missing, in one commit for each asset."""
+    model, language = speech_model or DEFAULT_SPEECH_MODEL, language_code(language)
     graph.refresh()
     base = graph.snapshot()
     described = base.assets().select(["id", "name", "source_url"]).to_pylist()
@@ -56,8 +60,8 @@ def enrich(
             with graph.transaction(text_model=sentence_model_of(graph).name) as transaction:
                 said, captioned = {}, {}
                 if speech:
-                    model, url = speech_model or DEFAULT_SPEECH_MODEL, about.get("source_url")
-                    said = _add_speech(base, asset, url, model, transaction)
+                    url = about.get("source_url")
+                    said = _add_speech(base, asset, url, model, language, transaction)
                 if captions:
                     for frame in _uncaptioned(asset):
                         if text := captioner.caption(_payload(base, frame)):
@@ -79,7 +83,12 @@ def enrich(
 
 
 def _add_speech(
-    graph: GraphStore, asset: StoredAsset, url: str | None, model: str, transaction: Transaction
+    graph: GraphStore,
+    asset: StoredAsset,
+    url: str | None,
+    model: str,
+    language: str | None,
+    transaction: Transaction,
 ) -> dict[str, str]:
     """Transcribe an asset that has no transcript, and give the new nodes' texts by id."""
     transcribed = any(node.type == "AUDIO_SEGMENT" and node.text for node in asset.nodes)
@@ -89,7 +98,7 @@ def _add_speech(
     clips = asset.playable("VIDEO_CLIP")
     texts, spans = {}, []
     for run in _runs(clips or asset.playable("AUDIO_SEGMENT")):
-        for utterance in transcribe(_sound(graph, run), model, run[0].start):
+        for utterance in transcribe(_sound(graph, run), model, run[0].start, language):
             node = sound_node(asset.id, url, utterance)
             transaction.append([node])
             texts[node["id"]] = utterance.text
@@ -110,14 +119,16 @@ def _runs(nodes: Sequence[Node]) -> list[list[Node]]:
 
 
 def _sound(graph: GraphStore, run: Sequence[Node]) -> Iterator[np.ndarray]:
-    """The nodes' sound, each placed by its own times so that no drift adds up."""
+    """The nodes' channels, each node placed by its own times so that no drift adds up."""
     position = 0
     for node in run:
         start, end = (round((time - run[0].start) * SAMPLE_RATE) for time in (node.start, node.end))
-        samples = read_samples(_payload(graph, node))[max(position - start, 0) : end - start]
-        yield np.zeros(max(start - position, 0), np.float32)
+        sound = SoundReader(read_channels(Source(_payload(graph, node))))
+        samples = sound.read_until((end - start) / SAMPLE_RATE, pad=False)
+        samples = samples[:, max(position - start, 0) :]
+        yield np.zeros((len(samples), max(start - position, 0)), np.float32)
         yield samples
-        position = max(start, position) + len(samples)
+        position = max(start, position) + samples.shape[1]
 
 
 def _uncaptioned(asset: StoredAsset) -> list[Node]:

@@ -1,11 +1,13 @@
 """Speech to text, by faster-whisper."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lance_mmkg.errors import InvalidInputError, needs_extra
 from lance_mmkg.models.hub import cached_first, hub_file, model_source
 from lance_mmkg.models.loading import converted, loading, once, quiet_transformers
 
@@ -19,7 +21,11 @@ _ORIGINALS = {size: f"openai/whisper-{size}" for size in ("tiny", "base", "small
 _LOOPING_COMPRESSION_RATIO = 2.4
 # A stuck decoder is stopped at twenty tokens a second, which no speech reaches.
 _LEAST_SAMPLES_PER_TOKEN = 800
-_MOST_TOKENS = 440
+_MOST_TOKENS = 444
+_RENAMED_LANGUAGES = {"fil": "tl", "jv": "jw", "nb": "no"}
+# Punctuation that belongs to the word after it, and to the word before it.
+_OPENERS = "\"'“¿¡([{-«"
+_CLOSERS = "\"'.。,，!！?？:：”)]}、»"  # noqa: RUF001
 
 
 class Word(NamedTuple):
@@ -28,58 +34,91 @@ class Word(NamedTuple):
     text: str
     start: float
     end: float
+    probability: float
+    language: str
 
 
-def find_voice(samples: np.ndarray) -> list[tuple[int, int]]:
-    """The sample ranges of 16 kHz sound that hold a voice, each short enough for Whisper."""
-    options = {
-        "min_speech_duration_ms": 150,
-        "min_silence_duration_ms": 700,
-        "speech_pad_ms": 200,
-        "max_speech_duration_s": LONGEST_SECONDS - 1,
-    }
-    return [(part["start"], part["end"]) for part in _vad()(samples, **options)]
+def language_code(language: str | None) -> str | None:
+    """Whisper's code for a language such as "fr" or "pt-BR". None, to detect it, stays None."""
+    if language is None:
+        return None
+    with needs_extra("ingest"):
+        from faster_whisper.tokenizer import _LANGUAGE_CODES
 
-
-def hear_words(samples: np.ndarray, name: str) -> list[Word]:
-    """The words in 16 kHz sound, in whatever language they are spoken."""
-    model = _load(name)
-
-    def decode(**options: int) -> list[Any]:
-        segments, _ = model.transcribe(
-            samples,
-            # With `multilingual` the language is detected while decoding; naming one here only
-            # saves a separate pass of the encoder.
-            language="en",
-            multilingual=model.model.is_multilingual,
-            # No sampling, so the same sound always gives the same words.
-            temperature=0,
-            condition_on_previous_text=False,
-            word_timestamps=True,
-            max_new_tokens=min(_MOST_TOKENS, 20 + len(samples) // _LEAST_SAMPLES_PER_TOKEN),
-            **options,
+    code = re.split("[-_]", language.strip().lower())[0] if isinstance(language, str) else ""
+    if (code := _RENAMED_LANGUAGES.get(code, code)) not in _LANGUAGE_CODES:
+        raise InvalidInputError(
+            f"{language!r} is not a code of a language that Whisper knows; leave the language out "
+            f"to have it detected, or give one of: {', '.join(sorted(_LANGUAGE_CODES))}"
         )
-        return [segment for segment in segments if not _is_noise(segment)]
-
-    segments = decode()
-    if any(segment.compression_ratio > _LOOPING_COMPRESSION_RATIO for segment in segments):
-        segments = decode(no_repeat_ngram_size=4)
-    return [Word(w.word, float(w.start), float(w.end)) for part in segments for w in part.words]
+    return code
 
 
-def _is_noise(segment: Any) -> bool:
+def language_odds(samples: np.ndarray, name: str) -> dict[str, float]:
+    """A rough and cheap guess at the language of a few seconds of sound."""
+    model = _load(name)
+    frames = len(samples) // model.feature_extractor.hop_length + model.frames_per_second
+    return _languages(model, _encode(model, samples, frames))
+
+
+def recognise(samples: np.ndarray, name: str, language: str | None) -> list[Word]:
+    """The words in one window of 16 kHz sound, all in one language: this, or the one detected."""
+    from faster_whisper.tokenizer import Tokenizer
+    from faster_whisper.transcribe import get_compression_ratio, get_suppressed_tokens
+
+    model = _load(name)
+    # `model.transcribe` would encode the sound again to tell its language, and again for its end.
+    encoded = _encode(model, samples, model.feature_extractor.nb_max_frames)
+    odds = _languages(model, encoded)
+    language = language or max(odds, key=odds.__getitem__)
+    if language not in odds:
+        raise InvalidInputError(f"the model {name!r} does not know the language {language!r}")
+    tokenizer = Tokenizer(model.hf_tokenizer, model.model.is_multilingual, "transcribe", language)
+
+    def decode(**options: int) -> Any:
+        # A beam search with no sampling, so the same sound always gives the same words.
+        return model.model.generate(
+            encoded,
+            [tokenizer.sot_sequence],
+            max_length=min(_MOST_TOKENS, 24 + len(samples) // _LEAST_SAMPLES_PER_TOKEN),
+            suppress_tokens=get_suppressed_tokens(tokenizer, [-1]),
+            return_scores=True,
+            return_no_speech_prob=True,
+            **options,
+        )[0]
+
+    result = decode()
+    if (
+        get_compression_ratio(tokenizer.decode(result.sequences_ids[0]))
+        > _LOOPING_COMPRESSION_RATIO
+    ):
+        result = decode(no_repeat_ngram_size=4)
+    frames = len(samples) // model.feature_extractor.hop_length
+    tokens = result.sequences_ids[0]
+    segment = {"seek": 0, "start": 0, "end": frames / model.frames_per_second, "tokens": tokens}
+    model.add_word_timestamps([[segment]], tokenizer, encoded, frames, _OPENERS, _CLOSERS, 0)
+    words = [
+        Word(word["word"], word["start"], word["end"], word["probability"], language)
+        for word in segment["words"]
+    ]
+    return [] if _is_noise(result, words) else words
+
+
+def _encode(model: Any, samples: np.ndarray, frames: int) -> Any:
+    features = model.feature_extractor(samples)[:, :-1][:, :frames]
+    return model.encode(np.pad(features, ((0, 0), (0, frames - features.shape[1]))))
+
+
+def _languages(model: Any, encoded: Any) -> dict[str, float]:
+    if not model.model.is_multilingual:
+        return {"en": 1.0}
+    return {token.strip("<|>"): odds for token, odds in model.model.detect_language(encoded)[0]}
+
+
+def _is_noise(result: Any, words: list[Word]) -> bool:
     """A growl or a yawn passes for a voice, and Whisper doubtfully writes "Hmm" for it."""
-    unsure = segment.avg_logprob < -1 or len({word.word for word in segment.words}) <= 2
-    return segment.no_speech_prob > 0.5 and unsure
-
-
-@once
-def _vad() -> Any:
-    with loading("Silero VAD"):
-        from faster_whisper.vad import get_speech_timestamps, get_vad_model
-
-        get_vad_model()
-        return get_speech_timestamps
+    unsure = result.scores[0] < -1 or len({word.text for word in words}) <= 2
+    return result.no_speech_prob > 0.5 and unsure
 
 
 @once

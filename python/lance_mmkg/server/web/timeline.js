@@ -14,12 +14,22 @@ export async function loadTimeline(videoId) {
   };
   return {
     ...video,
-    parts: clips.length ? clips : ofType("AUDIO_SEGMENT"),
+    parts: clips.length ? clips : playedOnce(ofType("AUDIO_SEGMENT")),
     lines: video.chunks
       .filter((chunk) => chunk.content)
       .map(fromSceneStart)
       .sort((a, b) => a.timestamp_start - b.timestamp_start),
   };
+}
+
+/** A sound file's segments, less the sentences whose sound a wordless segment also holds. */
+function playedOnce(segments) {
+  const wordless = segments.filter((segment) => !segment.content);
+  return segments.filter((segment) => {
+    const middle = (segment.timestamp_start + segment.timestamp_end) / 2;
+    const around = segment.content && wordless[partAt(wordless, middle)];
+    return !(around && around.timestamp_start <= middle && middle < around.timestamp_end);
+  });
 }
 
 /** The index of the part that plays at `time`. */
