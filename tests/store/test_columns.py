@@ -11,6 +11,7 @@ from lance_mmkg.errors import InvalidInputError
 from lance_mmkg.graph import MediaGraph
 from lance_mmkg.query.results import to_json_rows
 from support.rows import assert_holds, asset, column
+from support.server import running
 
 NOON = datetime(2026, 1, 1, 12)
 TEXT, INT = pa.string(), pa.int32()
@@ -80,6 +81,10 @@ def test_every_accepted_type_and_name_in_every_table(graph):
     graph.remove("b")
     graph.compact(timedelta(0))
     assert_answers(MediaGraph.open(graph.uri))
+    with running(graph) as client:
+        assert [v["video_id"] for v in client.get("/videos").json()["videos"]] == ["a", "c", "z"]
+        assert client.get("/videos/z/timeline").json()["chunks"] == []
+        assert client.post("/query", json={"query": "MATCH (n) RETURN n"}).status_code == 200
 
 
 def test_categories_outgrow_their_index_type(empty):

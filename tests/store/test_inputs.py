@@ -1,5 +1,6 @@
 """What is handed to `append` is what is stored."""
 
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from io import StringIO
@@ -12,6 +13,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from lance_mmkg import payload_buffers
 from lance_mmkg.errors import InvalidInputError
 from lance_mmkg.store import transaction
@@ -124,6 +127,8 @@ def test_values_arrive_as_given(target, values, due):
         (pa.float32(), np.array([1, 1e39]), "infinite"),
         (pa.float64(), ["inf", "1e999"], "infinite"),
         (pa.list_(pa.float32()), [[1.0], [2.0, 1e39]], "infinite"),
+        (pa.list_(pa.float32()), [[1.0], [0.5, 2**24 + 1]], "would round"),
+        (pa.time32("s"), [time(1), 100_000], "no unit"),
         (pa.decimal128(5, 2), [1.5, 1.005], "data loss"),
         (pa.bool_(), [1, 5], "cannot take 5"),
         (pa.date32(), [NOON.date(), NOON], "not the time"),
@@ -159,13 +164,37 @@ def test_a_value_that_would_change_is_refused_by_its_row(target, values, message
         read(target, values)
 
 
+NUMBERS = st.one_of(
+    st.none(),
+    st.integers(-(2**65), 2**65),
+    st.sampled_from([2**24, 2**53, 2**63, 2**64]).flatmap(lambda n: st.integers(n - 2, n + 2)),
+    st.floats(allow_nan=False, width=32),
+    st.decimals(-(10**20), 10**20, places=2),
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@given(
+    st.lists(NUMBERS, min_size=1, max_size=3),
+    st.sampled_from([pa.int8(), pa.int64(), pa.uint64(), pa.float32(), pa.decimal128(30, 1)]),
+)
+def test_any_number_is_exact_or_refused(values, target):
+    with suppress(InvalidInputError):
+        for stored, value in zip(read(target, values), values, strict=True):
+            # Between a float and a decimal, the float stands for its shortest text.
+            if {type(stored), type(value)} == {float, Decimal}:
+                assert np.float32(stored) == np.float32(value)
+            else:
+                assert stored == value
+
+
 def test_the_first_bad_row_of_many_is_named():
     with pytest.raises(InvalidInputError, match=r"row 617 \(id 'n617'\)"):
         read(pa.int8(), [300 if n in (617, 900) else 1 for n in range(1000)])
 
 
 @pytest.mark.parametrize(
-    ("given", "seconds"),
+    ("times", "seconds"),
     [
         ([90, 1.5, np.int32(3), Decimal("2.25")], [90, 1.5, 3, 2.25]),
         (np.array([90], np.uint8), [90]),
@@ -176,8 +205,8 @@ def test_the_first_bad_row_of_many_is_named():
         (pa.array([299_999_999], pa.duration("ns")), [0.3]),
     ],
 )
-def test_every_way_to_give_a_media_time(given, seconds):
-    assert read("start_time", given) == [EPOCH + timedelta(seconds=s) for s in seconds]
+def test_every_way_to_give_a_media_time(times, seconds):
+    assert read("start_time", times) == [EPOCH + timedelta(seconds=s) for s in seconds]
 
 
 def test_an_assets_times(empty):
@@ -278,7 +307,7 @@ def test_a_stream_may_reuse_its_buffer(empty):
 def test_rows_that_are_written_at_once_are_not_copied(empty, monkeypatch):
     written, write_rows = [], transaction.write_rows
     monkeypatch.setattr(
-        transaction, "write_rows", lambda *given: written.append(given[-1]) or write_rows(*given)
+        transaction, "write_rows", lambda *args: written.append(args[-1]) or write_rows(*args)
     )
     vectors = np.ones((2, DIM), np.float32)
     empty.append(frames(embedding=vectors))

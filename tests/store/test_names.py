@@ -4,6 +4,7 @@ from unicodedata import normalize
 
 import pytest
 from lance_mmkg.errors import InvalidInputError
+from lance_mmkg.ingest.files import MediaFile
 from lance_mmkg.search.finder import resolve_videos
 from support.rows import asset, column
 
@@ -30,3 +31,9 @@ def test_names_that_look_the_same_are_shared(empty):
     empty.append(assets={"id": ["x", "y"], "name": FORMS[:2]})
     with pytest.raises(InvalidInputError, match="give one of the ids x, y"):
         empty.remove(FORMS[0])
+
+
+def test_a_file_is_named_as_it_would_be_typed(tmp_path):
+    path = tmp_path / FORMS[1]
+    path.write_bytes(b"content")
+    assert MediaFile.read(path).name == FORMS[0]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from lance_mmkg.errors import StoreError
 from lance_mmkg.graph import MediaGraph
 from lance_mmkg.store import VersionRetiredError
 from support.rows import asset, payload
@@ -68,3 +69,11 @@ def test_payloads_are_mapped_after_compaction_and_old_files_let_go(graph):
     start, end = (int(part, 16) for part in line.split()[0].split("-"))
     assert start <= address < end
     assert not line.endswith("(deleted)")
+
+
+def test_a_lost_file_is_the_stores_error(graph):
+    for path in Path(graph.uri, "Entities.lance", "data").iterdir():
+        path.unlink()
+    for read in (graph.query, lambda cypher: graph.stream(cypher).read_all()):
+        with pytest.raises(StoreError, match="check --repair"):
+            read("MATCH (p:Person) RETURN p.name")

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import stat
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,7 +66,9 @@ class MediaFile:
             raise MediaError(f"{label}: {error.strerror}") from error
         path = path.absolute()
         url = label if name else path.as_uri()
-        return cls(path, label, printable(name or path.name), url, content_hash, state)
+        # As it would be typed in a query: macOS writes accents apart from their letters.
+        typed = unicodedata.normalize("NFC", printable(name or path.name))
+        return cls(path, label, typed, url, content_hash, state)
 
 
 def file_state(path: Path) -> tuple[int, int]:

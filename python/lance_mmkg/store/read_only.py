@@ -53,7 +53,7 @@ class ReadOnlyTable(lance.LanceDataset):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         # Functions that take a dataset, such as `lance.write_dataset`, commit under its lock.
-        super().__init__(*arguments, commit_lock=_refuse, **options)
+        super().__init__(*arguments, **options | {"commit_lock": _refuse})
 
     @classmethod
     def of(cls, table: lance.LanceDataset) -> Self:

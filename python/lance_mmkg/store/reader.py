@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, Unpack
 import lance
 import pyarrow as pa
 
-from lance_mmkg.errors import InvalidInputError, ModelError, StoreError
+from lance_mmkg.errors import InvalidInputError, MmkgError, ModelError, StoreError
 from lance_mmkg.models import picture_model
 from lance_mmkg.query.lance_source import readable_columns
 from lance_mmkg.store.ids import Id, as_ids
@@ -173,7 +173,7 @@ class GraphReader:
             return (view.engine or self._build_engine(view)).execute(cypher, params, **options)
         except Exception:
             # Entered only on failure, since it would add a twentieth to a lookup.
-            with view.snapshot.explaining_retirement():
+            with _explaining_reads(view.snapshot):
                 raise
 
     def stream(
@@ -184,11 +184,11 @@ class GraphReader:
     ) -> pa.RecordBatchReader:
         """Run a Cypher query, producing its rows a batch at a time."""
         view = self._view
-        with view.snapshot.explaining_retirement():
+        with _explaining_reads(view.snapshot):
             batches = (view.engine or self._build_engine(view)).stream(cypher, params, **options)
 
         def explained() -> Iterator[pa.RecordBatch]:
-            with view.snapshot.explaining_retirement():
+            with _explaining_reads(view.snapshot):
                 yield from batches
 
         return pa.RecordBatchReader.from_batches(batches.schema, explained())
@@ -290,6 +290,23 @@ class GraphReader:
                 view.engine = media_engine(sources, embedder, view.earlier_engine)
                 view.earlier_engine = None
         return view.engine
+
+
+@contextmanager
+def _explaining_reads(snapshot: Snapshot) -> Iterator[None]:
+    """Report Lance's failures in a query as `StoreError`, and leave an embedder's as they are."""
+    try:
+        with snapshot.explaining_retirement():
+            yield
+    except (OSError, ValueError) as error:
+        cause = plain_message(error)
+        # Lance has no exception class of its own, but ends each message with a place in its source.
+        if isinstance(error, MmkgError) or cause == str(error):
+            raise
+        raise StoreError(
+            f"cannot read the graph at {snapshot.location.uri}: {cause}; "
+            "if a file is lost or damaged, run `mmkg check --repair`"
+        ) from error
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -13,7 +13,7 @@ from lance_mmkg.errors import InvalidInputError, StoreError
 from lance_mmkg.store.checksums import fragment_files
 from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.edits import write_rows
-from lance_mmkg.store.ids import Id, as_ids
+from lance_mmkg.store.ids import as_ids
 from lance_mmkg.store.model_names import with_models
 from lance_mmkg.store.payloads import checksums
 from lance_mmkg.store.retention import hand_over
@@ -99,7 +99,7 @@ class Transaction:
             for name, batch in self._batches(given, Counter()).items():
                 self._staged.links.setdefault(name, []).append(batch.to_keep())
 
-    def set_text(self, texts: Mapping[Id, str | None]) -> None:
+    def set_text(self, texts: Mapping[Any, str | None]) -> None:
         """Set the text of stored media nodes, by id. Their payloads are not rewritten."""
         ids = as_ids(texts.keys())
         try:

@@ -1,7 +1,7 @@
 """One column as an Arrow array."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -15,6 +15,7 @@ from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lance_mmkg.tabular.casts import Rule, UnfitError, as_lists, cast, is_bytes, is_list
 from lance_mmkg.tabular.columns import Column, as_column
@@ -23,6 +24,8 @@ Target: TypeAlias = pa.DataType | None
 Reader: TypeAlias = Callable[[list[Any], Target], pa.Array | pa.ChunkedArray]
 
 UNCONVERTIBLE = (pa.ArrowException, TypeError, ValueError, ArithmeticError, RecursionError)
+
+_EXACT_IN_ANY_FLOAT = 2**11
 
 
 class BadRowError(ValueError):
@@ -97,7 +100,7 @@ def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
 
 def _by_kind(values: list[Any], target: Target, rule: Rule | None) -> pa.ChunkedArray:
     """Convert each kind of object apart. Given a mixture, Arrow forces all into one's type."""
-    groups: dict[Hashable, list[int]] = defaultdict(list)
+    groups: dict[tuple[Reader, bool], list[int]] = defaultdict(list)
     for row, value in enumerate(values):
         kind: type = type(value)
         is_nan = kind is float and target is None and value != value
@@ -235,9 +238,12 @@ def _sequences(values: list[Any], target: Target) -> pa.Array | pa.ChunkedArray:
     item = _item_type(target)
     first = next(chain.from_iterable(filter(None, values)), None)
     if pa.types.is_floating(item) if item else isinstance(first, float):
-        # Vectors, which Arrow reads exactly and several times faster.
+        # Arrow reads vectors several times faster, but hides which numbers were integers.
         with suppress(*UNCONVERTIBLE):
-            return pa.array(values, pa.list_(pa.float64()))
+            vectors = pa.array(values, pa.list_(pa.float64()))
+            numbers = pc.list_flatten(vectors).to_numpy()
+            if max(-numbers.min(), numbers.max()) <= _EXACT_IN_ANY_FLOAT:
+                return vectors
     return _nested(values, _convert(list(chain.from_iterable(filter(None, values))), item))
 
 

@@ -127,7 +127,8 @@ def _cast_values(values: pa.Array, target: pa.DataType) -> pa.Array:
 def _mismatch(values: pa.Array, target: pa.DataType, advice: str = "") -> UnfitError:
     advice = "give text" if is_text(target) else advice
     advice = "give the bytes themselves" if is_bytes(target) else advice
-    given = f"the {values.type} {brief(values.drop_null()[:1].to_pylist())[1:-1]}"
+    kind = "text" if is_text(values.type) else values.type
+    given = f"the {kind} {brief(values.drop_null()[:1].to_pylist())[1:-1]}"
     return UnfitError(f"holds {target} and cannot take {given}{advice and '; '}{advice}")
 
 
@@ -216,10 +217,9 @@ def _times(values: pa.Array, target: pa.DataType) -> pa.Array:
     if is_text(source):
         return values.cast(target)
     if is_number(source):
-        if getattr(target, "unit", None) != "s":
+        if getattr(target, "unit", None) != "s" or types.is_time(target):
             raise _mismatch(values, target, "a number has no unit, so give a time")
-        whole = pa.int32() if target.bit_width == 32 else pa.int64()
-        return cast(values, whole).cast(target)
+        return cast(values, pa.int64()).cast(target)
     families = types.is_duration, types.is_time, types.is_temporal
     if any(belongs(source) != belongs(target) for belongs in families):
         raise _mismatch(values, target)
