@@ -56,12 +56,12 @@ class ReadOnlyTable(lance.LanceDataset):
         super().__init__(*arguments, **options | {"commit_lock": _refuse})
 
     @classmethod
-    def of(cls, table: lance.LanceDataset) -> Self:
+    def of(cls, table: lance.LanceDataset, storage_options: dict[str, str] | None) -> Self:
         """The same version of `table`, opened from memory."""
         return cls(
             table.uri,
             table.version,
-            storage_options=table._storage_options,
+            storage_options=storage_options,
             serialized_manifest=table._ds.serialized_manifest(),
             session=table.session(),
         )

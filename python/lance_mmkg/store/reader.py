@@ -225,7 +225,7 @@ class GraphReader:
     def table(self, name: str) -> lance.LanceDataset:
         """A table as a Lance dataset at this version. Writing through it raises `StoreError`."""
         with self._reading() as base:
-            return ReadOnlyTable.of(base.table(name))
+            return ReadOnlyTable.of(base.table(name), self.storage_options)
 
     def payloads(self, ids: Sequence[Id]) -> list[bytes | None]:
         """Copies of media nodes' payloads, in the order of `ids`."""
