@@ -1,6 +1,7 @@
 """The Rust engine. Private: `lance_mmkg.query` is its only caller."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from threading import Event
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -69,6 +70,7 @@ class Graph:
         timeout: float | None = None,
         memory_limit: int | None = None,
         disabled_rules: Sequence[str] = (),
+        cancel: Event | None = None,
     ) -> pa.Table: ...
     def stream(
         self,
@@ -77,6 +79,7 @@ class Graph:
         timeout: float | None = None,
         memory_limit: int | None = None,
         disabled_rules: Sequence[str] = (),
+        cancel: Event | None = None,
     ) -> Batches: ...
     def explain(
         self, text: str, parameters: Mapping[str, Any], disabled_rules: Sequence[str] = ()

@@ -139,16 +139,12 @@ def test_columns_of_types_that_cypher_lacks_are_returned():
     assert rows_of(result) == [[time(1), [("a", 1)]]]
 
 
-@pytest.mark.parametrize(
-    "values",
-    [pa.array([1, 2], pa.timestamp("ns")), pa.array([10**20 + Decimal(f"0.0{n}") for n in (1, 2)])],
-    ids=["nanoseconds", "wide decimals"],
-)
-def test_values_finer_than_cyphers_types_are_returned_but_never_merged(values):
+def test_nanoseconds_are_returned_but_never_merged():
+    values = pa.array([1, 2], pa.timestamp("ns"))
     engine = CypherEngine(config_of(["N"]), {"N": pa.table({"id": [0, 1], "v": values})})
     assert engine.execute("MATCH (n:N) RETURN n.v")[0].combine_chunks() == values
     with pytest.raises(QueryError):
-        engine.execute("MATCH (n:N) RETURN count(DISTINCT n.v)")
+        engine.execute("MATCH (n:N) RETURN collect(DISTINCT n.v)")
 
 
 def test_a_uuid_finds_its_node():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from threading import Event
 from typing import Any, Protocol, TypedDict, Unpack
 
 import numpy as np
@@ -33,6 +34,8 @@ class QueryOptions(TypedDict, total=False):
     """Bytes of working memory past which the query stops with `QueryLimitError`."""
     disabled_rules: Sequence[str]
     """Optimizer rules to switch off. The rows stay the same."""
+    cancel: Event | None
+    """Setting it, from any thread, stops the query with `QueryCancelledError`."""
 
 
 class CypherEngine:

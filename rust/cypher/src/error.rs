@@ -1,7 +1,8 @@
 //! One error type, which points at the query's text.
 
+use std::any::Any;
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::sync::Arc;
 
 use arrow::error::ArrowError;
@@ -14,6 +15,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Characters shown on each side of the caret.
 const CONTEXT: usize = 60;
+/// The most names that an error lists.
+const LISTED_NAMES: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
@@ -22,6 +25,8 @@ pub enum ErrorKind {
     /// It passed a limit on size, nesting, path length or memory.
     Limit,
     Timeout,
+    /// A fault of the engine.
+    Internal,
 }
 
 #[derive(Clone, Debug)]
@@ -52,16 +57,30 @@ impl Error {
         Self::new(message).of_kind(ErrorKind::Limit)
     }
 
-    /// Names the nearest of the `known` names.
+    /// A fault of ours, at the caller's line.
+    #[track_caller]
+    pub(crate) fn internal(cause: impl fmt::Display) -> Self {
+        Self::internal_at(cause, Location::caller())
+    }
+
+    fn internal_at(cause: impl fmt::Display, location: &Location) -> Self {
+        // What comes before the crate's folder is a path on the machine that built it.
+        let file = location.file();
+        let crate_folder = file.rfind("/src/").and_then(|at| file[..at].rfind('/')).map_or(0, |at| at + 1);
+        Self::new(format!("internal error at {}:{}: {cause}", &file[crate_folder..], location.line()))
+            .of_kind(ErrorKind::Internal)
+    }
+
+    /// Suggests one of the `known` names if it is close, and otherwise lists them if they are few.
     pub(crate) fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
-        let lower = name.chars().take(CONTEXT).collect::<String>().to_lowercase();
-        let closeness = |known: &S| strsim::jaro_winkler(&lower, &known.as_ref().to_lowercase());
-        match known.into_iter().max_by(|a, b| closeness(a).total_cmp(&closeness(b))) {
-            Some(nearest) => {
-                Self::new(format!("unknown {what} `{name}`; did you mean `{}`?", nearest.as_ref()))
-            }
-            None => Self::new(format!("unknown {what} `{name}`")),
-        }
+        let known: Vec<_> = known.into_iter().collect();
+        let known: Vec<_> = known.iter().map(AsRef::as_ref).collect();
+        let hint = match nearest(name, &known) {
+            Some(nearest) => format!("; did you mean `{nearest}`?"),
+            None if (1..=LISTED_NAMES).contains(&known.len()) => format!("; there are {}", known.join(", ")),
+            None => String::new(),
+        };
+        Self::new(format!("unknown {what} `{name}`{hint}"))
     }
 
     fn of_kind(mut self, kind: ErrorKind) -> Self {
@@ -106,14 +125,45 @@ impl Error {
     }
 }
 
+/// The name that `name` is most likely a misspelling or a shortening of.
+fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
+    let plain = |name: &str| name.chars().take(CONTEXT).collect::<String>().to_lowercase().replace('_', "");
+    let name = plain(name);
+    let rank = |candidate: &'a str| {
+        let own = plain(candidate);
+        let edits = strsim::osa_distance(&name, &own);
+        let is_shortened = name.len() >= 3 && own.starts_with(&name);
+        (4 * edits <= name.len().max(own.len()) || is_shortened).then_some((edits, candidate))
+    };
+    known.iter().copied().filter_map(rank).min_by_key(|it| it.0).map(|it| it.1)
+}
+
+/// The latest panic on any thread, since a worker's is caught on another.
+static PANIC: std::sync::Mutex<Option<Error>> = std::sync::Mutex::new(None);
+
+/// Replaces the process's panic hook, so that a panic in a query is not printed, and its error says
+/// where it happened.
+pub fn locate_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        if let (Ok(mut latest), Some(location)) = (PANIC.lock(), panic.location()) {
+            *latest = Some(Error::internal_at(panic_message(panic.payload()), location));
+        }
+    }));
+}
+
+fn panic_message(payload: &dyn Any) -> &str {
+    let owned = payload.downcast_ref::<String>().map(String::as_str);
+    owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic")
+}
+
 /// Runs one stage of a query with stack to spare. Its errors are placed in `text`, and a panic in
 /// any library becomes one.
 pub(crate) fn contained<T>(text: &str, stage: impl FnOnce() -> Result<T>) -> Result<T> {
     let outcome = stacker::maybe_grow(4 << 20, 32 << 20, || catch_unwind(AssertUnwindSafe(stage)));
     let outcome = outcome.unwrap_or_else(|panic| {
-        let cause =
-            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Error::new(format!("internal error: {}", cause.unwrap_or("unknown cause"))))
+        let cause = panic_message(&*panic);
+        let located = PANIC.lock().ok().and_then(|it| it.clone()).filter(|it| it.0.message.ends_with(cause));
+        Err(located.unwrap_or_else(|| Error::internal(cause)))
     });
     outcome.map_err(|error| error.within(text))
 }
@@ -132,6 +182,7 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 impl From<DataFusionError> for Error {
+    #[track_caller]
     fn from(cause: DataFusionError) -> Self {
         let mut error = match cause.find_root() {
             DataFusionError::External(inner) => match inner.downcast_ref::<Self>() {
@@ -145,6 +196,7 @@ impl From<DataFusionError> for Error {
             }
             DataFusionError::ResourcesExhausted(message) => Self::limit(message),
             DataFusionError::Execution(message) | DataFusionError::Plan(message) => Self::new(message),
+            DataFusionError::Internal(message) => Self::internal(message),
             other => Self::new(other.to_string()),
         };
         error.0.cause = Some(Arc::new(cause));

@@ -5,9 +5,8 @@ use std::thread::ThreadId;
 
 use ahash::AHashMap;
 use itertools::Itertools;
-use mmkg_fusion::Limits;
 use mmkg_fusion::rules::{GRAPH_RULES, Rule};
-use parking_lot::Mutex;
+use mmkg_fusion::{ForkSafeMutex, Limits};
 
 use crate::bind::{self, Bound};
 use crate::catalog::{Catalog, GraphSchema};
@@ -23,7 +22,7 @@ const PLANS_PER_QUERY: usize = 32;
 /// Longer queries carry their data in their text, and are seldom seen twice.
 const CACHED_QUERY_BYTES: usize = 16 << 10;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub limits: Limits,
     /// Names of optimizer rules to leave out.
@@ -45,7 +44,7 @@ pub(crate) struct Prepared {
 /// A query's text and its plans that are not running. A plan serves one run at a time.
 pub(crate) struct Cached {
     pub statement: Statement,
-    idle: Mutex<Vec<Prepared>>,
+    idle: ForkSafeMutex<Vec<Prepared>>,
 }
 
 impl Cached {
@@ -70,12 +69,12 @@ struct Cache {
 pub struct Graph {
     catalog: Arc<Catalog>,
     embedder: Option<Arc<dyn Embedder>>,
-    cache: Mutex<Cache>,
+    cache: ForkSafeMutex<Cache>,
 }
 
 impl Graph {
     pub fn new(schema: GraphSchema, embedder: Option<Arc<dyn Embedder>>) -> Result<Self> {
-        Ok(Self { catalog: Arc::new(Catalog::new(schema)?), embedder, cache: Mutex::default() })
+        Ok(Self { catalog: Arc::new(Catalog::new(schema)?), embedder, cache: ForkSafeMutex::default() })
     }
 
     /// Runs a query to its end.
@@ -122,7 +121,7 @@ impl Graph {
             return Ok(cached.clone());
         }
         drop(cache);
-        let cached = Arc::new(Cached { statement: Statement::parse(text)?, idle: Mutex::default() });
+        let cached = Arc::new(Cached { statement: Statement::parse(text)?, idle: ForkSafeMutex::default() });
         if text.len() <= CACHED_QUERY_BYTES {
             let queries = &mut self.cache.lock().queries;
             if queries.len() >= CACHED_QUERIES {
@@ -154,20 +153,16 @@ impl Graph {
         let reused = own.or_else(|| idle.iter().rposition(fits)).map(|at| idle.remove(at));
         drop(idle);
         let run = reused.as_ref().map_or_else(Arc::default, |it| it.run.clone());
-        run.start(&values, &types, options.limits)?;
+        run.start(&values, &types, options.limits.clone())?;
+        run.guard.check()?;
         if let Some(reused) = reused {
             return Ok(Prepared { thread, ..reused });
         }
         let rules = enabled_rules(&options.disabled_rules)?;
         let (catalog, statement, embedder) = (&self.catalog, &cached.statement, self.embedder.as_ref());
-        let bound = bind::bind(bind::Context {
-            catalog,
-            statement,
-            embedder,
-            parameters: &types,
-            run: &run,
-            rules: &rules,
-        })?;
+        let context =
+            bind::Context { catalog, statement, embedder, parameters: &types, run: &run, rules: &rules };
+        let bound = run.guard.as_current(|| bind::bind(context))?;
         let pinned = bound.pinned.iter().map(|&at| (at, values[at].clone())).collect();
         Ok(Prepared { bound, run, types, pinned, disabled_rules: options.disabled_rules.clone(), thread })
     }

@@ -35,10 +35,10 @@ mod syntax;
 mod value;
 
 pub use catalog::{Condition, GraphSchema, Label, Relationship};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, locate_panics};
 pub use graph::{Graph, Options};
 pub use query::CypherQuery;
 pub use results::{Batches, Rows};
 pub use run::{Content, Embedder};
 pub use syntax::Statement;
-pub use value::Value;
+pub use value::{Decimal, Value};

@@ -56,6 +56,7 @@ impl Run {
 
     pub fn finish(&self) {
         *self.state.lock() = State::default();
+        self.guard.arm(Limits::default());
     }
 
     pub fn parameter(&self, number: usize) -> ScalarValue {

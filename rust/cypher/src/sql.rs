@@ -24,7 +24,7 @@ fn quoted(name: &str) -> String {
 fn literal(value: &Value, span: Span) -> Result<String> {
     Ok(match value {
         Value::Null => "NULL".into(),
-        Value::Bool(_) | Value::Int(_) => value.to_text()?,
+        Value::Bool(_) | Value::Int(_) | Value::Decimal(_) => value.to_text()?,
         Value::Float(float) if float.is_finite() => value.to_text()?,
         Value::Text(text) => format!("'{}'", text.replace('\'', "''")),
         Value::Date(_) => format!("DATE '{}'", value.to_text()?),

@@ -104,12 +104,19 @@ impl LoadedStep {
 pub(crate) struct Walker(Vec<LoadedStep>);
 
 impl Walker {
-    /// Visits each (edge, neighbour) of a node.
-    pub fn for_each_neighbour(&self, node: u64, mut visit: impl FnMut(u64, u64)) {
+    /// Whether an edge can be followed from either end.
+    pub fn is_undirected(&self) -> bool {
+        self.0.iter().any(|step| step.skip_loops)
+    }
+
+    /// Visits each (edge, neighbour) of a node, and gives the number of edges that it tried.
+    pub fn for_each_neighbour(&self, node: u64, mut visit: impl FnMut(u64, u64)) -> usize {
+        let mut tried = 0;
         for step in &self.0 {
             let ids = step.near.iter().find(|(members, _)| members.contains(node));
             let Some(id) = ids.and_then(|(_, ids)| ids.get(row_of(node))) else { continue };
             step.by_near_id.for_each_row(id, |row| {
+                tried += 1;
                 let edge = element(step.edge_table, row);
                 if step.edges.contains(edge) {
                     step.far.for_each_node(edge, |neighbour| {
@@ -120,5 +127,6 @@ impl Walker {
                 }
             });
         }
+        tried
     }
 }

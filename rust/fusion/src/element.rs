@@ -33,6 +33,15 @@ pub struct GraphTable {
     pub data: Arc<Table>,
     /// The column that edges name, if the rows are nodes.
     pub id_column: Option<usize>,
+    /// The columns that hold the ids of its rows, or of their ends.
+    pub key_columns: Vec<usize>,
+}
+
+impl GraphTable {
+    /// Whether a column holds media bytes: it is binary, and no id.
+    pub fn is_payload(&self, column: usize) -> bool {
+        self.data.is_binary(column) && !self.key_columns.contains(&column)
+    }
 }
 
 /// Keeps the rows whose text column holds one of some values.

@@ -1,5 +1,6 @@
 //! What stops a query: its time-out, its memory limit and an interrupt from outside.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -16,11 +17,18 @@ use parking_lot::Mutex;
 
 const INTERRUPT_PERIOD: Duration = Duration::from_millis(50);
 
+/// Steps of a loop, each a few nanoseconds, between two checks of the guard.
+const WORK_PER_CHECK: usize = 1 << 16;
+
+thread_local! {
+    static CURRENT: RefCell<Option<Arc<Guard>>> = const { RefCell::new(None) };
+}
+
 /// Polled while a query runs; an error stops it.
-pub type Interrupt = fn() -> Result<()>;
+pub type Interrupt = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 /// The limits of one run of a query.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub struct Limits {
     pub timeout: Option<Duration>,
     /// Bytes that sorts, groups, lists and the result may hold.
@@ -83,14 +91,42 @@ impl Guard {
         if let Some(timeout) = clock.limits.timeout.filter(|&limit| now - clock.started > limit) {
             return Err(DataFusionError::External(Box::new(TimedOut(timeout))));
         }
-        match clock.limits.interrupt {
+        match &clock.limits.interrupt {
             Some(interrupt) if now - clock.polled > INTERRUPT_PERIOD => {
+                let interrupt = interrupt.clone();
                 clock.polled = now;
                 drop(clock);
                 interrupt()
             }
             _ => Ok(()),
         }
+    }
+
+    /// Runs `work` with this as the thread's current guard.
+    pub fn as_current<T>(self: &Arc<Self>, work: impl FnOnce() -> T) -> T {
+        struct Restore(Option<Arc<Guard>>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CURRENT.set(self.0.take());
+            }
+        }
+        let _outer = Restore(CURRENT.replace(Some(self.clone())));
+        work()
+    }
+
+    /// [`Self::check`] for the query on this thread, in code that all queries share.
+    pub fn check_current() -> Result<()> {
+        CURRENT.with_borrow(Clone::clone).map_or(Ok(()), |guard| guard.check())
+    }
+
+    /// [`Self::admit`] for the query on this thread.
+    pub fn admit_current(bytes: usize) -> Result<()> {
+        CURRENT.with_borrow(|guard| guard.as_ref().map_or(Ok(()), |guard| guard.admit(bytes)))
+    }
+
+    /// A counter that checks this guard as a loop does its work.
+    pub fn meter(self: &Arc<Self>) -> Meter {
+        Meter { guard: self.clone(), work: 0 }
     }
 
     /// Fails unless `bytes` fit beside what the operators already hold.
@@ -131,6 +167,26 @@ impl Guard {
             .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled))
             .build_arc()?;
         Ok(Arc::new(TaskContext::default().with_runtime(runtime)))
+    }
+}
+
+/// Checks a guard at a steady rate, however much each turn of a loop costs.
+pub struct Meter {
+    guard: Arc<Guard>,
+    work: usize,
+}
+
+impl Meter {
+    /// Counts `work` steps, by a loop that now holds `bytes`.
+    #[inline]
+    pub fn spend(&mut self, work: usize, bytes: usize) -> Result<()> {
+        self.work += work;
+        if self.work < WORK_PER_CHECK {
+            return Ok(());
+        }
+        self.work = 0;
+        self.guard.check()?;
+        self.guard.admit(bytes)
     }
 }
 

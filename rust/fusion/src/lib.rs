@@ -24,6 +24,7 @@ pub mod adjacency;
 pub mod element;
 mod exact_cast;
 mod executable;
+mod fork_safe;
 pub mod functions;
 mod guard;
 mod kernels;
@@ -34,7 +35,9 @@ pub mod table;
 
 pub use exact_cast::exact_cast;
 pub use executable::Executable;
-pub use guard::{Guard, Interrupt, Limits, TimedOut};
+pub use fork_safe::ForkSafeMutex;
+pub use guard::{Guard, Interrupt, Limits, Meter, TimedOut};
+pub use kernels::Vectors;
 
 /// Registers the similarity functions, and the rules that read a Lance table's payloads only for
 /// the rows that a plan returns.

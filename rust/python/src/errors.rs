@@ -5,6 +5,8 @@ use mmkg_cypher::{Error, ErrorKind};
 use pyo3::import_exception;
 use pyo3::prelude::*;
 
+import_exception!(lance_mmkg.errors, InternalError);
+import_exception!(lance_mmkg.errors, QueryCancelledError);
 import_exception!(lance_mmkg.errors, QueryError);
 import_exception!(lance_mmkg.errors, QueryLimitError);
 import_exception!(lance_mmkg.errors, QueryTimeoutError);
@@ -17,6 +19,7 @@ pub fn to_python(py: Python, error: impl Into<Error>) -> PyErr {
     }
     let exception = match error.kind() {
         ErrorKind::Query => QueryError::new_err(error.to_string()),
+        ErrorKind::Internal => InternalError::new_err(error.to_string()),
         ErrorKind::Limit => QueryLimitError::new_err(error.to_string()),
         ErrorKind::Timeout => QueryTimeoutError::new_err(error.to_string()),
     };

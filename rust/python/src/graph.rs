@@ -15,7 +15,7 @@ use pyo3::prelude::*;
 use pyo3::sync::GILOnceCell;
 use pyo3::types::{PyBytes, PyList, PyMapping};
 
-use crate::errors::{QueryError, in_python, to_python};
+use crate::errors::{QueryCancelledError, QueryError, in_python, to_python};
 use crate::gil::without_gil;
 use crate::parameters::convert;
 use crate::table::Table;
@@ -46,18 +46,35 @@ impl Embedder for PythonEmbedder {
     }
 }
 
+fn check_cancelled(event: Option<&Bound<PyAny>>) -> PyResult<()> {
+    match event {
+        Some(event) if event.call_method0(intern!(event.py(), "is_set"))?.is_truthy()? => {
+            Err(QueryCancelledError::new_err("the query was cancelled"))
+        }
+        _ => Ok(()),
+    }
+}
+
 fn options(
     timeout: Option<f64>,
     memory_limit: Option<i64>,
     disabled_rules: Vec<String>,
+    cancel: Option<Bound<PyAny>>,
 ) -> PyResult<Options> {
+    check_cancelled(cancel.as_ref())?;
+    let cancel = cancel.map(Bound::unbind);
+    let interrupt = move || {
+        in_python(|py| {
+            py.check_signals().and_then(|()| check_cancelled(cancel.as_ref().map(|it| it.bind(py))))
+        })
+    };
     let bad = |name| QueryError::new_err(format!("{name} must be a finite number, zero or more"));
     let limits = Limits {
         timeout: timeout.map(Duration::try_from_secs_f64).transpose().map_err(|_| bad("timeout"))?,
         memory: memory_limit
             .map_or(Ok(Limits::default().memory), usize::try_from)
             .map_err(|_| bad("memory_limit"))?,
-        interrupt: Some(|| in_python(|py| py.check_signals())),
+        interrupt: Some(Arc::new(interrupt)),
     };
     Ok(Options { limits, disabled_rules })
 }
@@ -108,7 +125,7 @@ impl Graph {
         core::Graph::new(schema, embedder).map(Self).map_err(|error| to_python(tables.py(), error))
     }
 
-    #[pyo3(signature = (text, parameters, timeout=None, memory_limit=None, disabled_rules=vec![]))]
+    #[pyo3(signature = (text, parameters, timeout=None, memory_limit=None, disabled_rules=vec![], cancel=None))]
     fn execute(
         &self,
         text: &str,
@@ -116,15 +133,16 @@ impl Graph {
         timeout: Option<f64>,
         memory_limit: Option<i64>,
         disabled_rules: Vec<String>,
+        cancel: Option<Bound<PyAny>>,
     ) -> PyResult<Py<PyAny>> {
         let (py, values, options) =
-            (parameters.py(), convert(&parameters)?, options(timeout, memory_limit, disabled_rules)?);
+            (parameters.py(), convert(&parameters)?, options(timeout, memory_limit, disabled_rules, cancel)?);
         let rows = without_gil(py, || self.0.execute(text, &values, &options))
             .map_err(|error| to_python(py, error))?;
         into_table(py, rows)
     }
 
-    #[pyo3(signature = (text, parameters, timeout=None, memory_limit=None, disabled_rules=vec![]))]
+    #[pyo3(signature = (text, parameters, timeout=None, memory_limit=None, disabled_rules=vec![], cancel=None))]
     fn stream(
         &self,
         text: &str,
@@ -132,9 +150,10 @@ impl Graph {
         timeout: Option<f64>,
         memory_limit: Option<i64>,
         disabled_rules: Vec<String>,
+        cancel: Option<Bound<PyAny>>,
     ) -> PyResult<Batches> {
         let (py, values, options) =
-            (parameters.py(), convert(&parameters)?, options(timeout, memory_limit, disabled_rules)?);
+            (parameters.py(), convert(&parameters)?, options(timeout, memory_limit, disabled_rules, cancel)?);
         let batches = py
             .allow_threads(|| self.0.stream(text, &values, &options))
             .map_err(|error| to_python(py, error))?;
@@ -144,7 +163,7 @@ impl Graph {
     #[pyo3(signature = (text, parameters, disabled_rules=vec![]))]
     fn explain(&self, text: &str, parameters: Bound<PyAny>, disabled_rules: Vec<String>) -> PyResult<String> {
         let (py, values, options) =
-            (parameters.py(), convert(&parameters)?, options(None, None, disabled_rules)?);
+            (parameters.py(), convert(&parameters)?, options(None, None, disabled_rules, None)?);
         py.allow_threads(|| self.0.explain(text, &values, &options)).map_err(|error| to_python(py, error))
     }
 

@@ -27,8 +27,7 @@ fn resident_bytes() -> usize {
 
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
-    // A panic inside a query becomes that query's error, so it must not also be printed.
-    std::panic::set_hook(Box::new(|_| {}));
+    mmkg_cypher::locate_panics();
     module.add("RULES", mmkg_fusion::rules::GRAPH_RULES.map(|rule| rule.name))?;
     module.add_class::<table::Table>()?;
     module.add_class::<graph::Graph>()?;

@@ -8,6 +8,7 @@ use pyo3::types::*;
 use crate::errors::{QueryError, QueryLimitError};
 
 const MAX_DEPTH: usize = 50;
+const HAS_NANOSECONDS: &str = "has nanoseconds, and times are held to the microsecond; round it";
 const EPOCH_ORDINAL: i32 = 719_163;
 
 pub fn convert(parameters: &Bound<PyAny>) -> PyResult<Vec<(String, Value)>> {
@@ -91,8 +92,18 @@ impl Parameter<'_> {
         }
         // At finer units than this, `tolist` gives bare integers.
         let array = match code.get(1..2) {
-            Some("M") => array.call_method1("astype", ("datetime64[us]",))?,
-            Some("m") => array.call_method1("astype", ("timedelta64[us]",))?,
+            Some(kind @ ("M" | "m")) => {
+                let rounded = array.call_method1("astype", (format!("{kind}8[us]"),))?;
+                let options = [("equal_nan", true)].into_py_dict(py)?;
+                if !py
+                    .import("numpy")?
+                    .call_method("array_equal", (array, &rounded), Some(&options))?
+                    .is_truthy()?
+                {
+                    return Err(self.refusal(HAS_NANOSECONDS));
+                }
+                rounded
+            }
             _ => array.clone(),
         };
         self.value(&array.call_method0(if array.hasattr("tolist")? { "tolist" } else { "to_list" })?, depth)
@@ -116,7 +127,10 @@ impl Parameter<'_> {
         } else if is_a("uuid", "UUID")? {
             Value::Bytes(object.getattr("bytes")?.extract()?)
         } else if is_a("decimal", "Decimal")? {
-            Value::Float(object.extract()?)
+            let written: String = object.call_method1("__format__", ("f",))?.extract()?;
+            Value::Decimal(
+                written.parse().map_err(|_| self.refusal("is not a decimal of at most 38 digits"))?,
+            )
         } else if is_a("builtins", "bytearray")?
             || is_a("builtins", "memoryview")?
             || is_a("pyarrow", "Buffer")?
@@ -137,6 +151,10 @@ impl Parameter<'_> {
     }
 
     fn microseconds(&self, delta: &Bound<PyAny>) -> PyResult<i64> {
+        // Only pandas has this field.
+        if delta.getattr_opt("nanoseconds")?.map_or(Ok(false), |it| it.is_truthy())? {
+            return Err(self.refusal(HAS_NANOSECONDS));
+        }
         let part = |name| delta.getattr(name)?.extract::<i64>().map(i128::from);
         let total = (part("days")? * 86_400 + part("seconds")?) * 1_000_000 + part("microseconds")?;
         total.try_into().map_err(|_| self.refusal("is out of range"))

@@ -133,10 +133,11 @@ impl Binder<'_> {
         let (mut results, mut calls) = (vec![], vec![]);
         for fold in folds {
             let arguments: Vec<_> = columns.by_ref().take(fold.arguments.len()).collect();
-            let of_similarity = arguments[0].is_similarity;
+            let (of_similarity, origin) = (arguments[0].is_similarity, arguments[0].origin);
             let (call, ty) = fold.aggregator.call(arguments, fold.distinct, fold.span);
             let result = Typed {
                 is_similarity: of_similarity && ty == Type::Float,
+                origin: origin.giving(&ty),
                 ..self.fresh(fold.aggregator.name, ty)
             };
             calls.push(call.alias(result.field().name()));

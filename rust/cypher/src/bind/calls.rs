@@ -12,10 +12,7 @@ use mmkg_fusion::functions::{Closure, one_value_or_all};
 use super::{Binder, Typed};
 use crate::error::Result;
 use crate::syntax::Span;
-use crate::value::{Kinds, Type, Value, decode, encode};
-
-/// Bytes of computed values between checks of the guard.
-const CHECK_BYTES: usize = 256 << 10;
+use crate::value::{Kinds, Type, Value, decode, decoded_bytes, encode};
 
 impl Typed {
     /// A call of `body(arguments, rows)`. With only constant arguments it runs on one row.
@@ -59,21 +56,25 @@ impl Binder<'_> {
         let types: Vec<_> = arguments.iter().map(|argument| argument.ty.clone()).collect();
         let (guard, returns) = (self.context.run.guard.clone(), ty.clone());
         let compute = move |arguments: &[ColumnarValue], rows: usize| -> Result<ArrayRef> {
-            let decoded = |(argument, ty): (&ColumnarValue, _)| decode(&argument.to_array(1)?, ty);
+            let decoded = |(argument, ty): (&ColumnarValue, _)| {
+                let array = argument.to_array(1)?;
+                guard.admit(decoded_bytes(&array))?;
+                decode(&array, ty)
+            };
             let columns: Vec<_> = arguments.iter().zip(&types).map(decoded).try_collect()?;
             let (mut results, mut row_values) = (Vec::with_capacity(rows), Vec::with_capacity(columns.len()));
-            let (mut bytes, mut checked) = (0, 0);
+            let (mut bytes, mut meter) = (0, guard.meter());
             for row in 0..rows {
                 row_values.clear();
                 row_values.extend(columns.iter().map(|column| column.get(row).unwrap_or(&column[0])));
                 let result = body(&row_values)?;
-                bytes += result.weigh()?;
-                if bytes - checked > CHECK_BYTES || row % 1024 == 1023 {
-                    checked = bytes;
-                    guard.check()?;
-                    // Encoding makes a second copy.
-                    guard.admit(2 * bytes)?;
-                }
+                let weight = result.weigh()?;
+                bytes += weight;
+                // Encoding makes a second copy.
+                meter.spend(
+                    weight + row_values.iter().map(|value| value.breadth()).sum::<usize>(),
+                    2 * bytes,
+                )?;
                 results.push(result);
             }
             encode(&results.iter().collect_vec(), &returns)

@@ -77,6 +77,7 @@ impl Binder<'_> {
             let values = branches.iter().flat_map(|it| it.1.iter().find(|other| other.name == item.name));
             let values = self.unify(values.map(|it| it.value.clone()).collect(), item.span)?;
             item.value = self.fresh_like(&item.name, &values[0]);
+            item.value.origin = values.iter().map(|value| value.origin).fold(item.value.origin, Ord::max);
             item.value.is_similarity = values.iter().all(|value| value.is_similarity);
             assigned
                 .iter_mut()
@@ -112,6 +113,7 @@ impl Binder<'_> {
             refuse!(at variable.span, "cannot unwind values of Arrow type {}", list.arrow);
         };
         let item = self.declare(self.fresh_name(&variable.text), list.ty.item(), item.data_type().clone());
+        let item = Typed { origin: list.origin, ..item };
         self.flat_map(Arc::new(Unwind), vec![list], &[&item])?;
         self.define(&variable.text, item);
         Ok(())

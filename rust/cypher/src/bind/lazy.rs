@@ -41,8 +41,11 @@ impl Undecided {
 impl Lazy {
     /// All rows, given the values of the captured columns and then of the local ones.
     pub fn rows(&self, columns: &[ColumnarValue], rows: usize) -> Result<Undecided> {
-        let columns =
-            columns.iter().take(self.schema.fields().len()).map(|it| it.to_array(rows)).try_collect()?;
+        let columns = columns
+            .iter()
+            .take(self.schema.fields().len())
+            .map(|it| self.guard.repeat(it, rows))
+            .try_collect()?;
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(Undecided {
             batch: RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?,

@@ -38,7 +38,7 @@ mod subplan;
 mod subqueries;
 mod typed;
 
-pub(crate) use typed::Typed;
+pub(crate) use typed::{Origin, Typed};
 
 /// What a plan is bound against.
 #[derive(Clone, Copy)]

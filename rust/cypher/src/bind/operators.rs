@@ -4,21 +4,25 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Datum, Scalar};
 use arrow::compute::kernels::comparison as like;
-use arrow::compute::{cast, is_not_null, not};
+use arrow::compute::{cast, concat, is_not_null, not};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{self as df, ColumnarValue};
+use mmkg_fusion::Guard;
 use mmkg_fusion::functions::{Closure, Compare, Comparison, InList};
 use parking_lot::Mutex;
 use regex::Regex;
 
-use super::{Binder, Typed};
-use crate::error::{Error, Result, refuse};
+use super::{Binder, Origin, Typed};
+use crate::error::{Error, Result};
 use crate::syntax::{Arithmetic, Expr, Span, TextTest};
 use crate::value::{Kinds, Type, Value, calculate, result_type, time};
 
 /// Within each of these, Arrow's kernels compare as Cypher does.
 const FAMILIES: [Kinds; 6] =
-    [Kinds::NUMBER, Kinds::TEXT, Kinds::BOOL, Kinds::BYTES, Kinds::INSTANT, Kinds::DURATION];
+    [Kinds::INT.or(Kinds::FLOAT), Kinds::TEXT, Kinds::BOOL, Kinds::BYTES, Kinds::INSTANT, Kinds::DURATION];
+
+/// Rows that a text test takes between checks of the guard, when each has its own pattern to compile.
+const PATTERN_ROWS: usize = 256;
 
 impl Typed {
     pub fn negated(self) -> Result<Self> {
@@ -54,11 +58,44 @@ impl Typed {
 
 /// Whether both are integers, both text, or both the same kind of element.
 fn are_keys(left: &Type, right: &Type) -> bool {
-    left.kinds() == right.kinds() && matches!(left, Type::Int | Type::Text | Type::Node(_) | Type::Edge(_))
+    left.kinds() == right.kinds()
+        && matches!(left, Type::Int | Type::Text | Type::BinaryId | Type::Node(_) | Type::Edge(_))
+}
+
+/// The refusal of a test on stored values that their types keep from ever holding.
+fn never_equal(left: &Type, right: &Type) -> Error {
+    let kinds = left.kinds().or(right.kinds());
+    let remedy = match () {
+        () if kinds.admits(Kinds::INSTANT) && kinds.admits(Kinds::NUMBER.or(Kinds::DURATION)) => {
+            "; write a time as localdatetime({epochSeconds: 5})"
+        }
+        () if kinds.admits(Kinds::DURATION) => "; write a length of time as duration({seconds: 5})",
+        () if kinds.admits(Kinds::TEXT) && kinds.admits(Kinds::NUMBER) => {
+            "; convert one, as with toInteger or toString"
+        }
+        () => "",
+    };
+    match (left, right) {
+        (Type::List(left), Type::List(right)) => never_equal(left, right),
+        _ => Error::new(format!("cannot compare {} with {}{remedy}", left.kinds(), right.kinds())),
+    }
+}
+
+/// Whether each side holds `float32` values that the other's floats must be rounded to meet.
+fn narrow_sides(left: &Typed, right: &Typed) -> [bool; 2] {
+    [left, right].map(|side| side.origin == Origin::Float32)
+}
+
+fn compare_values(comparison: Comparison, narrow: [bool; 2], left: &Value, right: &Value) -> Option<bool> {
+    match narrow {
+        [true, false] => left.compare(comparison, &right.narrowed_to(left)),
+        [false, true] => left.narrowed_to(right).compare(comparison, right),
+        _ => left.compare(comparison, right),
+    }
 }
 
 impl Binder<'_> {
-    pub(super) fn compare(
+    pub(crate) fn compare(
         &self,
         comparison: Comparison,
         left: Typed,
@@ -67,43 +104,37 @@ impl Binder<'_> {
     ) -> Result<Typed> {
         let (left, right) =
             (self.to_match(left.clone(), &right.ty, span)?, self.to_match(right, &left.ty, span)?);
-        let kinds = left.ty.kinds().or(right.ty.kinds());
+        // openCypher makes this false, which for stored values would silently match nothing.
+        let is_strict = |side: &Typed| side.origin != Origin::Query || Kinds::TIME.covers(side.ty.kinds());
+        if !left.ty.may_equal(&right.ty) && (is_strict(&left) || is_strict(&right)) {
+            return Err(never_equal(&left.ty, &right.ty).at(span));
+        }
+        let (kinds, narrow) = (left.ty.kinds().or(right.ty.kinds()), narrow_sides(&left, &right));
         let alike = left.ty != Type::Null
             && right.ty != Type::Null
             && FAMILIES.iter().any(|family| family.covers(kinds));
         let keys = are_keys(&left.ty, &right.ty);
         let is_plain_number = |it: &Typed| it.arrow.is_integer() || it.arrow.is_floating();
         let keyed = keys
-            || (is_plain_number(&left) && is_plain_number(&right))
-            || (left.arrow.is_temporal() && left.arrow == right.arrow);
+            || (is_plain_number(&left) && is_plain_number(&right) && narrow[0] == narrow[1])
+            || (left.arrow.is_temporal() && right.arrow.is_temporal())
+            || Kinds::BYTES.covers(kinds) && !left.reads_payload && !right.reads_payload;
         if alike || (keys && matches!(comparison, Comparison::Equal | Comparison::NotEqual)) {
-            return left.binary(right, |left, right| Compare::call(comparison, keyed && alike, left, right));
+            return left
+                .binary(right, |left, right| Compare::call(comparison, keyed && alike, narrow, left, right));
         }
         self.of_values(comparison.symbol(), vec![left, right], Type::Bool, span, move |values| {
-            Ok(values[0].compare(comparison, values[1]).into())
+            Ok(compare_values(comparison, narrow, values[0], values[1]).into())
         })
     }
 
-    /// Text that is compared with a time is read as one, as in lance-graph. A number never can be,
-    /// and saying so beats matching nothing.
+    /// Text that is compared with a time is read as one, as in lance-graph.
     fn to_match(&self, value: Typed, other: &Type, span: Span) -> Result<Typed> {
-        let is_instant = Kinds::INSTANT.covers(other.kinds());
         match value.ty {
-            Type::Text if is_instant => {
+            Type::Text if Kinds::INSTANT.covers(other.kinds()) => {
                 self.strict("to_time", vec![value], Type::LocalDateTime, span, |it| {
                     time::to_instant(it[0]).map(Value::LocalDateTime)
                 })
-            }
-            Type::Int | Type::Float | Type::Duration if is_instant => {
-                refuse!(
-                    "cannot compare a time with {}; use its .epochSeconds, or localdatetime({{epochSeconds: 5}})",
-                    value.ty.kinds()
-                )
-            }
-            Type::Int | Type::Float if *other == Type::Duration => {
-                refuse!(
-                    "cannot compare a duration with a number; use its .seconds, or duration({{seconds: 5}})"
-                )
             }
             _ => Ok(value),
         }
@@ -134,7 +165,25 @@ impl Binder<'_> {
             let list = self.coerce(list, &Type::list(item), span)?;
             return value.binary(list, InList::call);
         }
-        let reads_times = Kinds::INSTANT.covers(value.ty.kinds());
+        let (ty, narrow) = (value.ty.clone(), narrow_sides(&value, &list));
+        let reads_times = Kinds::INSTANT.covers(ty.kinds());
+        let is_strict = value.origin.max(list.origin) != Origin::Query || Kinds::TIME.covers(ty.kinds());
+        let fits = move |ty: &Type, item: &Type| ty.may_equal(item) || (reads_times && *item == Type::Text);
+        if is_strict && !fits(&ty, &item) {
+            return Err(never_equal(&ty, &item).at(span));
+        }
+        // The types of a mixed list are known only from its values.
+        let list = match is_strict && item == Type::Any && list.is_constant() {
+            true => self.strict("comparable", vec![list.clone()], list.ty, span, move |values| {
+                let types: Vec<_> =
+                    values[0].list()?.iter().filter(|it| !it.is_null()).map(Type::of).collect();
+                match types.first().filter(|_| !types.iter().any(|item| fits(&ty, item))) {
+                    Some(item) => Err(never_equal(&ty, item)),
+                    None => Ok(values[0].clone()),
+                }
+            })?,
+            false => list,
+        };
         self.of_values("in", vec![value, list], Type::Bool, span, move |values| {
             if values[1].is_null() {
                 return Ok(Value::Null);
@@ -145,7 +194,7 @@ impl Binder<'_> {
                     Value::Text(_) if reads_times => {
                         values[0].equals(&Value::LocalDateTime(time::to_instant(item)?))
                     }
-                    _ => values[0].equals(item),
+                    _ => compare_values(Comparison::Equal, narrow, values[0], item),
                 };
                 match equal {
                     Some(true) => return Ok(Value::Bool(true)),
@@ -157,10 +206,14 @@ impl Binder<'_> {
         })
     }
 
-    /// A test on anything but text is null.
+    /// A test on anything but text is null, or refused where it could hold of no stored value.
     pub(super) fn text_test(&self, test: TextTest, left: Typed, right: Typed, span: Span) -> Result<Typed> {
+        let is_strict = left.origin.max(right.origin) != Origin::Query;
         let text = |value: Typed| match value.ty {
             Type::Text => Ok(value),
+            ref other if is_strict && !other.may_equal(&Type::Text) => {
+                Err(never_equal(other, &Type::Text).at(span))
+            }
             _ => self.of_values("text", vec![value], Type::Text, span, |it| {
                 Ok(if it[0].text().is_ok() { it[0].clone() } else { Value::Null })
             }),
@@ -174,14 +227,23 @@ impl Binder<'_> {
             TextTest::ILike => like::ilike,
             TextTest::Matches => return self.strict(&name, arguments, Type::Bool, span, whole_match()),
         };
+        let guard = self.context.run.guard.clone();
         Typed::computed(&name, arguments, (Type::Bool, DataType::Boolean), move |arguments, rows| {
             let wide = |array: ArrayRef| cast(&array, &DataType::LargeUtf8);
-            let (texts, patterns) = (wide(arguments[0].to_array(rows)?)?, wide(arguments[1].to_array(1)?)?);
-            Ok(Arc::new(if patterns.len() == rows {
-                kernel(&texts, &patterns)
-            } else {
-                kernel(&texts, &Scalar::new(patterns))
-            }?))
+            let (texts, patterns) = (wide(arguments[0].to_array(1)?)?, wide(arguments[1].to_array(1)?)?);
+            if patterns.len() == 1 {
+                return Ok(Arc::new(kernel(&texts, &Scalar::new(patterns))?));
+            }
+            let mut parts = vec![];
+            for first in (0..rows).step_by(PATTERN_ROWS) {
+                guard.check()?;
+                let part = |array: &ArrayRef| array.slice(first, PATTERN_ROWS.min(rows - first));
+                parts.push(match texts.len() {
+                    1 => kernel(&Scalar::new(&texts), &part(&patterns)),
+                    _ => kernel(&part(&texts), &part(&patterns)),
+                }?);
+            }
+            Ok(concat(&parts.iter().map(|part| part as _).collect::<Vec<_>>())?)
         })
     }
 }
@@ -195,6 +257,7 @@ fn whole_match() -> impl Fn(&[&Value]) -> Result<Value> + Send + Sync {
         let (_, regex) = match last.take().filter(|it| it.0 == pattern) {
             Some(same) => last.insert(same),
             None => {
+                Guard::check_current()?;
                 let compiled = Regex::new(pattern).and_then(|_| Regex::new(&format!(r"\A(?:{pattern})\z")));
                 let cause = |error: regex::Error| {
                     error.to_string().lines().last().unwrap_or_default().replace("error: ", "")

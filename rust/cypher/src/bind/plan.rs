@@ -9,7 +9,7 @@ use mmkg_fusion::Executable;
 use mmkg_fusion::functions::Closure;
 use mmkg_fusion::operators::{FlatMap, Operator, Rebatch, one_row};
 
-use super::{Binder, Typed};
+use super::{Binder, Origin, Typed};
 use crate::error::{Error, Result};
 use crate::syntax::is_hidden;
 use crate::value::Type;
@@ -42,7 +42,7 @@ impl Binder<'_> {
 
     pub(super) fn declare(&mut self, name: String, ty: Type, arrow: DataType) -> Typed {
         self.columns.insert(name.clone(), arrow.clone());
-        Typed::new(column(name), ty, arrow)
+        Typed { origin: Origin::Table, ..Typed::new(column(name), ty, arrow) }
     }
 
     pub(super) fn fresh(&mut self, hint: &str, ty: Type) -> Typed {

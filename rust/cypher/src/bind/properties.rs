@@ -10,12 +10,10 @@ use itertools::Itertools;
 use mmkg_fusion::element::ElementSet;
 use mmkg_fusion::functions::Property;
 
-use super::{Binder, Typed};
+use super::{Binder, Origin, Typed};
 use crate::error::{Error, Result, refuse};
 use crate::syntax::{Labels, Name, Span};
 use crate::value::{Kinds, TableSet, Type, Value, time};
-
-const TIMES: Kinds = Kinds::INSTANT.or(Kinds::DURATION);
 
 impl Typed {
     /// The tables that a node or edge, or those of a list, may come from.
@@ -52,7 +50,7 @@ impl Binder<'_> {
             }
             (Type::Any, _) => self.property_of_any(of, name),
             (Type::DateTime { in_utc: false }, _) if !time::ignores_zone(&key) => Err(time::zone_not_kept()),
-            (ty, _) if TIMES.covers(ty.kinds()) => {
+            (ty, _) if Kinds::TIME.covers(ty.kinds()) => {
                 time::part(&if *ty == Type::Duration { Value::Duration(0) } else { Value::Date(0) }, &key)
                     .map_err(|error| error.at(span))?;
                 self.strict(&format!("get[{key}]"), vec![of], Type::Int, span, move |values| {
@@ -86,7 +84,8 @@ impl Binder<'_> {
         tables: &TableSet,
         name: &Name,
     ) -> Result<Option<Typed>> {
-        let readers = self.context.catalog.property(tables, &name.text, |table| table.column(&name.text));
+        let readers =
+            self.context.catalog.property(tables, &name.text, |table| table.data.column(&name.text));
         (!readers.is_empty()).then(|| self.read(element, readers, name.span)).transpose()
     }
 
@@ -96,10 +95,11 @@ impl Binder<'_> {
                 return Ok(Typed::null());
             }
             let (arrow, is_payload) = (reader.data_type().clone(), reader.is_payload());
+            let origin = Origin::of_columns(reader.stored_types()).giving(&ty);
             let value = Typed::derived(vec![element.clone()], ty, arrow, |element, _| {
                 ScalarUDF::from(reader).call(element)
             })?;
-            Ok(Typed { reads_payload: value.reads_payload || is_payload, ..value })
+            Ok(Typed { reads_payload: value.reads_payload || is_payload, origin, ..value })
         };
         let mut values: Vec<_> = readers.into_iter().map(read).collect::<Result<_>>()?;
         if values.len() == 1 { Ok(values.swap_remove(0)) } else { self.coalesce(values, span) }
@@ -127,7 +127,7 @@ impl Binder<'_> {
                 Value::Node(_) | Value::Edge(_) | Value::Null => Ok(values[1].clone()),
                 Value::Map(_) => Ok(values[0].entry(&key).clone()),
                 Value::DateTime(_) if !time::ignores_zone(&key) => Err(time::zone_not_kept()),
-                other if TIMES.covers(other.kind()) => time::part(other, &key),
+                other if Kinds::TIME.covers(other.kind()) => time::part(other, &key),
                 other => refuse!("{} has no properties", other.kind()),
             },
         )
@@ -190,4 +190,5 @@ fn struct_field(of: Typed, key: &str) -> Result<Typed> {
             Ok(take(structs.as_struct().column(place), &present, None)?)
         },
     )
+    .map(Typed::stored)
 }

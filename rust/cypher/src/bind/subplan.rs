@@ -90,6 +90,7 @@ impl Subplan {
             *self.outer.0.lock() = [Ok(numbers)].into_iter().chain(passed.iter().map(part)).try_collect()?;
             for batch in self.executable.run()? {
                 let batch = batch?;
+                self.guard.check()?;
                 let (numbers, outputs) = batch.columns().split_at(usize::from(!self.row_by_row));
                 match numbers {
                     [numbers] => numbers

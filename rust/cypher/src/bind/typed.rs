@@ -12,6 +12,39 @@ use crate::value::{Kinds, MAX_DEPTH, Type, Value, encode, too_deep};
 /// Terms in one expression, counting each use of an alias in full.
 pub(super) const MAX_TERMS: usize = 100_000;
 
+/// Where a value comes from, which decides how it is compared. What is computed from several values
+/// has the greatest of their origins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Origin {
+    /// The query's text and parameters.
+    Query,
+    /// The tables, but none of their floats.
+    Table,
+    /// The tables' `float32` values, and none of their wider ones.
+    Float32,
+    Float64,
+}
+
+impl Origin {
+    /// The origin of a value that is read from any of some columns.
+    pub fn of_columns<'a>(types: impl IntoIterator<Item = &'a DataType>) -> Self {
+        let is_narrow = |data_type: &DataType| match data_type {
+            DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+                *item.data_type() == DataType::Float32
+            }
+            other => *other == DataType::Float32,
+        };
+        if types.into_iter().any(is_narrow) { Self::Float32 } else { Self::Float64 }
+    }
+
+    /// The origin of a value of `ty` that is computed from this.
+    pub fn giving(self, ty: &Type) -> Self {
+        // A null stands in for hidden operands; see `traits_of`.
+        let has_floats = ty.contains(&|it| matches!(it, Type::Float | Type::Any | Type::Null));
+        if has_floats { self } else { self.min(Self::Table) }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Typed {
     pub expr: Expr,
@@ -23,6 +56,7 @@ pub(crate) struct Typed {
     pub is_volatile: bool,
     /// A similarity, or a float computed from one. Its nulls sort last in either direction.
     pub is_similarity: bool,
+    pub origin: Origin,
 }
 
 pub(super) fn too_large() -> Error {
@@ -31,7 +65,21 @@ pub(super) fn too_large() -> Error {
 
 impl Typed {
     pub fn new(expr: Expr, ty: Type, arrow: DataType) -> Self {
-        Self { expr, ty, arrow, terms: 1, reads_payload: false, is_volatile: false, is_similarity: false }
+        Self {
+            expr,
+            ty,
+            arrow,
+            terms: 1,
+            reads_payload: false,
+            is_volatile: false,
+            is_similarity: false,
+            origin: Origin::Query,
+        }
+    }
+
+    /// The same value, known to be read from a table in its Arrow type.
+    pub fn stored(self) -> Self {
+        Self { origin: Origin::of_columns([&self.arrow]).giving(&self.ty), ..self }
     }
 
     pub fn literal(value: &Value) -> Result<Self> {
@@ -66,9 +114,10 @@ impl Typed {
         let reads_payload = parts.iter().any(|part| part.reads_payload);
         let is_volatile = parts.iter().any(|part| part.is_volatile);
         let is_similarity = ty == Type::Float && parts.iter().any(|part| part.is_similarity);
+        let origin = parts.iter().map(|part| part.origin).max().unwrap_or(Origin::Query).giving(&ty);
         let volatility = if is_volatile { Volatility::Volatile } else { Volatility::Stable };
         let expr = build(parts.into_iter().map(|part| part.expr).collect(), volatility);
-        Ok(Self { expr, ty, arrow, terms, reads_payload, is_volatile, is_similarity })
+        Ok(Self { expr, ty, arrow, terms, reads_payload, is_volatile, is_similarity, origin })
     }
 
     /// The same value, read from a column.

@@ -123,13 +123,7 @@ impl Catalog {
 
     /// The refusal of a hop whose ends could be read in two ways, if ids repeat across labels.
     fn ambiguity(&self, relationship: usize) -> Result<Option<Error>> {
-        let repeated = match self.repeated_ids.get() {
-            Some(known) => *known,
-            None => {
-                let found = self.find_repeated_ids()?;
-                *self.repeated_ids.get_or_init(|| found)
-            }
-        };
+        let repeated = *self.repeated_ids.get_or_try_init(|| self.find_repeated_ids().map(Box::new))?;
         let described = &self.schema.relationships[relationship];
         Ok(repeated.map(|(first, second)| {
             Error::new(format!(

@@ -1,14 +1,16 @@
 //! A graph's labels, edge types and properties, resolved to tables and columns.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ahash::AHashMap;
+use arrow::datatypes::DataType;
 use itertools::Itertools;
+use mmkg_fusion::ForkSafeMutex;
 use mmkg_fusion::element::{ElementSet, GraphTable, Only, Rows};
 use mmkg_fusion::functions::Property;
 use mmkg_fusion::table::Table;
-use parking_lot::Mutex;
+use once_cell::race::OnceBox;
 
 use crate::error::{Error, Result, refuse};
 use crate::syntax::Name;
@@ -39,9 +41,9 @@ pub(crate) struct Catalog {
     /// In the order of the schema's labels and relationships.
     pub labels: Vec<Extent>,
     pub types: Vec<Extent>,
-    selections: Mutex<AHashMap<Selection, Arc<Rows>>>,
+    selections: ForkSafeMutex<AHashMap<Selection, Arc<Rows>>>,
     /// Two tables that share an id, if any do.
-    repeated_ids: OnceLock<Option<(usize, usize)>>,
+    repeated_ids: OnceBox<Option<(usize, usize)>>,
 }
 
 impl Catalog {
@@ -54,11 +56,14 @@ impl Catalog {
             };
             let number = *numbers.entry((table.clone(), id.cloned())).or_insert_with(|| {
                 let id_column = id.and_then(|id| data.column(id));
+                let ends =
+                    schema.relationships.iter().filter(|it| it.table == *table).flat_map(|it| &it.columns);
                 tables.push(Arc::new(GraphTable {
                     number: tables.len(),
                     name: table.clone(),
                     data: data.clone(),
                     id_column,
+                    key_columns: ends.filter_map(|end| data.column(end)).chain(id_column).collect(),
                 }));
                 tables.len() - 1
             });
@@ -82,8 +87,8 @@ impl Catalog {
             tables,
             labels,
             types,
-            selections: Mutex::default(),
-            repeated_ids: OnceLock::new(),
+            selections: ForkSafeMutex::default(),
+            repeated_ids: OnceBox::new(),
         })
     }
 
@@ -147,16 +152,21 @@ impl Catalog {
         &self,
         tables: &TableSet,
         name: &str,
-        find: impl Fn(&Table) -> Option<usize>,
+        find: impl Fn(&GraphTable) -> Option<usize>,
     ) -> Vec<(Property, Type)> {
         let mut groups: Vec<(Type, Vec<_>)> = vec![];
         let data_type =
-            |(table, column): &(Arc<GraphTable>, usize)| table.data.fields()[*column].data_type().clone();
-        for place in tables
-            .iter()
-            .filter_map(|&table| Some((self.tables[table].clone(), find(&self.tables[table].data)?)))
+            |(table, column): &(Arc<GraphTable>, usize)| match table.data.fields()[*column].data_type() {
+                DataType::LargeBinary if !table.is_payload(*column) => DataType::Binary,
+                other => other.clone(),
+            };
+        for place in
+            tables.iter().filter_map(|&table| Some((self.tables[table].clone(), find(&self.tables[table])?)))
         {
-            let ty = Type::of_column(&data_type(&place));
+            let ty = match data_type(&place) {
+                DataType::Binary => Type::BinaryId,
+                other => Type::of_column(&other),
+            };
             let mergeable =
                 |columns: &[_]| !data_type(&place).is_nested() || data_type(&columns[0]) == data_type(&place);
             match groups.iter_mut().find(|(own, columns)| *own == ty && mergeable(columns)) {
@@ -176,12 +186,13 @@ impl Catalog {
 
     /// The columns of some tables, each name once. Payloads are left out unless asked for.
     pub fn property_names(&self, tables: &TableSet, with_payloads: bool) -> Vec<&str> {
-        let columns = tables.iter().map(|&table| &self.tables[table].data).flat_map(|data| {
-            let kept = data
+        let columns = tables.iter().map(|&table| &self.tables[table]).flat_map(|table| {
+            let kept = table
+                .data
                 .fields()
                 .iter()
                 .enumerate()
-                .filter(move |(column, _)| with_payloads || !data.is_payload(*column));
+                .filter(move |(column, _)| with_payloads || !table.is_payload(*column));
             kept.map(|(_, field)| field.name().as_str())
         });
         columns.unique().collect()
@@ -190,8 +201,8 @@ impl Catalog {
     /// Readers for every property that a returned node or edge shows.
     pub fn shown_properties(&self, tables: &TableSet) -> Vec<(String, Vec<(Property, Type)>)> {
         let readers = |name: &str| {
-            let exactly = |data: &Table| {
-                data.fields().find(name).map(|it| it.0).filter(|&column| !data.is_payload(column))
+            let exactly = |table: &GraphTable| {
+                table.data.fields().find(name).map(|it| it.0).filter(|&column| !table.is_payload(column))
             };
             (name.to_string(), self.property(tables, name, exactly))
         };

@@ -64,6 +64,7 @@ fn sum(state: State, ty: &Type) -> Result<Value> {
     Ok(match ty {
         _ if state.count > 0 => state.value,
         Type::Float => Value::Float(0.0),
+        Type::Decimal(_) => Value::Decimal(0.into()),
         Type::Duration => Value::Duration(0),
         _ => Value::Int(0),
     })
@@ -138,10 +139,12 @@ static AGGREGATORS: [Aggregator; 10] = [
         "avg",
         &[SUMMABLE],
         |ty| if matches!(ty, Type::Duration | Type::Any) { ty.clone() } else { Type::Float },
-        |state, value| {
-            add(state, if let Value::Int(whole) = value { Value::Float(whole as f64) } else { value })
+        // As decimals, integers add up exactly and past 64 bits.
+        |state, value| add(state, value.exact().map_or(value, Value::Decimal)),
+        |state, _| match state.value {
+            Value::Decimal(total) => Ok(Value::Float(total.to_float() / state.count as f64)),
+            total => calculate(Arithmetic::Divide, &total, &Value::Int(state.count)),
         },
-        |state, _| calculate(Arithmetic::Divide, &state.value, &Value::Int(state.count)),
     ),
     aggregator(
         "min",

@@ -29,6 +29,10 @@ fn to_integer(values: &[&Value]) -> Result<Value> {
             .parse()
             .map(Value::Int)
             .or_else(|_| parse_float(text.trim()).map_or(Ok(Value::Null), truncated)),
+        Value::Decimal(decimal) => match decimal.truncated().try_into() {
+            Ok(whole) => Ok(Value::Int(whole)),
+            Err(_) => refuse!("{decimal} does not fit in a 64-bit integer"),
+        },
         other => truncated(other.number()?),
     }
 }
@@ -36,6 +40,7 @@ fn to_integer(values: &[&Value]) -> Result<Value> {
 fn to_float(values: &[&Value]) -> Result<Value> {
     match values[0] {
         Value::Text(text) => Ok(parse_float(text.trim()).map_or(Value::Null, Value::Float)),
+        Value::Decimal(decimal) => Ok(Value::Float(decimal.to_float())),
         other => other.number().map(Value::Float),
     }
 }

@@ -1,8 +1,10 @@
 //! Functions of lists, and those that also measure text and bytes.
 
 use itertools::Itertools;
+use mmkg_fusion::Guard;
+use mmkg_fusion::functions::Comparison;
 
-use super::{Function, check_count, only_argument};
+use super::{Function, arguments, check_count, only_argument};
 use crate::bind::{Binder, Typed};
 use crate::error::{Error, Result, refuse};
 use crate::syntax::{Call, Expr, Kind, Subquery};
@@ -44,6 +46,7 @@ fn range(values: &[&Value]) -> Result<Value> {
     if count > MAX_RANGE {
         return Err(Error::limit(format!("range would have more than {MAX_RANGE} items")));
     }
+    Guard::admit_current(count as usize * size_of::<Value>())?;
     Ok(Value::List((0..count).map(|at| Value::Int((first + at * step) as i64)).collect()))
 }
 
@@ -69,7 +72,17 @@ fn exists(binder: &mut Binder, call: &Call) -> Result<Typed> {
     }
 }
 
+fn null_if(binder: &mut Binder, call: &Call) -> Result<Typed> {
+    let [value, other] = &arguments(binder, call, &[Kinds::ANY; 2], 0)?[..] else { return Ok(Typed::null()) };
+    if value.is_volatile {
+        refuse!("nullIf would draw its random value twice; name the value with WITH");
+    }
+    let equal = binder.compare(Comparison::Equal, value.clone(), other.clone(), call.name.span)?;
+    binder.first_where(vec![equal], vec![Typed::null(), value.clone()], call.name.span)
+}
+
 pub(super) const FUNCTIONS: &[Function] = &[
+    Function::custom("nullIf", null_if),
     Function::custom("size", size),
     Function::custom("length", size),
     Function::new(

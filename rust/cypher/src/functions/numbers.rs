@@ -28,6 +28,7 @@ fn abs(values: &[&Value]) -> Result<Value> {
             .checked_abs()
             .map(Value::Int)
             .ok_or_else(|| Error::new("abs does not fit in a 64-bit integer")),
+        Value::Decimal(decimal) => Ok(Value::Decimal(decimal.abs())),
         other => Ok(Value::Float(other.number()?.abs())),
     }
 }

@@ -6,11 +6,12 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{self as df, ScalarUDF};
 use itertools::Itertools;
-use mmkg_fusion::functions::{Similarity, udfs};
+use mmkg_fusion::Vectors;
+use mmkg_fusion::functions::{Closure, Similarity, udfs};
 
 use super::check_count;
-use crate::bind::{Binder, Typed};
-use crate::error::{Result, refuse};
+use crate::bind::{Binder, Origin, Typed};
+use crate::error::{Error, Result, refuse};
 use crate::syntax::{Call, Expr, Kind, Name, Span};
 use crate::value::{Kinds, Type, Value};
 
@@ -31,7 +32,8 @@ pub(super) fn apply(udf: &Arc<ScalarUDF>, arguments: Vec<Typed>) -> Result<Typed
     let arrow = udf.return_type(&arguments.iter().map(|argument| argument.arrow.clone()).collect_vec())?;
     let call = |arguments, _| df::Expr::ScalarFunction(ScalarFunction::new_udf(udf.clone(), arguments));
     let is_similarity = udf.inner().as_any().is::<Similarity>();
-    Ok(Typed { is_similarity, ..Typed::derived(arguments, Type::of_column(&arrow), arrow, call)? })
+    let result = Typed::derived(arguments, Type::of_column(&arrow), arrow, call)?;
+    Ok(Typed { is_similarity, ..if result.origin == Origin::Query { result } else { result.stored() } })
 }
 
 fn vector_arguments(binder: &mut Binder, call: &Call, similarity: &Similarity) -> Result<Vec<Typed>> {
@@ -45,7 +47,7 @@ fn vector_arguments(binder: &mut Binder, call: &Call, similarity: &Similarity) -
     match call.arguments.get(2) {
         None => {}
         Some(Expr { kind: Kind::Variable(metric) | Kind::Literal(Value::Text(metric)), span }) => {
-            similarity.check_metric(metric).map_err(|error| crate::Error::from(error).at(*span))?;
+            similarity.check_metric(metric).map_err(|error| Error::from(error).at(*span))?;
             arguments.push(Typed::literal(&Value::Text(metric.clone()))?);
         }
         Some(other) => {
@@ -61,7 +63,7 @@ pub(super) fn embedding_name(span: Span) -> Name {
 
 /// A list of numbers, in an Arrow type that the kernels read.
 pub(super) fn as_vector(binder: &Binder, value: Typed, span: Span) -> Result<Typed> {
-    match &value.ty {
+    let vector = match &value.ty {
         Type::Node(_) | Type::Edge(_) => {
             as_vector(binder, binder.property(value, &embedding_name(span))?, span)
         }
@@ -78,5 +80,21 @@ pub(super) fn as_vector(binder: &Binder, value: Typed, span: Span) -> Result<Typ
                 |item: &Value| if item.is_null() { Ok(Value::Null) } else { item.number().map(Value::Float) };
             values[0].list()?.iter().map(float).collect::<Result<_>>().map(Value::List)
         }),
-    }
+    }?;
+    if vector.origin == Origin::Query { finite(vector, span) } else { Ok(vector) }
+}
+
+/// A query vector with a NaN has no cosine, so its top-k would be any rows at all.
+pub(super) fn finite(vector: Typed, span: Span) -> Result<Typed> {
+    let arrow = vector.arrow.clone();
+    Typed::derived(vec![vector], Type::list(Type::Float), arrow.clone(), |arguments, volatility| {
+        Closure::call("finite", arguments, arrow, volatility, move |arguments, _| {
+            let vectors = Vectors::new(&arguments[0].to_array(1)?)?;
+            let is_finite = |vector: &[f32]| vector.iter().fold(true, |all, it| all & it.is_finite());
+            if !(0..vectors.count()).filter_map(|row| vectors.get(row)).all(is_finite) {
+                return Err(Error::new("the query vector holds a NaN or an infinite value").at(span).into());
+            }
+            Ok(arguments[0].clone())
+        })
+    })
 }

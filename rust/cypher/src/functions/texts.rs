@@ -1,6 +1,7 @@
 //! Functions of text. Positions count characters, from 0.
 
 use itertools::Itertools;
+use mmkg_fusion::Guard;
 
 use super::Function;
 use crate::error::{Error, Result, refuse};
@@ -25,15 +26,22 @@ fn characters(value: &Value, skip: usize, take: usize) -> Result<Value> {
     Ok(Value::Text(value.text()?.chars().skip(skip).take(take).collect()))
 }
 
+fn length(values: &[&Value]) -> Result<Value> {
+    Ok(Value::Int(values[0].text()?.chars().count() as i64))
+}
+
 fn replace(values: &[&Value]) -> Result<Value> {
     let (text, old, new) = (values[0].text()?, values[1].text()?, values[2].text()?);
-    if text.matches(old).count().saturating_mul(new.len()) > MAX_TEXT_BYTES {
+    let added = text.matches(old).count().saturating_mul(new.len());
+    if added > MAX_TEXT_BYTES {
         return Err(Error::limit(format!("replace would make text longer than {MAX_TEXT_BYTES} bytes")));
     }
+    Guard::admit_current(text.len() + added)?;
     Ok(Value::Text(text.replace(old, new)))
 }
 
 fn split(values: &[&Value]) -> Result<Value> {
+    Guard::admit_current(values[0].text()?.matches(values[1].text()?).count() * 2 * size_of::<Value>())?;
     let parts = match (values[0].text()?, values[1].text()?) {
         (text, "") => text.chars().map(String::from).collect_vec(),
         (text, separator) => text.split(separator).map(String::from).collect(),
@@ -46,6 +54,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("lower", &[TEXT], text, |it| edited(it, str::to_lowercase)),
     Function::new("toUpper", &[TEXT], text, |it| edited(it, str::to_uppercase)),
     Function::new("upper", &[TEXT], text, |it| edited(it, str::to_uppercase)),
+    Function::new("char_length", &[TEXT], |_| Type::Int, length),
+    Function::new("character_length", &[TEXT], |_| Type::Int, length),
     Function::new("trim", &[TEXT], text, |it| edited(it, |text| text.trim().into())),
     Function::new("ltrim", &[TEXT], text, |it| edited(it, |text| text.trim_start().into())),
     Function::new("rtrim", &[TEXT], text, |it| edited(it, |text| text.trim_end().into())),

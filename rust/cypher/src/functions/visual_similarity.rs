@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Float32Builder, ListBuilder};
 use arrow::datatypes::DataType;
 
-use super::similarity::{apply, as_vector, embedding_name, find};
+use super::similarity::{apply, as_vector, embedding_name, find, finite};
 use super::{Function, check_count};
 use crate::bind::{Binder, Typed};
 use crate::error::{Error, Result, refuse};
@@ -25,7 +25,7 @@ fn bind(binder: &mut Binder, call: &Call) -> Result<Typed> {
 fn vector_of(binder: &mut Binder, argument: &Expr) -> Result<Typed> {
     let (value, span) = (binder.expression(argument)?, argument.span);
     match &value.ty {
-        Type::Text | Type::Bytes => embedded(binder, value, span),
+        Type::Text | Type::Bytes => finite(embedded(binder, value, span)?, span),
         Type::Node(tables) if !tables.is_empty() => {
             let (with, without): (Vec<_>, Vec<_>) = tables
                 .iter()
@@ -42,7 +42,7 @@ fn vector_of(binder: &mut Binder, argument: &Expr) -> Result<Typed> {
             // A table with payloads and no embeddings has its payloads embedded as rows arrive.
             for table in without {
                 let payloads: Vec<_> =
-                    (0..table.data.fields().len()).filter(|&column| table.data.is_payload(column)).collect();
+                    (0..table.data.fields().len()).filter(|&column| table.is_payload(column)).collect();
                 let column = match (table.data.column("blob_data"), payloads.as_slice()) {
                     (Some(column), _) | (None, &[column]) => column,
                     (None, []) => continue,

@@ -73,7 +73,12 @@ impl Exporter<'_> {
     fn mixed(&self, values: &[&Value]) -> Result<ArrayRef> {
         let present = || values.iter().filter(|value| !value.is_null());
         let kinds = present().fold(Kinds::NULL, |all, value| all.or(value.kind()));
-        if kinds == Kinds::NUMBER {
+        if Kinds::INT.or(Kinds::DECIMAL).covers(kinds) && kinds != Kinds::INT {
+            let exact = values.iter().map(|it| it.exact().map_or(Value::Null, Value::Decimal)).collect_vec();
+            let scale = present().filter_map(|it| it.exact()).map(|it| it.scale()).max().unwrap_or(0);
+            return encode(&exact.iter().collect_vec(), &Type::Decimal(scale));
+        }
+        if Kinds::NUMBER.covers(kinds) && kinds != Kinds::INT {
             return encode(
                 &values.iter().map(|value| as_float(value)).collect::<Result<Vec<_>>>()?.iter().collect_vec(),
                 &Type::Float,
@@ -182,6 +187,7 @@ fn as_float(value: &Value) -> Result<Value> {
             Ok(Value::Float(whole as f64))
         }
         Value::Int(whole) => refuse!("this result mixes floats with {whole}, which a float cannot hold"),
-        _ => Ok(value.clone()),
+        Value::Null => Ok(Value::Null),
+        _ => value.number().map(Value::Float),
     }
 }

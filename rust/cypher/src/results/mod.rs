@@ -12,7 +12,7 @@ use mmkg_fusion::table::array_bytes;
 use crate::catalog::Catalog;
 use crate::error::{Result, contained};
 use crate::graph::{Cached, Prepared};
-use crate::value::{Value, decode};
+use crate::value::{Value, decode, decoded_bytes};
 
 mod export;
 
@@ -70,7 +70,11 @@ impl Batches {
     }
 
     fn pull(&mut self, to_the_end: bool) -> Result<()> {
-        let Some((mut raw, prepared)) = self.running.take() else { return Ok(()) };
+        let Some((raw, prepared)) = self.running.take() else { return Ok(()) };
+        prepared.run.guard.clone().as_current(|| self.pull_from(raw, prepared, to_the_end))
+    }
+
+    fn pull_from(&mut self, mut raw: Raw, prepared: Prepared, to_the_end: bool) -> Result<()> {
         let guard = &prepared.run.guard;
         let (mut group, mut rows, mut bytes, mut mapped) = (vec![], 0, 0usize, 0);
         let mut ended = false;
@@ -86,6 +90,7 @@ impl Batches {
                         .map(|column| array_bytes(column) + COLUMN_OVERHEAD)
                         .sum::<usize>();
                     mapped += guard.take_mapped();
+                    guard.check()?;
                     guard.admit(bytes.saturating_sub(mapped))?;
                     group.push(batch);
                 }
@@ -109,6 +114,7 @@ impl Batches {
             let array = if export::is_needed(&output.ty, &output.arrow) {
                 let chunks: Vec<_> = group.iter().map(|batch| batch.column(at).as_ref()).collect();
                 let whole = if chunks.is_empty() { new_empty_array(&output.arrow) } else { concat(&chunks)? };
+                prepared.run.guard.admit(decoded_bytes(&whole))?;
                 let values: Vec<Value> = decode(&whole, &output.ty)?;
                 let exporter = export::Exporter { catalog: &self.catalog, guard: &prepared.run.guard };
                 Some(

@@ -1,7 +1,9 @@
 //! `+ - * / % ^` on numbers, text, lists and times.
 
+use arrow::datatypes::i256;
+
 use super::time::{self, DAY};
-use super::{Kinds, Type, Value};
+use super::{Kinds, Type, Value, decimal};
 use crate::error::{Error, Result, refuse};
 use crate::syntax::Arithmetic::{self, *};
 
@@ -17,15 +19,21 @@ fn mismatch(operator: Arithmetic, left: Kinds, right: Kinds) -> Error {
 pub fn result_type(operator: Arithmetic, left: &Type, right: &Type) -> Result<Type> {
     use Type::*;
     let is_instant = |ty: &Type| Kinds::INSTANT.covers(ty.kinds());
+    let scale = |ty: &Type| if let Decimal(scale) = ty { *scale } else { 0 };
     Ok(match (operator, left, right) {
         (_, Null, _) | (_, _, Null) => Null,
         (_, Any, _) | (_, _, Any) => Any,
         (Add, List(a), List(b)) => Type::list(a.clone().unify(b)),
         (Add, List(items), item) | (Add, item, List(items)) => Type::list(items.clone().unify(item)),
-        (Add, Text, Text | Int | Float) | (Add, Int | Float, Text) => Text,
-        (Power, Int | Float, Int | Float) => Float,
-        (_, Int, Int) => Int,
-        (_, Int | Float, Int | Float) => Float,
+        (Add, Text, Text | Int | Float | Decimal(_)) | (Add, Int | Float | Decimal(_), Text) => Text,
+        (Add | Subtract | Multiply | Divide | Remainder, Int, Int) => Int,
+        (Add | Subtract | Remainder, Int | Decimal(_), Int | Decimal(_)) => {
+            Decimal(scale(left).max(scale(right)))
+        }
+        (Multiply, Int | Decimal(_), Int | Decimal(_)) => {
+            Decimal(decimal::Decimal::new(0, scale(left) + scale(right))?.scale())
+        }
+        (_, Int | Float | Decimal(_), Int | Float | Decimal(_)) => Float,
         (Add | Subtract, Duration, Duration)
         | (Multiply | Divide, Duration, Int | Float)
         | (Multiply, Int | Float, Duration) => Duration,
@@ -42,15 +50,21 @@ pub fn calculate(operator: Arithmetic, left: &Value, right: &Value) -> Result<Va
     Ok(match (operator, left, right) {
         (_, Null, _) | (_, _, Null) => Null,
         (Add | Subtract | Multiply | Divide | Remainder, Int(a), Int(b)) => Int(whole(operator, *a, *b)?),
-        (_, Int(_) | Float(_), Int(_) | Float(_)) => {
-            Float(fractional(operator, left.number()?, right.number()?))
+        (_, Int(_) | Float(_) | Decimal(_), Int(_) | Float(_) | Decimal(_)) => {
+            match (operator, left.exact().zip(right.exact())) {
+                (Add, Some((a, b))) => Decimal(a.aligned(b, i256::checked_add)?),
+                (Subtract, Some((a, b))) => Decimal(a.aligned(b, i256::checked_sub)?),
+                (Multiply, Some((a, b))) => Decimal(a.times(b)?),
+                (Divide | Remainder, Some((_, b))) if b == 0.into() => refuse!("division by zero"),
+                (Remainder, Some((a, b))) => Decimal(a.aligned(b, i256::checked_rem)?),
+                _ => Float(fractional(operator, left.number()?, right.number()?)),
+            }
         }
         (Add, List(a), List(b)) => List([a.as_slice(), b].concat()),
         (Add, List(items), item) => List(items.iter().chain([item]).cloned().collect()),
         (Add, item, List(items)) => List([item].into_iter().chain(items).cloned().collect()),
-        (Add, Text(_), Text(_) | Int(_) | Float(_)) | (Add, Int(_) | Float(_), Text(_)) => {
-            Text(left.to_text()? + &right.to_text()?)
-        }
+        (Add, Text(_), Text(_) | Int(_) | Float(_) | Decimal(_))
+        | (Add, Int(_) | Float(_) | Decimal(_), Text(_)) => Text(left.to_text()? + &right.to_text()?),
         (Add | Subtract, Duration(a), Duration(b)) | (Multiply | Divide, Duration(a), Int(b)) => {
             Duration(whole(operator, *a, *b)?)
         }

@@ -7,8 +7,9 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
 use itertools::Itertools;
 use mmkg_fusion::exact_cast;
+use mmkg_fusion::table::array_bytes;
 
-use super::{Kinds, Type, Value, time};
+use super::{Decimal, Kinds, Type, Value, time};
 use crate::error::{Error, Result, refuse};
 
 fn primitives<T: ArrowPrimitiveType>(array: &dyn Array, value: impl Fn(T::Native) -> Value) -> Vec<Value> {
@@ -28,6 +29,9 @@ pub fn decode(array: &dyn Array, ty: &Type) -> Result<Vec<Value>> {
         (Type::Bool, _) => array.as_boolean().iter().map(Value::from).collect(),
         (Type::Int, _) => primitives::<Int64Type>(&to(&ty.arrow())?, Value::Int),
         (Type::Float, _) => primitives::<Float64Type>(&to(&ty.arrow())?, Value::Float),
+        (Type::Decimal(scale), _) => {
+            primitives::<Decimal128Type>(&to(&ty.arrow())?, |it| Value::Decimal(Decimal::stored(it, *scale)))
+        }
         (Type::Date, _) => primitives::<Date32Type>(&to(&ty.arrow())?, Value::Date),
         (Type::Duration, _) => primitives::<DurationMicrosecondType>(&to(&ty.arrow())?, Value::Duration),
         (Type::LocalDateTime | Type::DateTime { .. }, _) => {
@@ -41,7 +45,7 @@ pub fn decode(array: &dyn Array, ty: &Type) -> Result<Vec<Value>> {
             .iter()
             .map(|it| or_null(it.map(|it| Value::Text(it.into()))))
             .collect(),
-        (Type::Bytes, _) => to(&ty.arrow())?
+        (Type::Bytes | Type::BinaryId, _) => to(&DataType::LargeBinary)?
             .as_binary::<i64>()
             .iter()
             .map(|it| or_null(it.map(|it| Value::Bytes(it.into()))))
@@ -52,12 +56,27 @@ pub fn decode(array: &dyn Array, ty: &Type) -> Result<Vec<Value>> {
         ) => decode_lists(to(&DataType::LargeList(field.clone()))?.as_list(), item)?,
         (Type::Map(fields), DataType::Struct(_)) => decode_structs(array.as_struct(), fields)?,
         _ => {
-            let read = |bytes| {
-                rmp_serde::from_slice(bytes).map_err(|error| Error::new(format!("internal error: {error}")))
-            };
+            let read = |bytes| rmp_serde::from_slice(bytes).map_err(Error::internal);
             array.as_binary::<i64>().iter().map(|it| it.map_or(Ok(Value::Null), read)).try_collect()?
         }
     })
+}
+
+/// Roughly the bytes that [`decode`] takes for an array.
+pub fn decoded_bytes(array: &dyn Array) -> usize {
+    let items =
+        |values: &ArrayRef, first: usize, last: usize| decoded_bytes(&values.slice(first, last - first));
+    array.len() * size_of::<Value>()
+        + match array.data_type() {
+            DataType::List(_) => {
+                let (values, offsets) = (array.as_list::<i32>().values(), array.as_list::<i32>().offsets());
+                items(values, offsets[0] as usize, offsets[array.len()] as usize)
+            }
+            DataType::FixedSizeList(..) => decoded_bytes(array.as_fixed_size_list().values()),
+            DataType::Struct(_) => array.as_struct().columns().iter().map(|it| decoded_bytes(it)).sum(),
+            plain if plain.is_primitive() => 0,
+            _ => array_bytes(array),
+        }
 }
 
 fn decode_lists(lists: &LargeListArray, item: &Type) -> Result<Vec<Value>> {
@@ -107,6 +126,11 @@ pub fn encode(values: &[&Value], ty: &Type) -> Result<ArrayRef> {
             Arc::new(collect!(StringArray, Value::Text(it) => it))
         }
         Type::Bytes => Arc::new(collect!(LargeBinaryArray, Value::Bytes(it) => it)),
+        Type::BinaryId => exact_cast(&encode(values, &Type::Bytes)?, &ty.arrow())?,
+        Type::Decimal(scale) => {
+            let digits = values.iter().map(|value| value.exact().map(|it| it.digits_at(*scale)).transpose());
+            Arc::new(digits.collect::<Result<Decimal128Array>>()?.with_data_type(ty.arrow()))
+        }
         Type::Date => Arc::new(collect!(Date32Array, Value::Date(it) => *it)),
         Type::LocalDateTime => Arc::new(collect!(TimestampMicrosecondArray, Value::LocalDateTime(it) => *it)),
         Type::DateTime { .. } => {
@@ -123,9 +147,7 @@ pub fn encode(values: &[&Value], ty: &Type) -> Result<ArrayRef> {
             list_of(items, lists.map(|list| list.map(Vec::len)))?
         }
         Type::Map(_) | Type::Path { .. } | Type::Any => {
-            let write = |value| {
-                rmp_serde::to_vec(value).map_err(|error| Error::new(format!("internal error: {error}")))
-            };
+            let write = |value| rmp_serde::to_vec(value).map_err(Error::internal);
             Arc::new(
                 values
                     .iter()

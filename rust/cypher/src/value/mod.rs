@@ -6,12 +6,14 @@ use crate::error::{Error, Result, refuse};
 
 mod arithmetic;
 mod arrays;
+mod decimal;
 mod order;
 pub(crate) mod time;
 mod types;
 
 pub(crate) use arithmetic::{calculate, result_type};
-pub(crate) use arrays::{decode, encode, list_of};
+pub(crate) use arrays::{decode, decoded_bytes, encode, list_of};
+pub use decimal::Decimal;
 pub(crate) use types::{Kinds, TableSet, Type};
 
 /// Lists and maps within one another. Arrow's C interface stops at 64.
@@ -25,6 +27,7 @@ pub enum Value {
     Bool(bool),
     Int(i64),
     Float(f64),
+    Decimal(Decimal),
     Text(String),
     Bytes(Vec<u8>),
     Date(i32),
@@ -55,6 +58,7 @@ impl Value {
             Self::Bool(_) => Kinds::BOOL,
             Self::Int(_) => Kinds::INT,
             Self::Float(_) => Kinds::FLOAT,
+            Self::Decimal(_) => Kinds::DECIMAL,
             Self::Text(_) => Kinds::TEXT,
             Self::Bytes(_) => Kinds::BYTES,
             Self::Date(_) => Kinds::DATE,
@@ -77,7 +81,32 @@ impl Value {
         match self {
             Self::Int(value) => Ok(*value as f64),
             Self::Float(value) => Ok(*value),
+            Self::Decimal(value) if value.excess() == 0.0 => Ok(value.to_float()),
+            Self::Decimal(value) => {
+                refuse!("{value} has more digits than a float holds; use toFloat to round it")
+            }
             other => Err(other.unexpected(Kinds::NUMBER)),
+        }
+    }
+
+    /// An integer or a decimal, as a decimal.
+    pub(crate) fn exact(&self) -> Option<Decimal> {
+        match *self {
+            Self::Int(whole) => Some(whole.into()),
+            Self::Decimal(decimal) => Some(decimal),
+            _ => None,
+        }
+    }
+
+    /// Roughly the steps that a function takes to read it, without reading it.
+    pub(crate) fn breadth(&self) -> usize {
+        1 + match self {
+            Self::Text(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::List(items) => items.len() * items.first().map_or(0, Self::breadth),
+            Self::Map(entries) => entries.iter().map(|it| it.1.breadth()).sum(),
+            Self::Path(elements) => elements.len(),
+            _ => 0,
         }
     }
 
@@ -125,6 +154,7 @@ impl Value {
                 if *value > 0.0 { "Infinity" } else { "-Infinity" }.into()
             }
             Self::Float(value) => format!("{value:?}"),
+            Self::Decimal(value) => value.to_string(),
             Self::Text(text) => text.clone(),
             Self::Date(_) | Self::LocalDateTime(_) | Self::DateTime(_) | Self::Duration(_) => {
                 time::format(self)?

@@ -1,9 +1,10 @@
 //! Equality, comparison and sort order, with openCypher's null rules.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use itertools::Itertools;
-use mmkg_fusion::functions::{Comparison, compare_int_with_float};
+use mmkg_fusion::functions::{Comparison, compare_int_with_float, narrowed};
 
 use super::{Value, time};
 
@@ -44,6 +45,17 @@ impl Value {
         }
     }
 
+    /// This as the stored `float32` beside it would hold it, so that a stored 0.9 equals 0.9.
+    pub(crate) fn narrowed_to(&self, stored: &Self) -> Cow<'_, Self> {
+        match (self, stored) {
+            (Self::Float(float), Self::Float(stored)) => Cow::Owned(Self::Float(narrowed(*float, *stored))),
+            (Self::List(items), Self::List(stored)) if items.len() == stored.len() => Cow::Owned(Self::List(
+                items.iter().zip(stored).map(|(a, b)| a.narrowed_to(b).into_owned()).collect(),
+            )),
+            _ => Cow::Borrowed(self),
+        }
+    }
+
     /// `None` if the two cannot be compared, and `Some(None)` if one is NaN.
     fn order(&self, other: &Self) -> Option<Option<Ordering>> {
         Some(match (self, other) {
@@ -51,6 +63,11 @@ impl Value {
             (Self::Float(a), Self::Float(b)) => a.partial_cmp(b),
             (Self::Int(a), Self::Float(b)) => compare_int_with_float(*a, *b),
             (Self::Float(a), Self::Int(b)) => compare_int_with_float(*b, *a).map(Ordering::reverse),
+            (Self::Decimal(a), Self::Float(b)) => (a.to_float(), a.excess()).partial_cmp(&(*b, 0.0)),
+            (Self::Float(_), Self::Decimal(_)) => other.order(self)?.map(Ordering::reverse),
+            (Self::Decimal(_) | Self::Int(_), Self::Decimal(_) | Self::Int(_)) => {
+                self.exact().partial_cmp(&other.exact())
+            }
             (Self::Bool(a), Self::Bool(b)) => a.partial_cmp(b),
             (Self::Text(a), Self::Text(b)) => a.partial_cmp(b),
             (Self::Bytes(a), Self::Bytes(b)) => a.partial_cmp(b),
@@ -82,19 +99,27 @@ impl Value {
             }
             key.extend([END, END]);
         };
-        let number = |key: &mut Vec<u8>, float: f64, remainder: i64| {
-            let bits = if float.is_nan() { f64::NAN.abs() } else { float + 0.0 }.to_bits() as i64;
-            signed(key, if bits < 0 { bits ^ i64::MAX } else { bits });
-            signed(key, remainder);
+        let number = |key: &mut Vec<u8>, nearest: f64, excess: f64| {
+            for float in [nearest, excess] {
+                let bits = if float.is_nan() { f64::NAN.abs() } else { float + 0.0 }.to_bits() as i64;
+                signed(key, if bits < 0 { bits ^ i64::MAX } else { bits });
+            }
         };
         key.push(self.rank());
         match self {
             Self::Null => {}
             Self::Bool(value) => key.push(u8::from(*value)),
             Self::Int(value) => {
-                number(key, *value as f64, (i128::from(*value) - *value as f64 as i128) as i64)
+                number(key, *value as f64, (i128::from(*value) - *value as f64 as i128) as f64)
             }
-            Self::Float(value) => number(key, *value, 0),
+            Self::Float(value) => number(key, *value, 0.0),
+            Self::Decimal(value) => match i64::try_from(value.truncated()) {
+                Ok(whole) if *value == whole.into() => {
+                    key.pop();
+                    Self::Int(whole).write_key(key);
+                }
+                _ => number(key, value.to_float(), value.excess()),
+            },
             Self::Text(text) => bytes(key, text.as_bytes()),
             Self::Bytes(value) => bytes(key, value),
             Self::Date(days) => signed(key, (*days).into()),
@@ -132,7 +157,7 @@ impl Value {
             Self::Bytes(_) => 10,
             Self::Text(_) => 11,
             Self::Bool(_) => 12,
-            Self::Int(_) | Self::Float(_) => 13,
+            Self::Int(_) | Self::Float(_) | Self::Decimal(_) => 13,
             Self::Null => 14,
         }
     }

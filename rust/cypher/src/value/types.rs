@@ -6,7 +6,7 @@ use std::fmt;
 use arrow::datatypes::{DataType, TimeUnit};
 use itertools::Itertools;
 
-use super::Value;
+use super::{Decimal, Value};
 
 /// The numbers of the tables that a node or edge may come from.
 pub type TableSet = BTreeSet<usize>;
@@ -18,8 +18,12 @@ pub enum Type {
     Bool,
     Int,
     Float,
+    /// Exact, with this many digits after the point.
+    Decimal(u8),
     Text,
     Bytes,
+    /// Bytes that name something. Results hold them in another Arrow type than payloads.
+    BinaryId,
     Date,
     LocalDateTime,
     /// An instant. Its zone is not kept, so it has calendar fields only if that was UTC.
@@ -61,10 +65,12 @@ impl Kinds {
     pub const NODE: Self = Self(1 << 11);
     pub const EDGE: Self = Self(1 << 12);
     pub const PATH: Self = Self(1 << 13);
-    const OPAQUE: Self = Self(1 << 14);
-    pub const ANY: Self = Self((1 << 14) - 1);
-    pub const NUMBER: Self = Self::INT.or(Self::FLOAT);
+    pub const DECIMAL: Self = Self(1 << 14);
+    const OPAQUE: Self = Self(1 << 15);
+    pub const ANY: Self = Self((1 << 15) - 1);
+    pub const NUMBER: Self = Self::INT.or(Self::FLOAT).or(Self::DECIMAL);
     pub const INSTANT: Self = Self::DATE.or(Self::LOCAL_DATETIME).or(Self::DATETIME);
+    pub const TIME: Self = Self::INSTANT.or(Self::DURATION);
     pub const ELEMENT: Self = Self::NODE.or(Self::EDGE);
 
     pub const fn or(self, other: Self) -> Self {
@@ -84,7 +90,7 @@ impl Kinds {
 
 impl fmt::Display for Kinds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const NAMES: [&str; 15] = [
+        const NAMES: [&str; 16] = [
             "a boolean",
             "an integer",
             "a float",
@@ -99,6 +105,7 @@ impl fmt::Display for Kinds {
             "a node",
             "an edge",
             "a path",
+            "a decimal",
             "an Arrow type that Cypher lacks",
         ];
         match *self {
@@ -126,6 +133,7 @@ impl Type {
             Value::Bool(_) => Self::Bool,
             Value::Int(_) => Self::Int,
             Value::Float(_) => Self::Float,
+            Value::Decimal(decimal) => Self::Decimal(decimal.scale()),
             Value::Text(_) => Self::Text,
             Value::Bytes(_) => Self::Bytes,
             Value::Date(_) => Self::Date,
@@ -153,12 +161,18 @@ impl Type {
             DataType::Null => Self::Null,
             DataType::Boolean => Self::Bool,
             whole if whole.is_integer() => Self::Int,
-            number if number.is_numeric() => Self::Float,
+            float if float.is_floating() => Self::Float,
+            DataType::Decimal32(_, scale)
+            | DataType::Decimal64(_, scale)
+            | DataType::Decimal128(_, scale)
+            | DataType::Decimal256(_, scale)
+                if *scale <= Decimal::PRECISION as i8 =>
+            {
+                Self::Decimal(*scale.max(&0) as u8)
+            }
             DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => Self::Text,
-            DataType::Binary
-            | DataType::LargeBinary
-            | DataType::BinaryView
-            | DataType::FixedSizeBinary(_) => Self::Bytes,
+            DataType::Binary | DataType::LargeBinary | DataType::BinaryView => Self::Bytes,
+            DataType::FixedSizeBinary(_) => Self::BinaryId,
             DataType::Date32 | DataType::Date64 => Self::Date,
             DataType::Timestamp(_, None) => Self::LocalDateTime,
             DataType::Timestamp(_, Some(zone)) => {
@@ -183,6 +197,8 @@ impl Type {
             Self::Null | Self::Bool => DataType::Boolean,
             Self::Int => DataType::Int64,
             Self::Float => DataType::Float64,
+            Self::Decimal(scale) => DataType::Decimal128(Decimal::PRECISION, *scale as i8),
+            Self::BinaryId => DataType::Binary,
             Self::Text => DataType::Utf8,
             Self::Date => DataType::Date32,
             Self::LocalDateTime => DataType::Timestamp(TimeUnit::Microsecond, None),
@@ -229,7 +245,8 @@ impl Type {
             Self::Int => Kinds::INT,
             Self::Float => Kinds::FLOAT,
             Self::Text => Kinds::TEXT,
-            Self::Bytes => Kinds::BYTES,
+            Self::Decimal(_) => Kinds::DECIMAL,
+            Self::Bytes | Self::BinaryId => Kinds::BYTES,
             Self::Date => Kinds::DATE,
             Self::LocalDateTime => Kinds::LOCAL_DATETIME,
             Self::DateTime { .. } => Kinds::DATETIME,
@@ -241,6 +258,18 @@ impl Type {
             Self::Path { .. } => Kinds::PATH,
             Self::Any => Kinds::ANY,
             Self::Opaque(_) => Kinds::OPAQUE,
+        }
+    }
+
+    /// Whether a value of it can equal a value of `other`.
+    pub fn may_equal(&self, other: &Self) -> bool {
+        let family = |ty: &Self| {
+            [Kinds::NUMBER, Kinds::INSTANT].into_iter().find(|it| it.covers(ty.kinds())).unwrap_or(ty.kinds())
+        };
+        match (self, other) {
+            (Self::Null, _) | (_, Self::Null) => true,
+            (Self::List(a), Self::List(b)) => a.may_equal(b),
+            _ => family(self).admits(family(other)),
         }
     }
 
@@ -261,6 +290,8 @@ impl Type {
             (Self::DateTime { in_utc: a }, Self::DateTime { in_utc: b }) => {
                 Self::DateTime { in_utc: a && *b }
             }
+            (Self::Decimal(a), Self::Decimal(b)) => Self::Decimal(a.max(*b)),
+            (Self::Bytes, Self::BinaryId) | (Self::BinaryId, Self::Bytes) => Self::Bytes,
             (Self::Node(a), Self::Node(b)) => Self::Node(&a | b),
             (Self::Edge(a), Self::Edge(b)) => Self::Edge(&a | b),
             (Self::Path { nodes, edges }, Self::Path { nodes: more_nodes, edges: more_edges }) => {

@@ -57,20 +57,37 @@ pub fn compare_int_with_float(int: i64, float: f64) -> Option<Ordering> {
     Some((int as f64).partial_cmp(&float)?.then_with(|| i128::from(int).cmp(&(float as i128))))
 }
 
-/// Compares two numbers, texts, times, booleans, byte strings or elements.
+/// A float as `float32` would store it, if it meets a value that was `stored` so.
+#[inline]
+pub fn narrowed(float: f64, stored: f64) -> f64 {
+    if f64::from(stored as f32) == stored && (float as f32).is_normal() {
+        (float as f32).into()
+    } else {
+        float
+    }
+}
+
+/// Compares two integers or floats, texts, times, booleans, byte strings or elements.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Compare {
     pub(crate) comparison: Comparison,
     /// Whether equal values are also equal as index keys.
     pub(crate) keyed: bool,
+    /// Whether each side was stored as `float32`.
+    narrow: [bool; 2],
     signature: Signature,
 }
 
 impl Compare {
     /// `keyed` says that equal values of the two sides make equal [`crate::table::Key`]s.
-    pub fn call(comparison: Comparison, keyed: bool, left: Expr, right: Expr) -> Expr {
-        ScalarUDF::from(Self { comparison, keyed, signature: Signature::any(2, Volatility::Immutable) })
-            .call(vec![left, right])
+    pub fn call(comparison: Comparison, keyed: bool, narrow: [bool; 2], left: Expr, right: Expr) -> Expr {
+        ScalarUDF::from(Self {
+            comparison,
+            keyed,
+            narrow,
+            signature: Signature::any(2, Volatility::Immutable),
+        })
+        .call(vec![left, right])
     }
 
     fn natively(&self, left: &dyn Datum, right: &dyn Datum) -> Result<BooleanArray> {
@@ -99,7 +116,13 @@ impl Compare {
                 holds(order(a, b))
             })
         } else {
-            BooleanArray::from_binary(&floats(left)?, &floats(right)?, |a, b| holds(a.partial_cmp(&b)))
+            BooleanArray::from_binary(&floats(left)?, &floats(right)?, |a, b| {
+                holds(match self.narrow {
+                    [true, false] => a.partial_cmp(&narrowed(b, a)),
+                    [false, true] => narrowed(a, b).partial_cmp(&b),
+                    _ => a.partial_cmp(&b),
+                })
+            })
         })
     }
 }
@@ -142,7 +165,7 @@ impl ScalarUDFImpl for Compare {
         let (left, right) = (&call.args[0], &call.args[1]);
         let types = [left.data_type(), right.data_type()];
         one_value_or_all(&call.args, call.number_rows, |rows| {
-            if types.iter().any(|side| side.is_numeric() && !side.is_integer()) {
+            if types.iter().any(|side| side.is_floating()) {
                 return Ok(Arc::new(self.fractions(&left.to_array(rows)?, &right.to_array(rows)?)?));
             }
             let common = common_type(&types[0], &types[1]);

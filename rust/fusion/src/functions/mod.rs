@@ -16,7 +16,7 @@ mod vector_similarity;
 mod visual_similarity;
 
 pub use closure::{Closure, one_value_or_all};
-pub use compare::{Compare, Comparison, compare_int_with_float};
+pub use compare::{Compare, Comparison, compare_int_with_float, narrowed};
 pub use in_list::InList;
 pub use property::Property;
 pub use similarity::Similarity;

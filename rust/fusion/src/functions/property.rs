@@ -49,7 +49,12 @@ impl Property {
     }
 
     pub fn is_payload(&self) -> bool {
-        self.columns.iter().any(|(table, column)| table.data.is_payload(*column))
+        self.columns.iter().any(|(table, column)| table.is_payload(*column))
+    }
+
+    /// The type of each column that it reads.
+    pub fn stored_types(&self) -> impl Iterator<Item = &DataType> {
+        self.columns.iter().map(|(table, column)| table.data.fields()[*column].data_type())
     }
 
     /// The size of one value if it is a vector, and otherwise 0.
@@ -64,7 +69,8 @@ impl Property {
     /// The property of each element.
     pub fn read(&self, elements: &UInt64Array) -> Result<ArrayRef> {
         self.assemble(elements, &self.data_type, |share| {
-            exact_cast(&share.table.gather(share.column, &share.rows)?, &self.data_type)
+            let gather = if self.is_payload() { Table::gather_payloads } else { Table::gather };
+            exact_cast(&gather(share.table, share.column, &share.rows)?, &self.data_type)
         })
     }
 

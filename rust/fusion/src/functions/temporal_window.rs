@@ -35,6 +35,7 @@ pub fn temporal_window(
             loaded.push((table.number, table.data.timeline()?, ids));
         }
 
+        let mut meter = guard.meter();
         let mut windows = ListBuilder::new(UInt64Builder::with_capacity(16));
         for (at, node) in arrays[0].as_primitive::<UInt64Type>().iter().enumerate() {
             let reach = Reach { before: microseconds(before, at)?, after: microseconds(after, at)? };
@@ -46,11 +47,9 @@ pub fn temporal_window(
                 near.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| id(a.1).cmp(&id(b.1))));
                 Some(near.into_iter().map(|(_, row)| Some(element(*table, row))))
             });
+            let found = window.as_ref().map_or(0, ExactSizeIterator::len);
             windows.append_option(window);
-            if at % 64 == 63 {
-                guard.check()?;
-                guard.admit(windows.values().values_slice().len() * 16)?;
-            }
+            meter.spend(16 + found, windows.values().values_slice().len() * 16)?;
         }
         Ok((Arc::new(windows.finish()) as Arc<dyn Array>).into())
     })

@@ -25,12 +25,13 @@ impl Operator for Hop {
     fn expand(&self, arguments: &[ColumnarValue], rows: usize, _: &Arc<Guard>) -> Result<Expansions> {
         let (walker, nodes) = (self.0.load()?, elements(&arguments[0], rows)?);
         row_by_row(rows, move |row, [edges, neighbours]| {
-            if nodes.is_valid(row) {
-                walker.for_each_neighbour(nodes.value(row), |edge, neighbour| {
-                    edges.push(edge);
-                    neighbours.push(neighbour);
-                });
+            if nodes.is_null(row) {
+                return 1;
             }
+            walker.for_each_neighbour(nodes.value(row), |edge, neighbour| {
+                edges.push(edge);
+                neighbours.push(neighbour);
+            })
         })
     }
 }

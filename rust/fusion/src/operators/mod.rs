@@ -74,10 +74,11 @@ pub trait Operator: Any + Debug + Display + Send + Sync {
     fn expand(&self, arguments: &[ColumnarValue], rows: usize, guard: &Arc<Guard>) -> Result<Expansions>;
 }
 
-/// Calls `visit(row, columns)` for each input row, and yields the output in batches.
+/// Calls `visit(row, columns)` for each input row, and yields the output in batches. `visit` gives
+/// the number of candidates that it tried, so that a batch ends even if none of them match.
 fn row_by_row<const COLUMNS: usize>(
     rows: usize,
-    mut visit: impl FnMut(usize, &mut [Vec<u64>; COLUMNS]) + Send + 'static,
+    mut visit: impl FnMut(usize, &mut [Vec<u64>; COLUMNS]) -> usize + Send + 'static,
 ) -> Result<Expansions> {
     let mut row = 0;
     Ok(Box::new(std::iter::from_fn(move || {
@@ -86,8 +87,9 @@ fn row_by_row<const COLUMNS: usize>(
         }
         let mut parents = vec![];
         let mut columns = std::array::from_fn(|_| vec![]);
-        while row < rows && parents.len() < BATCH_ROWS {
-            visit(row, &mut columns);
+        let mut tried = 0;
+        while row < rows && parents.len() < BATCH_ROWS && tried < 8 * BATCH_ROWS {
+            tried += visit(row, &mut columns);
             parents.resize(columns[0].len(), row as u32);
             row += 1;
         }

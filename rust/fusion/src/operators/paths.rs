@@ -56,10 +56,10 @@ pub(super) struct Trail {
 
 /// Lists the paths from one node, one for each call of `advance`.
 pub(super) trait Search: Send {
-    fn start(&mut self, walker: &Walker, from: u64, to: Option<u64>);
+    fn start(&mut self, walker: &Walker, from: u64, to: Option<u64>) -> Result<()>;
 
     /// Moves to the next path and adds the edges it tried to `steps`, or gives `None` at the end.
-    fn advance(&mut self, walker: &Walker, steps: &mut usize) -> Option<&Trail>;
+    fn advance(&mut self, walker: &Walker, steps: &mut usize) -> Result<Option<&Trail>>;
 }
 
 /// Depth first, with its own stack, so that a long chain cannot overflow the thread's.
@@ -91,18 +91,19 @@ impl EveryPath {
 }
 
 impl Search for EveryPath {
-    fn start(&mut self, walker: &Walker, from: u64, _: Option<u64>) {
+    fn start(&mut self, walker: &Walker, from: u64, _: Option<u64>) -> Result<()> {
         self.trail.nodes.clear();
         self.trail.nodes.push(from);
         self.trail.edges.clear();
         self.used.clear();
         self.at_start = true;
         self.queue_neighbours(walker, from);
+        Ok(())
     }
 
-    fn advance(&mut self, walker: &Walker, steps: &mut usize) -> Option<&Trail> {
+    fn advance(&mut self, walker: &Walker, steps: &mut usize) -> Result<Option<&Trail>> {
         if !std::mem::take(&mut self.at_start) {
-            let (depth, edge, node) = self.pending.pop()?;
+            let Some((depth, edge, node)) = self.pending.pop() else { return Ok(None) };
             for left in self.trail.edges.drain(depth..) {
                 self.used.remove(&left);
             }
@@ -112,7 +113,7 @@ impl Search for EveryPath {
             self.used.insert(edge);
             *steps += self.queue_neighbours(walker, node);
         }
-        Some(&self.trail)
+        Ok(Some(&self.trail))
     }
 }
 
@@ -145,11 +146,11 @@ impl Listing {
                     self.row += 1;
                     continue;
                 }
-                self.search.start(&self.walker, self.sources.value(self.row), target);
+                self.search.start(&self.walker, self.sources.value(self.row), target)?;
                 (self.begun, self.steps) = (true, 0);
             }
             let before = self.steps;
-            let found = self.search.advance(&self.walker, &mut self.steps);
+            let found = self.search.advance(&self.walker, &mut self.steps)?;
             work += 1 + self.steps - before;
             let Some(Trail { nodes, edges }) = found else {
                 (self.row, self.begun) = (self.row + 1, false);
@@ -196,14 +197,19 @@ fn check_limits(steps: usize, length: usize) -> Result<()> {
 }
 
 impl Operator for Paths {
-    fn expand(&self, arguments: &[ColumnarValue], rows: usize, _: &Arc<Guard>) -> Result<Expansions> {
+    fn expand(&self, arguments: &[ColumnarValue], rows: usize, guard: &Arc<Guard>) -> Result<Expansions> {
         let max = self.max.unwrap_or(usize::MAX);
         let mut listing = Listing {
             paths: self.clone(),
             walker: self.adjacency.load()?,
             search: match self.search {
                 PathSearch::Every => Box::new(EveryPath { max, ..Default::default() }),
-                search => Box::new(ShortestPaths::new(max, search == PathSearch::AllShortest)),
+                search => Box::new(ShortestPaths::new(
+                    self.min,
+                    max,
+                    search == PathSearch::AllShortest,
+                    guard.meter(),
+                )),
             },
             sources: elements(&arguments[0], rows)?,
             targets: arguments.get(1).map(|targets| elements(targets, rows)).transpose()?,

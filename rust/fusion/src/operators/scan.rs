@@ -28,7 +28,10 @@ impl Operator for Scan {
     fn expand(&self, _: &[ColumnarValue], rows: usize, _: &Arc<Guard>) -> Result<Expansions> {
         let parts: Vec<_> = self.0.parts.iter().map(|part| part.elements()).try_collect()?;
         if rows > 1 && parts.iter().map(|part| part.len()).sum::<usize>() < BATCH_ROWS / 8 {
-            return row_by_row(rows, move |_, [out]| parts.iter().for_each(|part| out.extend(part.values())));
+            return row_by_row(rows, move |_, [out]| {
+                parts.iter().for_each(|part| out.extend(part.values()));
+                1
+            });
         }
         Ok(every_pair(rows, &parts, self.batch_rows()))
     }
@@ -95,11 +98,11 @@ impl Operator for Lookup {
         row_by_row(rows, move |row, [out]| {
             let row = if shared { 0 } else { row };
             let places = match &lists {
-                Some(lists) if lists.is_null(row) => return,
+                Some(lists) if lists.is_null(row) => return 1,
                 Some(lists) => lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize,
                 None => row..row + 1,
             };
-            let mut found = vec![];
+            let (mut found, sought) = (vec![], places.len());
             for key in places.filter_map(|at| keys.get(at)).sorted_unstable().dedup() {
                 for (table, index) in &indexes {
                     index.for_each_row(key, |row| found.push(element(*table, row)));
@@ -107,7 +110,8 @@ impl Operator for Lookup {
             }
             // As a scan would give them.
             found.sort_unstable();
-            out.extend(found.into_iter().filter(|&element| in_set(element)));
+            out.extend(found.iter().filter(|&&element| in_set(element)));
+            sought + found.len()
         })
     }
 }
@@ -129,6 +133,7 @@ impl Operator for Member {
             if elements.is_valid(row) && in_set(elements.value(row)) {
                 out.push(elements.value(row));
             }
+            1
         })
     }
 }

@@ -32,9 +32,6 @@ impl Table {
         if rows.is_empty() {
             return Ok(new_empty_array(self.fields[column].data_type()));
         }
-        if self.is_payload(column) {
-            return self.gather_payloads(column, rows);
-        }
         let (arrays, places) = self.pick(column, rows)?;
         if let [values] = arrays.as_slice() {
             return arrange(Picked {
@@ -82,7 +79,7 @@ impl Table {
         sorted.sort_unstable();
         sorted.dedup();
         let (first, last) = (sorted[0], sorted[sorted.len() - 1]);
-        if !self.is_payload(column) && sorted.len() > ROWS_PER_REQUEST && last - first < 2 * sorted.len() {
+        if !self.is_binary(column) && sorted.len() > ROWS_PER_REQUEST && last - first < 2 * sorted.len() {
             let values = self.join(column, self.source.scan(column, first..last + 1)?, last + 1 - first)?;
             return Ok(Picked { values, places: rows.iter().map(|row| row - first).collect() });
         }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use ahash::RandomState;
 use arrow::array::*;
 use arrow::compute::{CastOptions, cast, cast_with_options};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::exec_err;
 use datafusion::error::Result;
 use hashbrown::HashTable;
@@ -14,7 +14,7 @@ use super::{Segment, Table, Weigh, array_bytes, part_of};
 
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
-/// A value that can name a row. Whole numbers are equal whatever their Arrow type.
+/// A value that can name a row. Whole numbers, and times, are equal whatever their Arrow type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Key<'a> {
     Whole(i128),
@@ -35,6 +35,8 @@ impl Key<'_> {
 pub enum Keys {
     Signed(Int64Array),
     Unsigned(UInt64Array),
+    /// Times or durations, and the nanoseconds in their unit.
+    Time(Int64Array, i64),
     Float(Float64Array),
     Text(StringArray),
     LargeText(LargeStringArray),
@@ -50,20 +52,26 @@ impl Keys {
             DataType::LargeUtf8 | DataType::Utf8View => {
                 Self::LargeText(to(DataType::LargeUtf8)?.as_string().clone())
             }
-            DataType::LargeBinary | DataType::FixedSizeBinary(_) => {
+            DataType::Binary | DataType::LargeBinary | DataType::FixedSizeBinary(_) => {
                 Self::Bytes(to(DataType::LargeBinary)?.as_binary().clone())
             }
             DataType::Dictionary(_, values) => return Self::new(&to(values.as_ref().clone())?),
             float if float.is_floating() => Self::Float(to(DataType::Float64)?.as_primitive().clone()),
             DataType::Null | DataType::Decimal128(_, 0) => Self::Signed(whole_numbers(array)?),
-            whole if whole.is_integer() || whole.is_temporal() => Self::Signed(whole_numbers(array)?),
+            whole if whole.is_integer() => Self::Signed(whole_numbers(array)?),
+            DataType::Date32 => Self::Time(whole_numbers(array)?, 86_400 * nanoseconds(TimeUnit::Second)),
+            DataType::Date64 => Self::Time(whole_numbers(array)?, nanoseconds(TimeUnit::Millisecond)),
+            DataType::Timestamp(unit, _)
+            | DataType::Duration(unit)
+            | DataType::Time32(unit)
+            | DataType::Time64(unit) => Self::Time(whole_numbers(array)?, nanoseconds(*unit)),
             other => return exec_err!("a column of type {other} cannot hold ids"),
         })
     }
 
     fn array(&self) -> &dyn Array {
         match self {
-            Self::Signed(array) => array,
+            Self::Signed(array) | Self::Time(array, _) => array,
             Self::Unsigned(array) => array,
             Self::Float(array) => array,
             Self::Text(array) => array,
@@ -77,6 +85,9 @@ impl Keys {
         match self {
             Self::Signed(array) => array.is_valid(at).then(|| Key::Whole(array.value(at).into())),
             Self::Unsigned(array) => array.is_valid(at).then(|| Key::Whole(array.value(at).into())),
+            Self::Time(array, unit) => {
+                array.is_valid(at).then(|| Key::Whole(i128::from(array.value(at)) * i128::from(*unit)))
+            }
             Self::Text(array) => array.is_valid(at).then(|| Key::Text(array.value(at))),
             Self::LargeText(array) => array.is_valid(at).then(|| Key::Text(array.value(at))),
             Self::Bytes(array) => array.is_valid(at).then(|| Key::Bytes(array.value(at))),
@@ -87,6 +98,15 @@ impl Keys {
                 value => Some(Key::Fraction(value.to_bits())),
             },
         }
+    }
+}
+
+fn nanoseconds(unit: TimeUnit) -> i64 {
+    match unit {
+        TimeUnit::Second => 1_000_000_000,
+        TimeUnit::Millisecond => 1_000_000,
+        TimeUnit::Microsecond => 1000,
+        TimeUnit::Nanosecond => 1,
     }
 }
 

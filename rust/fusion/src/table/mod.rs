@@ -100,8 +100,8 @@ impl Table {
         })
     }
 
-    /// Whether a column holds media bytes, which are never kept resident.
-    pub fn is_payload(&self, column: usize) -> bool {
+    /// Whether a column holds bytes of any length.
+    pub fn is_binary(&self, column: usize) -> bool {
         self.fields[column].data_type() == &DataType::LargeBinary
     }
 

@@ -1,17 +1,19 @@
 //! Payloads as slices of mapped data files.
 
 use std::fs::File;
+use std::io::ErrorKind;
 use std::path::Path;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, LargeBinaryArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::compute::concat;
 use datafusion::common::exec_err;
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use memmap2::Mmap;
+use once_cell::race::OnceBox;
 
 use super::gather::arrange;
 use super::{Locations, Segment, Table, Weigh};
@@ -41,7 +43,7 @@ fn map(path: &Path) -> std::io::Result<Buffer> {
 #[derive(Debug)]
 pub(super) struct Payloads {
     locations: Locations,
-    files: Vec<OnceLock<Buffer>>,
+    files: Vec<OnceBox<Buffer>>,
 }
 
 impl Payloads {
@@ -56,12 +58,12 @@ impl Payloads {
         let file = match self.files[number].get() {
             Some(file) => file,
             None if MAPPINGS.load(Relaxed) >= MAX_MAPPINGS => return Ok(None),
-            None => {
-                let failed =
-                    |error| DataFusionError::Execution(format!("cannot read {}: {error}", path.display()));
-                let file = map(path).map_err(failed)?;
-                self.files[number].get_or_init(|| file)
-            }
+            None => match map(path) {
+                Ok(file) => self.files[number].get_or_init(|| Box::new(file)),
+                // A later version may have merged the file away, and its source knows where to.
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                Err(error) => return exec_err!("cannot read {}: {error}", path.display()),
+            },
         };
         let position = self.locations.position.value(at);
         if position.saturating_add(size) > file.len() as u64 {
@@ -106,7 +108,8 @@ impl Table {
         Ok(Arc::new(Int64Array::from(self.read_the_rest(column, rows, found, length)?)))
     }
 
-    pub(super) fn gather_payloads(&self, column: usize, rows: &[usize]) -> Result<ArrayRef> {
+    /// Copies of the payloads at some rows. Unlike other columns, they are never kept resident.
+    pub fn gather_payloads(&self, column: usize, rows: &[usize]) -> Result<ArrayRef> {
         match self.mapped_payloads(column, rows)? {
             Some((chunks, _)) => Ok(concat(&chunks.iter().map(AsRef::as_ref).collect::<Vec<_>>())?),
             None => arrange(self.request(column, rows)?),
@@ -158,8 +161,10 @@ impl Table {
     fn payloads(&self, segment: &Segment, column: usize) -> Result<Arc<Option<Payloads>>> {
         segment.columns[column].payloads.get_or_load(|| {
             let locations = self.source.locate(column, segment.rows.clone())?;
-            Ok(locations
-                .map(|locations| Payloads { files: vec![OnceLock::new(); locations.paths.len()], locations }))
+            Ok(locations.map(|locations| Payloads {
+                files: locations.paths.iter().map(|_| OnceBox::new()).collect(),
+                locations,
+            }))
         })
     }
 }

@@ -1,13 +1,19 @@
 //! The process-wide budget for what stays in memory between queries.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use arrow::array::{Array, ArrayRef, UInt64Array};
 use arrow::buffer::BooleanBuffer;
 use datafusion::error::Result;
-use parking_lot::Mutex;
+use once_cell::race::OnceBox;
+
+use crate::{ForkSafeMutex, Guard};
+
+/// How long a query waits on another's load between checks of its own guard.
+const WAIT: Duration = Duration::from_millis(20);
 
 static BUDGET: AtomicUsize = AtomicUsize::new(2 << 30);
 static USED: AtomicUsize = AtomicUsize::new(0);
@@ -69,15 +75,15 @@ impl<T: Weigh> Weigh for Option<T> {
 /// A lazily loaded value. It is kept if the budget has room, and otherwise lives only as long as
 /// the query that asked for it.
 pub(crate) struct Resident<T> {
-    kept: OnceLock<Arc<T>>,
-    loading: Mutex<()>,
+    kept: OnceBox<Arc<T>>,
+    loading: OnceBox<ForkSafeMutex<()>>,
     /// Its size when last loaded.
     bytes: AtomicUsize,
 }
 
 impl<T> Default for Resident<T> {
     fn default() -> Self {
-        Self { kept: OnceLock::new(), loading: Mutex::new(()), bytes: AtomicUsize::new(0) }
+        Self { kept: OnceBox::new(), loading: OnceBox::new(), bytes: AtomicUsize::new(0) }
     }
 }
 
@@ -95,7 +101,12 @@ impl<T: Weigh> Resident<T> {
         if let Some(kept) = self.get() {
             return Ok(kept.clone());
         }
-        let _loading = self.loading.lock();
+        let _loading = loop {
+            Guard::check_current()?;
+            if let Some(lock) = self.loading.get_or_init(Box::default).try_lock_for(WAIT) {
+                break lock;
+            }
+        };
         if let Some(kept) = self.get() {
             return Ok(kept.clone());
         }
@@ -104,7 +115,7 @@ impl<T: Weigh> Resident<T> {
         self.bytes.store(bytes, Relaxed);
         let charge = |used: usize| Some(used + bytes).filter(|&total| total <= resident_budget());
         if USED.fetch_update(Relaxed, Relaxed, charge).is_ok() {
-            self.kept.get_or_init(|| value.clone());
+            self.kept.get_or_init(|| Box::new(value.clone()));
         }
         Ok(value)
     }

@@ -24,7 +24,7 @@ async fn rows_are_numbered_past_deleted_ones() -> Outcome<()> {
     let mut found = vec![];
     table.key_lookup(0)?.for_each_row(Key::Text("c"), |row| found.push(row));
     assert_eq!(found, [1]);
-    let payloads = table.gather(1, &[1, 0, 1])?;
+    let payloads = table.gather_payloads(1, &[1, 0, 1])?;
     assert_eq!(payloads.as_binary::<i64>().iter().flatten().collect::<Vec<_>>(), [&b"333"[..], b"1", b"333"]);
     Ok(())
 }
