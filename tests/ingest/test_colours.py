@@ -146,8 +146,11 @@ def test_deep_samples_keep_their_shades(dtype, black, white, channels):
     assert np.abs(shown - RAMP[..., None]).max() <= 1
 
 
-def test_twelve_bits_saved_as_sixteen_are_not_black():
-    shown = read_picture(encoded(Image.fromarray(RAMP[:, 64:192] * np.uint16(16)), "PNG"))
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_twelve_bits_saved_as_sixteen_are_not_black(suffix, channels):
+    samples = np.dstack([RAMP[:, 64:192] * np.uint16(16)] * channels)
+    shown = read_picture(cv2.imencode(suffix, samples)[1].tobytes())
     assert shown.convert("L").getextrema() == pytest.approx((64, 191), abs=1)
 
 
@@ -203,7 +206,7 @@ def test_a_broken_profile_is_passed_over():
 
 
 def test_a_colour_space_may_be_named_without_a_profile():
-    photo, p3, linear = Image.new("RGB", (64, 64), BRICK), *(PngImagePlugin.PngInfo() for _ in "12")
+    photo, p3, linear = Image.new("RGB", (65, 63), BRICK), *(PngImagePlugin.PngInfo() for _ in "12")
     p3.add(b"cICP", bytes([12, 13, 0, 1]))
     linear.add(b"gAMA", struct.pack(">I", 100_000))
     heic = encoded(photo, "HEIF", color_primaries=12, transfer_characteristics=13)

@@ -47,6 +47,11 @@ def test_slides_that_differ_in_one_digit_do_not_share_a_vector(theme):
     assert embedded(*slides) == 6
 
 
+def test_print_that_is_as_bright_as_its_ground_counts():
+    red_on_blue = "#2050c0", "#e02020"
+    assert embedded(*(slide(f"Sales {year}", theme=red_on_blue) for year in (2023, 2024))) == 2
+
+
 def test_small_print_on_a_large_screen_counts():
     screens = [Image.new("RGB", (1920, 1080), "white") for _ in range(3)]
     for screen, total in zip(screens, ("1,305", "1,805", "13.05"), strict=True):

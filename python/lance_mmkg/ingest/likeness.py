@@ -11,7 +11,10 @@ _THUMBNAIL_SIZE = (32, 32)
 _SAME_COLOUR = 24
 # A pixel may change by this much, by a multiple of the picture's noise, and by a share of the
 # contrast around it, since compression flickers along edges. A changed letter takes nearly all.
-_SAME_SHADE, _NOISE_MULTIPLE, _CONTRAST_SHARE = 14, 4, 0.4
+_SAME_SHADE, _NOISE_MULTIPLE, _CONTRAST_SHARE = 9, 6, 0.4
+# From RGB to brightness and two differences of colour. These count half, since codecs keep them
+# coarsely, but they do count: red print on blue may be as bright as its ground.
+_SHADES = np.array([[0.3, 0.59, 0.11, 0], [0.25, -0.25, 0, 128], [0, -0.25, 0.25, 128]])
 _AROUND = np.ones((5, 5), np.uint8)
 _SMALLEST_FLOW_SIDE = 32
 
@@ -27,8 +30,8 @@ def is_alike_in_colour(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def shades(jpeg: bytes) -> np.ndarray:
-    """A frame in grey at its full size, with the finest grain smoothed away."""
-    return cv2.blur(simplejpeg.decode_jpeg(jpeg, "GRAY")[..., 0], (2, 2))
+    """A frame at its full size, brightness first, with the finest grain smoothed away."""
+    return cv2.blur(cv2.transform(simplejpeg.decode_jpeg(jpeg), _SHADES), (2, 2))
 
 
 def is_alike_in_detail(first: np.ndarray, second: np.ndarray) -> bool:
@@ -36,19 +39,21 @@ def is_alike_in_detail(first: np.ndarray, second: np.ndarray) -> bool:
     if first.shape != second.shape:
         return False
     change = cv2.absdiff(first, second)
-    least = _SAME_SHADE + _NOISE_MULTIPLE * float(np.median(change[::8, ::8]))
+    least = _SAME_SHADE + _NOISE_MULTIPLE * float(np.median(change[::8, ::8, 0]))
     if change.max() <= least:
         return True
     contrast = cv2.max(*(cv2.morphologyEx(s, cv2.MORPH_GRADIENT, _AROUND) for s in (first, second)))
-    changed = change > (allowed := cv2.convertScaleAbs(contrast, alpha=_CONTRAST_SHARE, beta=least))
-    if changed.any() and min(first.shape) >= _SMALLEST_FLOW_SIDE:
+    allowed = cv2.convertScaleAbs(contrast, alpha=_CONTRAST_SHARE, beta=least)
+    changed = change > allowed
+    if changed.any() and min(first.shape[:2]) >= _SMALLEST_FLOW_SIDE:
         changed &= cv2.absdiff(_aligned(first, second), second) > allowed
     return not changed.any()
 
 
 def _aligned(moved: np.ndarray, onto: np.ndarray) -> np.ndarray:
     """Undo the sway of a camera or a person, too coarsely to bend one letter into another."""
-    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST).calc(onto, moved, None)
+    greys = [cv2.extractChannel(each, 0) for each in (onto, moved)]
+    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST).calc(*greys, None)
     flow[..., 0] += np.arange(onto.shape[1])
     flow[..., 1] += np.arange(onto.shape[0])[:, None]
     return cv2.remap(moved, flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

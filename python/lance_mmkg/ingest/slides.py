@@ -11,6 +11,8 @@ import numpy as np
 
 from lance_mmkg.ingest.glances import GLANCE_SIZE, Glances
 
+_NOTICEABLE = 16
+
 
 @dataclass(frozen=True)
 class _Change:
@@ -18,6 +20,8 @@ class _Change:
 
     least_cells: int
     """Of a glance. A pointer covers about 12."""
+    contrast: int = _NOTICEABLE
+    """How much each must change. A keyframe or a slow drift can pass the least."""
     transition: float = 0
     """The most seconds that it takes."""
     rest: float = 1.1
@@ -33,12 +37,11 @@ class _Change:
 
 _PAGE = _Change(500, rest=0.5, erases=False)
 _WORD = _Change(30)
-_DIGIT = _Change(3, most_moving=0.001, redraws=True, on_plain_ground=True)
-_FADE = _Change(60, transition=1.0, on_plain_ground=True)
+_DIGIT = _Change(3, contrast=24, most_moving=0.001, redraws=True)
+_FADE = _Change(60, contrast=32, transition=1.0, on_plain_ground=True)
 
 SECONDS_REMEMBERED = _FADE.transition + _FADE.rest + 1
 _REST_AFTER = 0.5
-_NOTICEABLE = 16
 _LEAST_GROUND = 0.4
 # Subtitles and tickers change in the bottom fifth.
 _ROWS = GLANCE_SIZE[1] * 4 // 5
@@ -59,7 +62,7 @@ def _is_seen(change: _Change, glances: Glances) -> bool:
         return False
     before, after = glances.before(change.transition, change.rest), glances.after(_REST_AFTER)
     old, new = before[0], after[0]
-    changed = _differences(old, new)
+    changed = _differences(old, new, change.contrast)
     changed[_ROWS:] = 0
     moving = np.zeros_like(changed)
     # The farthest come first, since in ordinary footage they settle it at once.
@@ -89,8 +92,8 @@ def _keeps_changing(changed: np.ndarray, moving: np.ndarray) -> bool:
     return around.size < moving.size / 8 and around.sum() > changed.sum() / 2
 
 
-def _differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return (cv2.absdiff(first, second) > _NOTICEABLE).view(np.uint8)
+def _differences(first: np.ndarray, second: np.ndarray, least: int = _NOTICEABLE) -> np.ndarray:
+    return (cv2.absdiff(first, second) > least).view(np.uint8)
 
 
 def _drawn(grey: np.ndarray) -> np.ndarray:

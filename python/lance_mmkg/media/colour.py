@@ -88,10 +88,11 @@ def _from_tags(picture: Image.Image, info: dict) -> Image.Image:
     """Apply what a file says in place of a profile: a video's colour codes, or PNG's gamma."""
     primaries, transfer = info.get("cicp", (None, None))
     if primaries in WIDE_PRIMARIES or transfer in HDR_TRANSFERS:
-        frame = av.VideoFrame.from_image(picture)
+        even_size = picture.width + picture.width % 2, picture.height + picture.height % 2
+        frame = av.VideoFrame.from_image(picture.crop((0, 0, *even_size)))
         frame.color_primaries, frame.color_trc = primaries, transfer
-        steps = [*colour_steps(frame, (frame.width, frame.height), "444"), ("format", "rgb24")]
-        return FilterChain(frame, steps).feed(frame)[0].to_image()
+        steps = [*colour_steps(frame, even_size, "444"), ("format", "rgb24")]
+        return FilterChain(frame, steps).feed(frame)[0].to_image().crop((0, 0, *picture.size))
     gamma = info.get("gamma")
     if gamma and "srgb" not in info and abs(gamma - _SRGB_GAMMA) > 0.06:
         return picture.point(lambda value: round(255 * (value / 255) ** (_SRGB_GAMMA / gamma)))

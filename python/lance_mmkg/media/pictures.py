@@ -17,6 +17,7 @@ from lance_mmkg.errors import MediaError
 from lance_mmkg.media import raw, tiff
 from lance_mmkg.media.colour import as_rgb, as_srgb
 from lance_mmkg.media.container import Payload, open_bytes
+from lance_mmkg.media.samples import decode_deep
 
 pillow_heif.register_heif_opener()
 # Pillow refuses a picture past 179 megapixels, and warns from half of that, which phones exceed.
@@ -77,11 +78,9 @@ def has_more_pictures(data: Path | Payload) -> bool:
     with _decoding(data) as file:
         if raw.is_raw(file):
             return False
+        if pages := tiff.page_count(file):
+            return pages > 1
         opened = _open(file)
-        if opened is None:
-            return any(tags.next for tags in tiff.directories(file))
-        if opened.format == "TIFF":
-            return tiff.has_more_pages(opened)
         # A phone's JPEG may carry a preview or a gain map as a second picture.
         return opened.format not in ("MPO", "PSD") and getattr(opened, "is_animated", False)
 
@@ -125,6 +124,8 @@ def _read(file: BinaryIO, least_side: int | None = None) -> tuple[Image.Image, f
         if tiff.directories(file):
             return tiff.read_deep_colour(file), None
         raise MediaError("it is not a picture in a supported format")
+    if _is_black_in_eight_bits(opened):
+        return decode_deep(file), None
     if opened.format == "TIFF":  # Pillow turns it upright as it loads.
         return tiff.first_page(opened), None
     if least_side and opened.format in _JPEGS:
@@ -137,6 +138,17 @@ def _read(file: BinaryIO, least_side: int | None = None) -> tuple[Image.Image, f
     opened.info.pop("exif", None)  # Pillow would rewrite it, and fails on some cameras' tags.
     ImageOps.exif_transpose(opened, in_place=True)
     return opened, lost
+
+
+def _is_black_in_eight_bits(opened: Any) -> bool:
+    """Pillow keeps the top half of 16-bit colour, of which a sensor's 12 bits leave little."""
+    if (
+        opened.format not in ("PNG", "TIFF")
+        or opened.mode != "RGB"
+        or ";16" not in str(opened.tile)
+    ):
+        return False
+    return max(high for _, high in opened.getextrema()) < 16
 
 
 def _loaded(opened: Any, file: BinaryIO) -> tuple[Image.Image, float | None]:

@@ -1,7 +1,11 @@
 """Deep and floating-point samples, brought to the 8 bits that JPEG and the models take."""
 
+from typing import BinaryIO
+
 import numpy as np
 from PIL import Image
+
+from lance_mmkg.errors import MediaError
 
 # The values that programs use for white. A file seldom says which: a sensor's 12 bits are saved
 # as 16, and floats may run to 1 or to 255.
@@ -24,6 +28,19 @@ def from_samples(samples: np.ndarray) -> Image.Image:
     opaque = _white_above(np.nanmax(alpha, initial=0))
     scaled = np.dstack([_scaled(colour, *_black_and_white(colour)), _scaled(alpha, 0, opaque)])
     return Image.fromarray(scaled[..., 0] if scaled.shape[2] == 1 else scaled)
+
+
+def decode_deep(file: BinaryIO) -> Image.Image:
+    """A TIFF or PNG read at its full depth, which Pillow can do only for grey."""
+    import cv2
+
+    file.seek(0)
+    samples = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if samples is None:
+        raise MediaError("its picture is damaged, or has samples of a type that cannot be read")
+    if samples.ndim == 3:
+        samples[..., :3] = samples[..., 2::-1]  # OpenCV puts blue first.
+    return from_samples(samples)
 
 
 def _black_and_white(samples: np.ndarray) -> tuple[float, float]:

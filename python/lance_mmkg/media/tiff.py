@@ -8,9 +8,10 @@ from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import ImageFileDirectory_v2, TiffImageFile
 
 from lance_mmkg.errors import MediaError
-from lance_mmkg.media.samples import from_samples
+from lance_mmkg.media.samples import decode_deep, from_samples
 
-_SIGNATURES = (b"II*\0", b"MM\0*")
+_HEADER_SIZES = {b"II*\0": 8, b"MM\0*": 8, b"II+\0": 16}
+_THUMBNAIL_OR_MASK = 0b101
 _MOST_DIRECTORIES = 16
 _WHITE_IS_ZERO, _UNSIGNED = 0, (1,)
 
@@ -18,9 +19,10 @@ _WHITE_IS_ZERO, _UNSIGNED = 0, (1,)
 def directories(file: BinaryIO) -> list[ImageFileDirectory_v2]:
     """The tags of a TIFF's first few pictures and of those inside them. Other files have none."""
     file.seek(0)
-    header = file.read(8)
-    if len(header) < 8 or header[:4] not in _SIGNATURES:
+    header = file.read(16)
+    if len(header) < 16 or header[:4] not in _HEADER_SIZES:
         return []
+    header = header[: _HEADER_SIZES[header[:4]]]
     found: list[ImageFileDirectory_v2] = []
     offsets: list[Any] = [ImageFileDirectory_v2(header).next]
     while offsets and len(found) < _MOST_DIRECTORIES:
@@ -35,7 +37,7 @@ def directories(file: BinaryIO) -> list[ImageFileDirectory_v2]:
 
 def first_page(opened: TiffImageFile) -> Image.Image:
     """The first picture that is no thumbnail, with deep samples as the tags describe them."""
-    if not any(_is_page(page) for page in ImageSequence.Iterator(opened)):
+    if not any(_is_page(page.tag_v2) for page in ImageSequence.Iterator(opened)):
         opened.seek(0)
     if not opened.mode.startswith(("I", "F")):
         return opened
@@ -49,31 +51,23 @@ def first_page(opened: TiffImageFile) -> Image.Image:
     return picture
 
 
-def has_more_pages(opened: TiffImageFile) -> bool:
-    """Whether there are several pictures, not counting thumbnails and smaller copies."""
-    pages = (page for page in ImageSequence.Iterator(opened) if _is_page(page))
-    return next(pages, None) is not None and next(pages, None) is not None
+def page_count(file: BinaryIO) -> int:
+    """How many of its first few pictures are no thumbnail, smaller copy or mask."""
+    return sum(_is_page(tags) for tags in directories(file))
 
 
 def read_deep_colour(file: BinaryIO) -> Image.Image:
     """A TIFF with samples for which Pillow has no mode, such as RGB in floats."""
-    import cv2
-
     tags = directories(file)[0]
     width, height = tags.get(Tag.ImageWidth, 0), tags.get(Tag.ImageLength, 0)
     if width * height > 2 * (Image.MAX_IMAGE_PIXELS or np.inf):
         raise MediaError(f"its {width}x{height} picture is past the size limit")
-    file.seek(0)
-    samples = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
-    # OpenCV scrambles deep samples that are stored one colour after the other.
-    if samples is None or (samples.ndim == 3 and tags.get(Tag.PlanarConfiguration) == 2):
-        raise MediaError("it is a TIFF file that is damaged, or whose samples cannot be read")
-    if samples.ndim == 3:
-        samples[..., :3] = samples[..., 2::-1]  # OpenCV puts blue first.
-    picture = from_samples(samples)
+    if tags.get(Tag.PlanarConfiguration) == 2:  # OpenCV would scramble them.
+        raise MediaError("its deep samples are stored one colour after the other")
+    picture = decode_deep(file)
     picture.info["icc_profile"] = tags.get(Tag.InterColorProfile)
     return picture
 
 
-def _is_page(picture: Any) -> bool:
-    return not picture.tag_v2.get(Tag.NewSubfileType, 0) & 1
+def _is_page(tags: ImageFileDirectory_v2) -> bool:
+    return Tag.ImageWidth in tags and not tags.get(Tag.NewSubfileType, 0) & _THUMBNAIL_OR_MASK
