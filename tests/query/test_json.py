@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from lance_mmkg import json_text
+from lance_mmkg import CypherEngine, GraphConfig, json_text
 from lance_mmkg.query.results import payload_size, to_json_rows
 
 EXACT = "12345678901234567890.0000000001"
@@ -73,3 +73,10 @@ def test_payloads_are_handled_in_the_order_of_the_rows():
     seen = []
     to_json_rows(pa.table({"a": left, "b": right}), lambda found: seen.append(bytes(found)))
     assert seen == [b"1", b"2", b"3", b"4"]
+
+
+def test_a_binary_id_is_shown_and_a_payload_is_not():
+    config = GraphConfig.builder().with_node_label("Doc", "id").build()
+    engine = CypherEngine(config, {"Doc": pa.table({"id": [b"\x01\xff"], "data": [b"bytes"]})})
+    result = engine.execute("MATCH (n:Doc) RETURN n.id AS id, [n.id] AS ids, n.data AS data")
+    assert to_json_rows(result) == [{"id": "01ff", "ids": ["01ff"], "data": {"bytes": 5}}]

@@ -1,7 +1,9 @@
 import base64
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+from lance_mmkg import MediaGraph
 from lance_mmkg.server import Limits
 from support.server import MARKUP, refusal, running
 
@@ -108,3 +110,14 @@ def test_a_large_result_arrives_whole(client):
     response = client.post("/query", json={"query": "RETURN range(1, 400000) AS n"})
     assert int(response.headers["content-length"]) > 2 << 20
     assert response.json()["rows"] == [{"n": list(range(1, 400_001))}]
+
+
+def test_a_decimal_and_its_sum_stay_exact(tmp_path, mmkg):
+    price, query = "12345678901234567.89", "MATCH (a:Asset) RETURN a.price AS p, sum(a.price) AS s"
+    graph = MediaGraph.create(tmp_path / "library", embedding_dim=2)
+    graph.add_columns("Assets", pa.field("price", pa.decimal128(20, 2)))
+    graph.append(assets=[{"id": "a", "name": "a", "price": Decimal(price)}])
+    with running(graph) as client:
+        rows = client.post("/query", json={"query": query}).json()["rows"]
+    assert rows == mmkg("query", graph.uri, query, "--json").json == [{"p": price, "s": price}]
+    assert f"{price}  {price}" in mmkg("query", graph.uri, query).out

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lance_mmkg import _native
+from lance_mmkg.cancellation import cancel_event, check_cancelled
 from lance_mmkg.errors import InvalidInputError
 from lance_mmkg.query.config import GraphConfig, find_name
 from lance_mmkg.query.rerank import rerank
@@ -90,13 +91,13 @@ class CypherEngine:
         self, query: str, parameters: Parameters = None, **options: Unpack[QueryOptions]
     ) -> pa.Table:
         """Run a query and return all its rows. Raises `QueryError` if it is refused."""
-        return self._graph.execute(query, parameters or {}, **options)
+        return self._graph.execute(query, parameters or {}, **_with_cancel(options))
 
     def stream(
         self, query: str, parameters: Parameters = None, **options: Unpack[QueryOptions]
     ) -> pa.RecordBatchReader:
         """Run a query, producing its rows a batch at a time as they are read."""
-        batches = self._graph.stream(query, parameters or {}, **options)
+        batches = self._graph.stream(query, parameters or {}, **_with_cancel(options))
         return pa.RecordBatchReader.from_batches(batches.schema, batches)
 
     def execute_with_vector_rerank(
@@ -123,6 +124,14 @@ class CypherEngine:
     def __repr__(self) -> str:
         nodes, relationships = len(self._config.nodes), len(self._config.relationships)
         return f"CypherEngine(nodes={nodes}, relationships={relationships})"
+
+
+def _with_cancel(options: QueryOptions) -> QueryOptions:
+    """A query that is part of a cancellable request stops with it."""
+    if event := cancel_event():
+        check_cancelled()
+        options.setdefault("cancel", event)
+    return options
 
 
 def _native_graph(
