@@ -1,7 +1,7 @@
 """A column that `add_columns` accepts breaks nothing."""
 
 import json
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from uuid import UUID
 
@@ -21,7 +21,6 @@ TYPES = [
     *((kind, "é") for kind in (TEXT, pa.large_string(), pa.string_view())),
     *((kind, b"\0") for kind in (pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(1))),
     *((kind, date(2026, 1, 1)) for kind in (pa.date32(), pa.date64())),
-    *((kind, time(1)) for kind in (pa.time32("s"), pa.time64("ns"))),
     *((pa.timestamp(unit), NOON) for unit in ("s", "ns")),
     *((pa.timestamp("ms", zone), NOON.replace(tzinfo=UTC)) for zone in ("Asia/Tokyo", "+02:00")),
     (pa.duration("ns"), timedelta(1)),
@@ -61,6 +60,7 @@ ROWS = {
 def assert_answers(graph):
     for pattern in ("(x:Media)", "(x:Entity)", "(x:Asset)", "()-[x]->()", "x = ()-->()"):
         json.dumps(to_json_rows(graph.query(f"MATCH {pattern} RETURN x")))
+    assert "c0" in graph.query("MATCH (x:Frame {id: 'n'}) RETURN keys(x)")[0][0].as_py()
     for name, value in VALUES.items():
         query = f"MATCH (x:Frame) WHERE x.`{name}` IS NOT NULL RETURN x.id, x.`{name}`"
         ids, values = graph.query(query).columns
@@ -105,6 +105,7 @@ def test_categories_outgrow_their_index_type(empty):
             for kind in (
                 pa.null(),
                 pa.binary(0),
+                pa.time64("us"),
                 pa.decimal32(5, 2),
                 pa.timestamp("s", "Mars/Olympus"),
                 pa.month_day_nano_interval(),
@@ -138,9 +139,11 @@ def test_a_column_that_cannot_work_is_refused(empty, field):
 @pytest.mark.parametrize("write", [lambda g: g.append(), lambda g: g.compact(timedelta(0))])
 def test_columns_that_stopped_all_writes_in_the_first_release_are_dropped(graph, write):
     fields = [("a`b", INT), ("rating", INT), ("exif", pa.map_(TEXT, TEXT))]
+    fields += [("empty", pa.struct([]))]
     for table in ("MediaNodes", "Assets"):
         graph._commit(lambda d, t=table: d.change(t, lambda h: h.add_columns(pa.schema(fields))))
-    assert graph.query("MATCH (n:Clip) RETURN n").num_rows == graph.assets().num_rows == 2
+    assert graph.query("MATCH (n:Clip) RETURN n.id").num_rows == graph.assets().num_rows == 2
+    assert graph.check().ok
     write(graph)
     graph.append(**asset("c"))
     assert graph.table("MediaNodes").schema.names[-2:] == ["checksum", "rating"]

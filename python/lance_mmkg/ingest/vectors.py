@@ -42,7 +42,7 @@ class FrameEmbedder:
         if unseen := [each for each in dict.fromkeys(stand_ins) if each.vector is None]:
             vectors = self._embedder.embed_images([each.jpeg for each in unseen])
             for each, vector in zip(unseen, vectors, strict=True):
-                each.vector = vector
+                each.vector = np.array(vector)  # The model may fill its output again.
         return np.stack([each.vector for each in stand_ins])
 
     def _stand_in(self, jpeg: bytes, thumbnail: np.ndarray) -> _Seen:

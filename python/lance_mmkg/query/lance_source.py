@@ -22,8 +22,8 @@ _INLINE_BLOB = 0
 
 
 def readable_columns(dataset: lance.LanceDataset) -> list[str]:
-    """Lance lets a column's name hold a backtick, and then fails any scan that includes it."""
-    return [name for name in dataset.schema.names if "`" not in name]
+    """Lance stores columns named `*` or with a backtick, and then cannot select them."""
+    return [name for name in dataset.schema.names if name != "*" and "`" not in name]
 
 
 class LanceSource:

@@ -93,7 +93,7 @@ def _list_depth(kind: pa.DataType) -> int:
 def _is_scalar(kind: pa.DataType) -> bool:
     if types.is_decimal(kind):
         return kind.bit_width >= 128 and 0 <= kind.scale <= kind.precision
-    is_plain = types.is_primitive(kind) and not types.is_interval(kind)
+    is_plain = types.is_primitive(kind) and not (types.is_interval(kind) or types.is_time(kind))
     return is_plain or is_text(kind) or (is_bytes(kind) and kind != pa.binary(0))
 
 
@@ -102,6 +102,8 @@ def _advice(kind: pa.DataType) -> str:
         return "; use a struct, or a list of structs with a key and a value"
     if isinstance(kind, pa.JsonType):
         return ", since Lance rewrites its text; use string"
+    if types.is_time(kind):
+        return ", since Cypher has no time of day; use a duration"
     if types.is_decimal(kind):
         return "; use decimal128, with a scale from 0 to its precision"
     return "; use a plain list" if is_list(kind) else ""
@@ -112,7 +114,7 @@ def _is_utf8(text: bytes) -> bool:
 
 
 def blocking_columns(base: Snapshot) -> dict[str, list[str]]:
-    """By table, the columns that 0.1.0 let in and that stop every write. They hold no value."""
+    """By table, the columns that 0.1.0 let in and that stop writes. They hold no value."""
     tables = base.tables(TABLES).items()
     found = {name: [f.name for f in table.schema if _blocks(f)] for name, table in tables}
     return {name: columns for name, columns in found.items() if columns}
@@ -123,7 +125,9 @@ def _blocks(field: pa.Field) -> bool:
 
 
 def _is_unwritable(kind: pa.DataType) -> bool:
-    if types.is_map(kind) or (types.is_fixed_size_list(kind) and types.is_struct(kind.value_type)):
+    if types.is_map(kind) or kind == pa.struct([]):
+        return True
+    if types.is_fixed_size_list(kind) and types.is_struct(kind.value_type):
         return True
     return any(map(_is_unwritable, _children(kind)))
 

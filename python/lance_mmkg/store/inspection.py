@@ -6,6 +6,7 @@ import pyarrow as pa
 from lance import FragmentMetadata, LanceDataset, LanceFragment
 
 from lance_mmkg.errors import MediaError, needs_extra
+from lance_mmkg.query.lance_source import readable_columns
 from lance_mmkg.store.checksums import (
     Change,
     checksum_path,
@@ -142,7 +143,7 @@ def sound_columns(name: str, table: LanceDataset, lost: set[str]) -> list[str]:
     """The columns that are left. Payloads and their checksums are no use without each other."""
     pair = {"blob_data", "checksum"}
     lost = lost | pair if name == MEDIA and lost & pair else lost
-    return [column for column in table.schema.names if column not in lost]
+    return [column for column in readable_columns(table) if column not in lost]
 
 
 def _can_read(name: str, table: LanceDataset, fragment: FragmentMetadata, column: str) -> bool:
