@@ -17,14 +17,16 @@ from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lance import FragmentMetadata, LanceDataset
-from lance.lance import LanceSchema
 
 from lance_mmkg.errors import StoreError
 from lance_mmkg.store.location import Location, reading_damaged
 from lance_mmkg.store.manifests import spare_path
+
+if TYPE_CHECKING:
+    from lance.lance.schema import LanceField
 
 CHECKSUMS = "_checksums"
 """A table's folder of checksum files, under the paths that their subjects have in the table."""
@@ -59,7 +61,7 @@ class Checksum(NamedTuple):
     """Where Lance's description of a data file begins. Any other file is all footer."""
     footer: int
     between: int = 0
-    """Of the padding and the short runs of payloads between the columns."""
+    """Of the padding and short runs of payloads between the columns, or all of a small file."""
     columns: tuple[int, ...] = ()
     origin: Origin | None = None
 
@@ -165,10 +167,15 @@ def find_change(
     columns: Collection[int] | None = None,
 ) -> Change | None:
     """Compare a file, or only some of its `columns`, with its checksums."""
-    if not location.files(name).contains(path):
+    try:
+        file = _File(location, name, path)
+    except OSError:
+        if location.files(name).contains(path):
+            raise
         return Change(f"{name}: {path} is missing")
     problem = f"{name}: {path} has changed since it was written"
-    file = _File(location, name, path)
+    if file.is_small and file.crc([(0, file.size)]) == stored.between:
+        return None
     # Lance is given no footer that has not been verified.
     if file.size < stored.footer_start or (
         file.crc([(stored.footer_start, file.size)]) != stored.footer
@@ -194,7 +201,7 @@ def require_intact(
 def columns_of(table: LanceDataset) -> dict[int, str]:
     """For the id of each field at any depth, the name of the column that it is part of."""
 
-    def ids(field: LanceSchema) -> list[int]:
+    def ids(field: "LanceField") -> list[int]:
         return [field.id(), *(id_ for child in field.children() for id_ in ids(child))]
 
     return {id_: field.name() for field in table.lance_schema.fields() for id_ in ids(field)}
@@ -209,6 +216,7 @@ class _File:
     def __init__(self, location: Location, name: str, path: str, size: int | None = None) -> None:
         self._files, self._path = location.files(name), path
         self.size = size or self._files.size(path)
+        self.is_small = self.size <= _PAYLOAD_RUN_BYTES
         # A small file takes one request, however many columns it has.
         self._whole = cache(lambda: memoryview(self._read(0, self.size)))
 
@@ -220,7 +228,7 @@ class _File:
     def layout(self) -> tuple[int, list[Span], list[list[Span]]]:
         """Where the footer starts, the spans between the columns, and each column's own."""
         if not self._path.startswith(data_path("")):
-            return 0, [], []
+            return 0, [(0, self.size)] if self.is_small else [], []
         with reading_damaged():
             described = self._files.open_reader(self._path).metadata()
         footer_start = min(buffer.position for buffer in described.global_buffers)
@@ -228,6 +236,8 @@ class _File:
             [(b.position, b.position + b.size) for page in column.pages for b in page.buffers]
             for column in described.columns
         ]
+        if self.is_small:
+            return footer_start, [(0, self.size)], columns
         taken = [(0, 0), *sorted(s for spans in columns for s in spans), (footer_start, 0)]
         gaps = [(end, start) for (_, end), (start, _) in pairwise(taken)]
         between = [(start, end) for start, end in gaps if 0 < end - start < _PAYLOAD_RUN_BYTES]
@@ -236,7 +246,7 @@ class _File:
     def crc(self, spans: Iterable[Span]) -> int:
         crc = 0
         for start, end in spans:
-            if self.size <= _PAYLOAD_RUN_BYTES:
+            if self.is_small:
                 crc = zlib.crc32(self._whole()[start:end], crc)
             else:
                 for at in range(start, end, _READ_BYTES):

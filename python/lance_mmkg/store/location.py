@@ -124,6 +124,9 @@ class Location:
     def delete(self, name: str, paths: Iterable[str]) -> None:
         """Delete those of the files that exist."""
         for path in paths:
+            if self.folder:
+                Path(self.table_uri(name), path).unlink(missing_ok=True)
+                continue
             try:
                 self.files(name).delete_file(path)
             except OSError:
