@@ -46,7 +46,7 @@ def each_step(disk):
 def nearly_full(disk):
     """More is to be rewritten than there is room for, so it takes several rounds."""
     graph, size = GraphStore.create(disk / "graph", DIM), 50_000
-    for name in "abcdefghijklmn":
+    for name in "abcdefghijkl":
         graph.append(**asset(name, size=size))
         if name in "dh":
             graph.compact(timedelta(0))
@@ -56,12 +56,12 @@ def nearly_full(disk):
     with pytest.raises(StoreError, match=r"left removed rows .* needs 1 MB of free space"):
         graph.compact()
     filler.unlink()
-    filler.write_bytes(bytes(shutil.disk_usage(disk).free - 150 * PAGE))
+    filler.write_bytes(bytes(shutil.disk_usage(disk).free - 130 * PAGE))
     graph.query("MATCH (n:Media) RETURN n.blob_data")  # Mapped files keep their space.
     free = shutil.disk_usage(disk).free
     graph.compact(timedelta(0))
     assert shutil.disk_usage(disk).free - free > 4 * 4 * size
-    assert_holds(graph, "dfghijklmn", size=size)
+    assert_holds(graph, "dfghijkl", size=size)
 
 
 if __name__ == "__main__":

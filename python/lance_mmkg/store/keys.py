@@ -35,6 +35,13 @@ class KeyIndex:
         self._lock = Lock()
         self._deleted: dict[int, int] = {}  # For each fragment read, how many rows it lacked.
         self._runs: list[tuple[np.ndarray, np.ndarray]] = []
+        self._expected: dict[str, np.ndarray] = {}
+
+    def expect(self, fragments: list[lance.FragmentMetadata], keys: Keys) -> None:
+        """Note the keys of fragments about to be committed, which then need not be read back."""
+        ends = np.cumsum([fragment.physical_rows for fragment in fragments])
+        paths = (fragment.files[0].path for fragment in fragments)
+        self._expected = dict(zip(paths, np.split(_hashes(keys), ends), strict=False))
 
     def rows(self, dataset: lance.LanceDataset, keys: Keys, columns: list[str]) -> pa.Table:
         """The rows that hold one of `keys`: their key, address and `columns`."""
@@ -74,8 +81,19 @@ class KeyIndex:
         fragments = [f for f in unsure if f.num_deletions < self._deleted.get(f.fragment_id, inf)]
         if not fragments:
             return
-        scanner = dataset.scanner([self._column], fragments=fragments, with_row_address=True)
-        parts = [(_hashes(b[self._column]), b[ADDRESS].to_numpy()) for b in scanner.to_batches()]
+        parts, unread = [], []
+        for fragment in fragments:
+            known = self._expected.pop(fragment.metadata.files[0].path, None)
+            if known is None:
+                unread.append(fragment)
+            else:
+                first = fragment.fragment_id << 32
+                parts.append((known, np.arange(first, first + len(known), dtype=np.uint64)))
+        if unread:
+            scanner = dataset.scanner([self._column], fragments=unread, with_row_address=True)
+            parts += [
+                (_hashes(b[self._column]), b[ADDRESS].to_numpy()) for b in scanner.to_batches()
+            ]
         # Merging only runs of like size keeps them few, at a logarithmic cost for each row.
         runs = list(self._runs)
         while runs and len(runs[-1][0]) <= 2 * sum(len(part[0]) for part in parts):
@@ -99,5 +117,5 @@ class KeyIndex:
         self._runs = [pruned(*run) for run in self._runs]
 
 
-def _hashes(keys: pa.Array) -> np.ndarray:
+def _hashes(keys: Keys) -> np.ndarray:
     return np.fromiter(map(hash, keys.to_pylist()), np.int64, len(keys))

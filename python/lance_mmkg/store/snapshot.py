@@ -139,6 +139,12 @@ class Snapshot:
         index = self._keys[table].setdefault(column, KeyIndex(column))
         return index.rows(self.table(table), keys, list(columns))
 
+    def expect(self, table: str, fragments: list[lance.FragmentMetadata], keys: pa.Table) -> None:
+        """Tell the key indexes in use of fragments about to be committed, and their key columns."""
+        for column, index in list(self._keys[table].items()):
+            if column in keys.column_names:
+                index.expect(fragments, keys[column])
+
     def oldest_version(self) -> int:
         return min([self.version, *stored_versions(self.location, RECORDS)])
 

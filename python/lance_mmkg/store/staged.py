@@ -29,6 +29,8 @@ from lance_mmkg.store.schema import (
 )
 from lance_mmkg.store.snapshot import Snapshot
 
+_EXPECTED_ROWS = 1000
+
 
 class DuplicateAssetError(InvalidInputError):
     """The graph already holds this content, as the asset `asset_id`."""
@@ -77,6 +79,10 @@ def prepare(staged: Staged, draft: Draft) -> list[TableEdit]:
         edits[TEXT_VECTORS].delete(base.rows(TEXT_VECTORS, "node_id", pa.array(outdated))[ADDRESS])
     for name, rows in linked.items():
         edits[name].added += write_rows(base, name, _unseen(base, name, rows, appended.get(name)))
+    for name, keys in appended.items():
+        # Hashing more would slow this commit, for the sake of one that may never come.
+        if keys.num_rows <= _EXPECTED_ROWS:
+            base.expect(name, staged.fragments[name], keys)
     return list(edits.values())
 
 
