@@ -3,7 +3,9 @@ from datetime import timedelta
 
 import pytest
 from lance_mmkg.graph import MediaGraph
+from lance_mmkg.query.lance_source import LanceSource
 from lance_mmkg.store import compaction
+from lance_mmkg.store.retention import retire
 from support.files import all_files, data_files, manifest
 from support.rows import asset, column, payload
 
@@ -97,3 +99,22 @@ def test_a_refreshed_reader_follows_any_mix_of_writes(empty, seed):
         expected = [(id_, text, payload(id_, 10)) for id_, text in texts.items()]
         assert list(zip(*rows.values(), strict=True)) == expected
     assert empty.check().ok
+
+
+def test_a_reader_keeps_what_it_loaded_when_a_commit_merges(empty, monkeypatch):
+    empty.append(**asset("large", frames=2000, size=1))
+    photo(empty, "p0")
+    reader = MediaGraph.open(empty.uri)
+    query = "MATCH (n:Frame) WHERE n.id = 'p0' OR n.id = 'p15' RETURN n.blob_data"
+    reader.query(query.replace("n.blob_data", "size(n.blob_data)"))
+    first = data_files(empty, "MediaNodes")[1]
+    for n in range(1, 16):
+        photo(empty, f"p{n}")
+    assert first not in data_files(empty, "MediaNodes")
+    scanned, scan = [], LanceSource.scan
+    monkeypatch.setattr(LanceSource, "scan", lambda *call: scanned.append(call[3]) or scan(*call))
+    reader.refresh()
+    # The payload's first file goes, though the reader's version stays.
+    retire(empty._view.snapshot, NOW)
+    assert reader.query(query)[0].to_pylist() == [payload("p0", 10), payload("p15", 10)]
+    assert 0 < max(scanned) < 20

@@ -1,6 +1,7 @@
 """A Lance dataset as the engine's table source."""
 
 import copy
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,9 @@ class LanceSource:
     Implements `_native.Source`.
     """
 
-    def __init__(self, dataset: lance.LanceDataset) -> None:
+    def __init__(self, dataset: lance.LanceDataset, appended_since: float = math.inf) -> None:
+        """`appended_since` is a version since which the rows are known only to have grown."""
+        self._appended_since = appended_since
         # Writing through a dataset object moves it to the new version; a copy stays put.
         self.dataset = copy.copy(dataset)
 
@@ -101,7 +104,10 @@ class LanceSource:
             self.dataset.uri == earlier.dataset.uri
             # Unlike Arrow's schema, Lance's tells a column from a new one of the same name.
             and self.dataset.lance_schema == earlier.dataset.lance_schema
-            and self._fragments[: len(earlier._fragments)] == earlier._fragments
+            and (
+                self._appended_since <= earlier.dataset.version <= self.dataset.version
+                or self._fragments[: len(earlier._fragments)] == earlier._fragments
+            )
         )
 
     def _read(self, column: str, **selection: Any) -> pa.Table:

@@ -1,8 +1,5 @@
 """A table as remote callers may query it: with no local path in it."""
 
-from collections.abc import Mapping
-
-import lance
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,15 +10,12 @@ _REMOTE = r"^(https?|ftps?|rt[sm]ps?|s3a?|gs|az|abfss?|hf)://"
 _BARE_NAME = r"^[^/\\:]*$"
 
 
-def without_paths(tables: Mapping[str, lance.LanceDataset]) -> dict[str, LanceSource]:
-    """Tables that read a `source_url` as null unless it is a remote address or a bare name.
+class SourceWithoutPaths(LanceSource):
+    """Reads a `source_url` as null unless it is a remote address or a bare name.
 
     The engine never sees the path, so no expression, filter or order can give it away.
     """
-    return {name: _Source(table) for name, table in tables.items()}
 
-
-class _Source(LanceSource):
     def scan(self, column: str, start: int, length: int) -> pa.Table:
         return _masked_column(super().scan(column, start, length))
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
+from math import inf
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Protocol, Self, Unpack
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from lance_mmkg.errors import InvalidInputError, MmkgError, ModelError, StoreError
 from lance_mmkg.models import picture_model
-from lance_mmkg.query.lance_source import readable_columns
+from lance_mmkg.query.lance_source import LanceSource, readable_columns
 from lance_mmkg.store.ids import Id, as_ids
 from lance_mmkg.store.info import describe
 from lance_mmkg.store.location import Location, Uri, plain_message
@@ -279,12 +280,14 @@ class GraphReader:
 
     def _build_engine(self, view: _View) -> "CypherEngine":
         from lance_mmkg.query import media_engine
-        from lance_mmkg.query.without_paths import without_paths
+        from lance_mmkg.query.without_paths import SourceWithoutPaths
 
         with view.lock, self._reading(view) as base:
             if view.engine is None:
                 tables = base.tables([name for name in TABLES if name != TEXT_VECTORS])
-                sources = without_paths(tables) if self._hides_paths else tables
+                source = SourceWithoutPaths if self._hides_paths else LanceSource
+                since = base.record.appended_since
+                sources = {name: source(t, since.get(name, inf)) for name, t in tables.items()}
                 model = base.record.embedding_model
                 embedder = self._embedder or (_LazyModel(model) if model else None)
                 view.engine = media_engine(sources, embedder, view.earlier_engine)
