@@ -170,6 +170,20 @@ def test_a_copy_made_during_commits_goes_back_to_its_last_whole_version(graph, c
     assert_carries_on(mended, "ab")
 
 
+def test_a_copy_that_missed_merged_files_keeps_the_rows_that_it_had_before(graph):
+    """Its data files were copied first, and its manifests many commits later."""
+    copied = set(Path(graph.uri).glob("*/data/*"))
+    for name in "cdefghijklmnopqrst":
+        graph.append(**asset(name))
+    graph.remove("b")
+    assert not copied & set(data_files(graph, "MediaNodes"))
+    for file in set(Path(graph.uri).glob("*/data/*")) - copied:
+        file.unlink()
+    graph, report = repaired(graph)
+    assert sum(loss.rows for loss in report.lost if loss.table == "MediaNodes") == 18 * 4
+    assert_carries_on(graph, "a")
+
+
 def test_a_manifest_lost_long_after_its_commit_costs_only_its_own_table(graph):
     graph.append(entities=[{"id": "late", "type": "PERSON", "name": "Late"}])
     graph.append(**asset("c") | {"entities": None, "semantic_edges": None})

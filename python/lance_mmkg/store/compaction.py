@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from lance import FragmentMetadata, LanceDataset, LanceFragment
 
 from lance_mmkg.errors import StoreError
-from lance_mmkg.store.checksums import fragment_files, fragments_of
+from lance_mmkg.store.checksums import DamageError, fragment_files, fragments_of
 from lance_mmkg.store.commit import Draft, commit
 from lance_mmkg.store.edits import TableEdit
 from lance_mmkg.store.indexing import refresh_index
@@ -179,7 +179,11 @@ def _verify(base: Snapshot, groups: list[_Group], verified: set[str]) -> None:
     for group in groups:
         for source in group.sources:
             if not verified.issuperset(files := fragment_files([source])):
-                verify_fragment(base.location, group.name, source)
+                try:
+                    verify_fragment(base.location, group.name, source)
+                except DamageError:
+                    base.raise_if_retired()
+                    raise
                 verified.update(files)
 
 

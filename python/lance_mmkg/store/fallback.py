@@ -78,8 +78,8 @@ def _fall_back_alone(draft: Draft, kept: Snapshot, name: str, losses: Losses) ->
         losses.add_unknown(name, "lost every row, as no version of the table can be read")
         location.delete(name, map(manifest_path, stored_versions(location, name)))
         draft.revert(name, create_table(location, name, schemas(kept.record.embedding_dim)[name]))
-    others = {table: files for table, files in draft.record.side_files.items() if table != name}
-    draft.record = replace(draft.record, side_files=others)
+    side_files = earlier.record.side_files.get(name, {}) if earlier else {}
+    draft.record = replace(draft.record, side_files=draft.record.side_files | {name: side_files})
 
 
 def _note_undone_rows(base: Snapshot, kept: Snapshot, name: str, losses: Losses) -> None:

@@ -63,10 +63,14 @@ def keep_spare(location: Location, name: str, version: int) -> None:
         return
     # The commit has been made, so a full disk must not make it look as if it had not.
     with suppress(OSError):
+        drop_spares(location, name, version)
         path = manifest_path(version)
         location.write(name, spare_path(path), location.read(name, path))
-        for earlier in set(spare_versions(location, name)) - {version}:
-            location.delete(name, [spare_path(manifest_path(earlier))])
+
+
+def drop_spares(location: Location, name: str, below: int) -> None:
+    earlier = [version for version in spare_versions(location, name) if version < below]
+    location.delete(name, [spare_path(manifest_path(version)) for version in earlier])
 
 
 def is_torn(content: bytes) -> bool:

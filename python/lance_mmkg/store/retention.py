@@ -12,7 +12,13 @@ from lance import LanceDataset
 
 from lance_mmkg.store.checksums import CHECKSUMS
 from lance_mmkg.store.location import Location
-from lance_mmkg.store.manifests import keep_tags, past_unreadable, spare_path, stored_versions
+from lance_mmkg.store.manifests import (
+    drop_spares,
+    keep_tags,
+    past_unreadable,
+    spare_path,
+    stored_versions,
+)
 from lance_mmkg.store.record import RECORDS, Record
 from lance_mmkg.store.schema import TABLES
 from lance_mmkg.store.sealing import SIDE_FILES
@@ -63,6 +69,7 @@ def retire(start: Snapshot, keep: timedelta) -> int:
 
         # Records go first, so that a crash leaves no version that opens but cannot be read.
         unverified = alone and not _handovers_pending(location)
+        drop_spares(location, RECORDS, oldest)
         _clean(location, RECORDS, records, oldest, set(), unverified)
         for name, table in latest.tables(TABLES).items():
             _clean(location, name, table, record.pins[name], retriable[name], unverified)

@@ -6,14 +6,15 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 from lance import FragmentMetadata, LanceDataset
-from lance.fragment import DataFile
 
-from lance_mmkg.store.checksums import data_path, fragment_files, fragments_of, stored_checksum
+from lance_mmkg.store.checksums import fragment_files, fragments_of
 from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.edits import TableEdit
 from lance_mmkg.store.inspection import Findings, Inspector, sound_columns
+from lance_mmkg.store.keys import ADDRESS
 from lance_mmkg.store.losses import Losses, naming_columns
-from lance_mmkg.store.merging import merge, write_fragment
+from lance_mmkg.store.merging import write_fragment
+from lance_mmkg.store.origins import filled, merged_again
 from lance_mmkg.store.payloads import changed_payloads, read_rows
 from lance_mmkg.store.schema import MEDIA, REQUIRED
 from lance_mmkg.store.snapshot import Snapshot
@@ -33,7 +34,8 @@ def salvage_table(draft: Draft, name: str, inspector: Inspector, losses: Losses)
         if found.lost_deletions:
             mended = replace(mended, deletion_file=None)
             losses.add_removals(name, fragment.num_deletions)
-        if file := _merged_again(edit.base, name, fragment, inspector):
+        partly = _loses_rows(name, found)
+        if file := merged_again(edit.base.location, name, fragment, inspector, partly):
             mended = replace(mended, files=[file, *fragment.files[1:]])
         if mended != fragment:
             edit.put_in_place(fragment.id, mended)
@@ -44,30 +46,17 @@ def salvage_table(draft: Draft, name: str, inspector: Inspector, losses: Losses)
         _keep_what_is_left(edit, fragment, found, losses)
     edit.apply(draft)
 
+    edit, key = TableEdit(draft.current, name), REQUIRED[name][0]
+    gaps = edit.base.table(name).to_table([], filter=f"{key} IS NULL", with_row_address=True)
+    if gaps.num_rows:
+        edit.delete(gaps[ADDRESS])
+        edit.apply(draft)
+        losses.add_rows(name, gaps.num_rows, gaps, "their file was damaged, as was its source")
 
-def _merged_again(
-    base: Snapshot, name: str, fragment: FragmentMetadata, inspector: Inspector
-) -> DataFile | None:
-    """A fragment's first file written anew, if a kept version still has the rows' old files."""
-    file = fragment.files[0]
-    stored = stored_checksum(base.location, name, fragment, data_path(file.path))
-    if not stored or not stored.origin:
-        return None
-    version, first, last = stored.origin
-    try:
-        earlier = base.location.find(name, version)
-    except OSError:
-        return None
-    if earlier is None:
-        return None
-    sources = [source for source in fragments_of(earlier) if first <= source.id <= last]
-    if sum(source.num_rows for source in sources) != fragment.physical_rows or any(
-        inspector.inspect(name, earlier, source, False).damage for source in sources
-    ):
-        return None
-    (written,) = merge(name, earlier, sources)[0].files
-    written.fields = file.fields  # Some may have been replaced by the fragment's later files.
-    return written
+
+def _loses_rows(name: str, found: Findings) -> bool:
+    # A node that belonged to an asset, and no longer said so, could never be removed with it.
+    return bool(found.lost_columns & {*REQUIRED[name], *(["asset_id"] if name == MEDIA else [])})
 
 
 def _keep_what_is_left(
@@ -79,8 +68,7 @@ def _keep_what_is_left(
     known = pa.table({})
     if naming := [column for column in naming_columns(name) if column in sound]:
         known = pa.Table.from_batches(read_rows(name, table, [fragment.id], naming))
-    # A node that belonged to an asset, and no longer said so, could never be removed with it.
-    if found.lost_columns & {*REQUIRED[name], *(["asset_id"] if name == MEDIA else [])}:
+    if _loses_rows(name, found):
         edit.dropped.append(fragment.id)
         losses.add_rows(name, fragment.num_rows, known, reason)
         return
@@ -107,5 +95,4 @@ def _sound_rows(
         if pc.any(changed[-1]).as_py():
             for column in ("blob_data", "checksum"):
                 values[column] = pc.if_else(changed[-1], None, values[column])
-        columns = [values.get(f.name, pa.nulls(len(rows), f.type)) for f in table.schema]
-        yield pa.RecordBatch.from_arrays(columns, schema=table.schema)
+        yield filled(table.schema, values, len(rows))
