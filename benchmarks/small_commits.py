@@ -50,10 +50,10 @@ def main() -> None:
                 add_photo(graph, number, payload, random.normal(size=DIM))
             commit, done = (time.process_time() - start) / (size - done), size
             query = float(subprocess.check_output([sys.executable, "-c", FIRST_QUERY, folder]))
-            facts = graph.info()
+            facts, fragments = graph.info(), len(graph.table(MEDIA).get_fragments())
             print(
                 f"| {size:,} | {facts['size_bytes'] / 1e6:,.0f} MB | "
-                f"{facts['version_bytes'] / 1e6:,.0f} MB | {len(graph.table(MEDIA).get_fragments())} "
+                f"{facts['version_bytes'] / 1e6:,.0f} MB | {fragments} "
                 f"| {commit * 1e3:.0f} ms | {query * 1e3:.0f} ms |",
                 flush=True,
             )

@@ -93,6 +93,9 @@ def test_what_has_a_second_source_is_repaired_with_no_loss(edited, damage):
 @pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
 def test_a_lost_file_costs_its_rows_and_their_edges(graph, damage):
     damage(data_files(graph, "MediaNodes")[0])
+    if damage is not DAMAGE["flipped"]:
+        with pytest.raises(StoreError, match="mmkg check --repair"):
+            MediaGraph.open(graph.uri).remove("a")
     graph, report = repaired(graph)
     assert losses(report)[0] == ("MediaNodes", 4, [], ["a-clip", "a-f0", "a-f1", "a-f2"])
     assert [loss[:2] for loss in losses(report)[1:]] == [

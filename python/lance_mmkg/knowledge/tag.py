@@ -12,6 +12,7 @@ from lance_mmkg.errors import InvalidInputError, NotFoundError
 from lance_mmkg.knowledge.entities import EntityLinks, clean_name, shown_edge
 from lance_mmkg.store import ENTITIES, GraphStore
 from lance_mmkg.store.ids import Id, as_ids, is_named
+from lance_mmkg.store.schema import TAG_ORIGIN
 
 _DEFAULT_THRESHOLD = 0.8
 _ENTITY_TYPES = ("PERSON", "OBJECT", "LOCATION")
@@ -72,7 +73,7 @@ def tag(
     entity_id = _stored_entity(base, type, name) or links.add_entity(type, name)
     for match in matches:
         edge_type = "MENTIONED" if match.type == "AUDIO_SEGMENT" else shown_edge(type)
-        links.add_edge(match.id, entity_id, edge_type, match.confidence, "tag")
+        links.add_edge(match.id, entity_id, edge_type, match.confidence, TAG_ORIGIN)
     with graph.transaction() as transaction:
         transaction.link(*links.tables())
     return TagReport(entity_id, name, type, tuple(dict.fromkeys(match.id for match in matches)))

@@ -73,7 +73,7 @@ def check_tables(base: Snapshot, inspector: Inspector) -> CheckReport:
         report.payloads += sum(found.payloads for found in findings)
         report.problems += [problem for found in findings for problem in found.problems]
         report.problems += changed_side_files(base.location, base.record, name).values()
-        if not any(f.lost_deletions or f.lost_columns & {*key_columns(name)} for f in findings):
+        if not any(found.lost_deletions or found.lost_columns for found in findings):
             keys[name] = table.to_table(key_columns(name))
     report.problems += _key_problems(keys)
     report.ok = not report.problems

@@ -116,8 +116,11 @@ class Inspector:
         except OSError as error:
             files = ", ".join(fragment_files([fragment]))
             found.damage.append(f"{name}: cannot read {files}: {plain_message(error)}")
-            unreadable = {c for c in columns if not _can_read(name, table, fragment, c)}
-            found.lost_columns |= unreadable or set(columns)
+            left = [c for c in columns if _can_read(name, table, fragment, [c])]
+            # Lance opens a file in one way for a single column, and in another for several.
+            if not left or not _can_read(name, table, fragment, left):
+                left = []
+            found.lost_columns |= set(columns) - set(left)
             found.lost_deletions = not _can_read_deletions(table, fragment)
 
     def _inspect_payloads(self, name: str, rows: pa.RecordBatch, found: Findings) -> None:
@@ -146,10 +149,12 @@ def sound_columns(name: str, table: LanceDataset, lost: set[str]) -> list[str]:
     return [column for column in readable_columns(table) if column not in lost]
 
 
-def _can_read(name: str, table: LanceDataset, fragment: FragmentMetadata, column: str) -> bool:
+def _can_read(
+    name: str, table: LanceDataset, fragment: FragmentMetadata, columns: list[str]
+) -> bool:
     try:
         with reading_damaged():
-            for _ in read_rows(name, table, [fragment.id], [column]):
+            for _ in read_rows(name, table, [fragment.id], columns):
                 pass
     except OSError:
         return False

@@ -20,6 +20,9 @@ from lance_mmkg.query.budget import resident_budget
 Uri = str | os.PathLike[str]
 
 _RUST_SOURCE_POSITION = re.compile(r",? (location: )?\S+\.rs:\d+:\d+")
+_FAILED_READ = re.compile("^External error|corrupt file")
+
+REPAIR_HINT = "if a file is lost or damaged, run `mmkg check --repair`"
 
 
 def plain_message(error: Exception) -> str:
@@ -145,6 +148,8 @@ class Location:
             raise
         except (OSError, ValueError, RuntimeError) as error:
             cause = plain_message(error)
+            if _FAILED_READ.search(cause):
+                cause = f"{cause}; {REPAIR_HINT}"
             raise StoreError(f"cannot {action} the graph at {self.uri}: {cause}") from error
 
     def flush(self, name: str, paths: Iterable[str]) -> None:

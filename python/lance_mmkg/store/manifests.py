@@ -9,7 +9,7 @@ from typing import TypeVar
 from lance import LanceDataset
 
 from lance_mmkg.errors import StoreError
-from lance_mmkg.store.location import Location
+from lance_mmkg.store.location import Location, reading_damaged
 from lance_mmkg.store.record import RECORDS, Record
 
 SPARES = "_spare"
@@ -100,7 +100,8 @@ def discard_unreadable(location: Location, name: str, keep: int | None = None) -
 def past_unreadable(location: Location, name: str, keep: int | None, work: Callable[[], T]) -> T:
     """Run `work`, and again if it failed and there were unreadable manifests to discard."""
     try:
-        return work()
+        with reading_damaged():
+            return work()
     except UNREADABLE:
         if not discard_unreadable(location, name, keep):
             raise

@@ -16,7 +16,7 @@ from lance_mmkg.models import picture_model
 from lance_mmkg.query.lance_source import LanceSource, readable_columns
 from lance_mmkg.store.ids import Id, as_ids
 from lance_mmkg.store.info import describe
-from lance_mmkg.store.location import Location, Uri, plain_message
+from lance_mmkg.store.location import REPAIR_HINT, Location, Uri, plain_message
 from lance_mmkg.store.model_names import require_model
 from lance_mmkg.store.nearest import VectorReader
 from lance_mmkg.store.payloads import read_payloads
@@ -306,10 +306,8 @@ def _explaining_reads(snapshot: Snapshot) -> Iterator[None]:
         # Lance has no exception class of its own, but ends each message with a place in its source.
         if isinstance(error, MmkgError) or cause == str(error):
             raise
-        raise StoreError(
-            f"cannot read the graph at {snapshot.location.uri}: {cause}; "
-            "if a file is lost or damaged, run `mmkg check --repair`"
-        ) from error
+        uri = snapshot.location.uri
+        raise StoreError(f"cannot read the graph at {uri}: {cause}; {REPAIR_HINT}") from error
 
 
 @dataclass(frozen=True)
