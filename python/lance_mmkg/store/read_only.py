@@ -53,7 +53,8 @@ class ReadOnlyTable(lance.LanceDataset):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         # Functions that take a dataset, such as `lance.write_dataset`, commit under its lock.
-        super().__init__(*arguments, **options | {"commit_lock": _refuse})
+        options["commit_lock"] = _refuse
+        super().__init__(*arguments, **options)
 
     @classmethod
     def of(cls, table: lance.LanceDataset, storage_options: dict[str, str] | None) -> Self:
