@@ -26,7 +26,7 @@ Encoder = Callable[[list], np.ndarray]
 FIRST_QUERIES = {
     "ours": "from lance_mmkg.models import picture_model; picture_model().embed_texts(['a cat'])",
     "peer": "from lance_mmkg.models.clip import Clip;"
-    "Clip('ViT-B-16-SigLIP/webli', 'cpu').encode_texts(['a cat'])",
+    "Clip('ViT-B-16-SigLIP2/webli', 'cpu').encode_texts(['a cat'])",
 }
 
 

@@ -6,6 +6,9 @@ The queries in search_queries.tsv are model-labelled. Each names the files that 
 globs) and sometimes the seconds in which they do; an `absent` query has no answer in the library.
 The figures in lance_mmkg.search.relevance were chosen on the `tuning` set. The `held-out` set was
 written afterwards: do not tune on it.
+
+search_languages.tsv, also model-labelled, has the same queries in twelve languages. The figures for
+text were chosen on it. Its sentences are appended to a graph of their own.
 """
 
 import argparse
@@ -20,6 +23,11 @@ from lance_mmkg.search import Moment
 from lance_mmkg.search.relevance import LIKELY
 
 HERE = Path(__file__).resolve().parent
+
+
+def read_cases(name: str) -> list[dict[str, str]]:
+    with (HERE / name).open(newline="", encoding="utf-8") as lines:
+        return list(csv.DictReader(lines, delimiter="\t"))
 
 
 def in_right_file(moment: Moment, case: dict[str, str]) -> bool:
@@ -45,16 +53,37 @@ def judge(case: dict[str, str], moments: list[Moment]) -> dict[str, bool]:
 
 def measure(graph: MediaGraph, show_misses: bool) -> None:
     tallies: dict[tuple[str, str, str], list[bool]] = defaultdict(list)
-    with (HERE / "search_queries.tsv").open(newline="", encoding="utf-8") as lines:
-        for case in csv.DictReader(lines, delimiter="\t"):
-            moments = graph.search(case["query"])
-            for name, met in judge(case, moments).items():
-                tallies[case["set"], case["kind"], name].append(met)
-                if show_misses and not met:
-                    best = moments[0]
-                    print(f"not {name!r}: {case['query']!r} gave {best.place} ({best.score:.2f})")
+    for case in read_cases("search_queries.tsv"):
+        moments = graph.search(case["query"])
+        for name, met in judge(case, moments).items():
+            tallies[case["set"], case["kind"], name].append(met)
+            if show_misses and not met:
+                best = moments[0]
+                print(f"not {name!r}: {case['query']!r} gave {best.place} ({best.score:.2f})")
     for (query_set, kind, name), marks in tallies.items():
         print(f"{query_set:9} {kind:7} {name:27} {sum(marks):3} of {len(marks)}")
+
+
+def measure_languages(media: MediaGraph, speech: MediaGraph) -> None:
+    cases = read_cases("search_languages.tsv")
+    segment = {"type": "AUDIO_SEGMENT", "start_time": 0.0, "end_time": 1.0}
+    said = [case["answer"] for case in cases if case["kind"] in ("said", "filler")]
+    speech.append([segment | {"id": text, "text": text} for text in said])
+    # A sentence in any language answers a query, so translations share their place in the list.
+    each = len(said) // len({case["language"] for case in cases})
+    places = {text: place % each for place, text in enumerate(said)}
+    tallies: dict[tuple[str, str], list[bool]] = defaultdict(list)
+    for case in cases:
+        kind, answer = case["kind"], case["answer"]
+        if kind == "filler":
+            continue
+        best = (speech if kind.endswith("said") else media).search(case["query"], 1)[0]
+        if answer:
+            right = places[best.content] == places[answer] if kind == "said" else False
+            tallies[kind, "right first"].append(right or fnmatch(best.video_name or "", answer))
+        tallies[kind, "passes as evidence"].append(best.score >= LIKELY)
+    for (kind, name), marks in tallies.items():
+        print(f"languages {kind:12} {name:22} {sum(marks):3} of {len(marks)}")
 
 
 def main() -> None:
@@ -69,6 +98,7 @@ def main() -> None:
             for result in MediaIngestor(graph).ingest_all([options.media]):
                 print(result.name, result.error or result.status, flush=True)
         measure(graph, options.misses)
+        measure_languages(graph, MediaGraph.create(Path(scratch, "speech")))
 
 
 if __name__ == "__main__":

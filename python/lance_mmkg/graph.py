@@ -5,15 +5,18 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lance_mmkg.errors import needs_extra
+from lance_mmkg.errors import InvalidInputError, needs_extra
+from lance_mmkg.models import DEFAULT_PICTURE_MODEL, picture_model
 from lance_mmkg.store import CompactReport, GraphStore
 from lance_mmkg.store.graph_store import DEFAULT_KEEP
 from lance_mmkg.store.ids import Id
+from lance_mmkg.store.reader import NamedEmbedder
 
 if TYPE_CHECKING:
     from os import PathLike
 
     from lance_mmkg.agent import Answer, Step
+    from lance_mmkg.ingest.reembed import ReembedReport
     from lance_mmkg.knowledge.enrich import EnrichReport
     from lance_mmkg.knowledge.tag import TagReport
     from lance_mmkg.models import ChatModel
@@ -123,6 +126,36 @@ class MediaGraph(GraphStore):
             from lance_mmkg.knowledge.enrich import enrich
 
         return enrich(self, speech, captions, entities, video_ids, speech_model, language, on_asset)
+
+    def reembed(
+        self,
+        model: str | None = None,
+        *,
+        embedder: NamedEmbedder | None = None,
+        text_only: bool = False,
+        discard: bool = False,
+        on_progress: Callable[[int, int], None] | None = None,
+    ) -> "ReembedReport":
+        """Make every vector again from the stored payloads and text, and commit them at once.
+
+        The models are the defaults, or for pictures a `model` or `embedder` as in `create`.
+        `text_only` leaves the embeddings of pictures alone. An embedding with no readable picture
+        behind it raises `InvalidInputError`, unless `discard` lets it go. `on_progress` is called
+        with the number of pictures done and their total. An interrupted run keeps its work.
+        """
+        with needs_extra("ingest"):
+            from lance_mmkg.ingest.reembed import reembed
+
+        if sum(map(bool, (model, embedder, text_only))) > 1:
+            raise InvalidInputError("give only one of a model, an embedder and text only")
+        pictures = None if text_only else embedder or picture_model(model or DEFAULT_PICTURE_MODEL)
+        with self._reading() as base:
+            self._writable(base)
+        report = reembed(self, self._commit, pictures, discard, on_progress)
+        self._embedder = embedder or self._embedder
+        if pictures and report.embeddings and self._view.snapshot.record.index:
+            report.version = self.index()
+        return report
 
     def tag(
         self,

@@ -28,6 +28,46 @@ def test_the_topic_is_found_inside_a_question(query, topic, speech, pictures):
     assert read_query(query) == Wording(topic, speech, pictures)
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "When does the red car appear on screen?",
+        "At which point in the recording can you spot the red car?",
+        "I\u2019m looking for the bit with the red car in it",
+        "the red car comes into view",
+        "Is the red car visible anywhere in the video?",
+        "Can you show me the part where the red car shows up for the first time?",
+        "Which scene shows the red car?",
+        "Do we ever see the red car?",
+        "Find all clips with the red car, please",
+        "Where in the video is the red car first seen?",
+    ],
+)
+def test_layers_of_wording_leave_one_topic(query):
+    assert read_query(query).topic == "the red car"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "a bird looking into the camera",
+        "show jumping",
+        "a child on a slide",
+        "a car seen from above",
+    ],
+)
+def test_a_description_is_kept_whole(query):
+    assert read_query(query) == Wording(query, False, False)
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["the slide about taxes", "Which slide talks about taxes?", "Is there a slide on taxes?"],
+)
+def test_a_topic_may_be_written_on_something(query):
+    assert read_query(query) == Wording("taxes", False, False, "slide")
+
+
 def test_words_compare_without_case_accents_or_endings():
     assert (
         stems("The CAFE\u0301\u2019s budgets") == stems("caf\u00e9 budgeting") == ["cafe", "budget"]

@@ -12,6 +12,7 @@ from lance_mmkg.errors import InternalError, MmkgError
 COMMANDS = [
     "ingest",
     "enrich",
+    "reembed",
     "tag",
     "info",
     "check",

@@ -17,7 +17,9 @@ from lance_mmkg.models.english import require_readable
 from lance_mmkg.models.hub import cached_first, hub_file
 from lance_mmkg.models.loading import torch_device
 
+_CONFIG = "open_clip_config.json"
 _WEIGHTS = "open_clip_model.safetensors"
+_TOKENIZER = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
 _PREPROCESSING = ("mean", "std", "interpolation", "resize_mode")
 # None is CLIP's own.
 _ENGLISH_TOKENIZERS = (None, "bert-base-uncased", "roberta-base", "timm/ViT-B-16-SigLIP")
@@ -27,8 +29,10 @@ def _split(name: str) -> tuple[str, str | None]:
     """The architecture and weights that open_clip takes for one of our names."""
     if name.startswith("hf-hub:"):
         # By this name, open_clip would ask the hub about files that it has already fetched.
-        cached = try_to_load_from_cache(name.removeprefix("hf-hub:"), _WEIGHTS)
-        return (f"local-dir:{Path(cached).parent}" if isinstance(cached, str) else name), None
+        repository = name.removeprefix("hf-hub:")
+        files = [try_to_load_from_cache(repository, file) for file in (_CONFIG, _WEIGHTS)]
+        cached = all(isinstance(file, str) for file in files)
+        return (f"local-dir:{Path(str(files[0])).parent}" if cached else name), None
     if name.startswith("local-dir:"):
         return name, None
     architecture, _, weights = name.partition("/")
@@ -59,19 +63,21 @@ def dimension(name: str) -> int:
     return int(open_clip.get_model_config(_split(name)[0])["embed_dim"])
 
 
-def _tokenizer(architecture: str, text: dict[str, Any]) -> Callable[[list[str]], Any]:
+def _tokenizer(name: str, text: dict[str, Any]) -> Callable[[list[str]], Any]:
     source = text.get("hf_tokenizer_name")
-    if source is None or architecture.startswith("local-dir:"):
-        return open_clip.get_tokenizer(architecture)
-    if not source.startswith("timm/"):
-        return cached_first(open_clip.get_tokenizer, architecture)
-    # Given one of these repositories by name, transformers asks for a config.json that they lack,
-    # which is an error behind a mirror. Given a folder, it does not.
-    repository = architecture.partition("hf-hub:")[2] or source
-    for name in ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"):
-        folder = hub_file(repository, name).parent
-    return open_clip.tokenizer.HFTokenizer(
-        str(folder), context_length=text["context_length"], **text.get("tokenizer_kwargs", {})
+    if source is None or name.startswith("local-dir:"):
+        return open_clip.get_tokenizer(_split(name)[0])
+    if source.startswith("timm/"):
+        # Given one of these repositories by name, transformers asks for a config.json that they
+        # lack, which is an error behind a mirror. Given a folder, it does not.
+        files = [hub_file(source, file) for file in _TOKENIZER]
+        source = str(files[0].parent)
+    return cached_first(
+        open_clip.tokenizer.HFTokenizer,
+        source,
+        context_length=text.get("context_length", open_clip.tokenizer.DEFAULT_CONTEXT_LENGTH),
+        tokenizer_mode=text.get("tokenizer_mode"),
+        **text.get("tokenizer_kwargs", {}),
     )
 
 
@@ -92,9 +98,9 @@ class Clip:
         trained_with = open_clip.get_pretrained_cfg(architecture, weights) if weights else {}
         text = open_clip.get_model_config(architecture).get("text_cfg", {})
         self._name = name
-        self._knows_only_english = text.get("hf_tokenizer_name") in _ENGLISH_TOKENIZERS
-        # Before the weights, so that a folder which holds those is whole.
-        self.tokenize = _tokenizer(architecture, text)
+        tokenizer = text.get("tokenizer_type") or text.get("hf_tokenizer_name")
+        self._knows_only_english = tokenizer in _ENGLISH_TOKENIZERS
+        self.tokenize = _tokenizer(name, text)
         self.device = device or torch_device()
         self.model, self.preprocess = open_clip.create_model_from_pretrained(
             architecture,

@@ -25,8 +25,8 @@ def _other_script(text: str) -> str | None:
 
 
 def require_readable(text: str, model: str, unknown_share: float = 0) -> None:
-    """Refuse a query in another script, or one with mostly words that the tokenizer lacks."""
-    if unread := _other_script(text) or (text if unknown_share > 0.5 else None):
+    """Refuse a query in another script, or one with half of its tokens unknown, as emoji are."""
+    if unread := _other_script(text) or (text if unknown_share >= 0.5 else None):
         raise UnreadableQueryError(
             f"the model {model} knows only English, and cannot read {unread[:_QUOTED_CHARS]!r}; "
             "ask in English, or give the graph multilingual models with `mmkg reembed`"

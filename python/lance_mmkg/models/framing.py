@@ -1,4 +1,4 @@
-"""Taking out of a picture query what its language and its wording add.
+"""Taking out of a query what its language and its wording add.
 
 Words such as "appears on screen" or "the slide about" move any query in much the same direction,
 in every language, and so raise its cosine with every video frame or slide. All queries also share
@@ -6,7 +6,7 @@ a direction, by an amount that varies with the language. These directions are me
 texts below, and search leaves them out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from lance_mmkg.models.loading import converted, loading, once
 from lance_mmkg.models.picture import picture_model
 
-# Raise it when these texts change.
+# Raise it, and the sentence model's, when these texts change.
 _RECIPE = "framing-v1"
 _SUBJECTS = ("a boat", "the kitchen", "two children", "a green umbrella", "taxes", "a mountain")
 _PLAIN = (
@@ -43,18 +43,24 @@ def unframed(model: str, query: np.ndarray, *, keep_medium: bool) -> np.ndarray:
     return query - directions @ query @ directions
 
 
+def with_framings(
+    directions: np.ndarray, embed: Callable[[Sequence[str]], np.ndarray]
+) -> np.ndarray:
+    """Orthonormal rows that span `directions`, then the way each kind of framing moves a text."""
+    bare = embed(_SUBJECTS).mean(axis=0)
+    framed = ([form.format(it) for form in kind for it in _SUBJECTS] for kind in _FRAMINGS)
+    moves = [embed(texts).mean(axis=0) - bare for texts in framed]
+    return np.linalg.qr(np.vstack([directions, *moves]).T)[0].T
+
+
 @once
 def _directions(model: str) -> np.ndarray:
     """Orthonormal rows: the direction that all texts share, then one for each kind of framing."""
 
     def measure(folder: Path) -> None:
-        def mean(texts: Sequence[str]) -> np.ndarray:
-            return picture_model(model).embed_texts(texts).mean(axis=0)
-
-        bare = mean(_SUBJECTS)
-        framed = ([form.format(it) for form in kind for it in _SUBJECTS] for kind in _FRAMINGS)
-        directions = np.stack([mean(_PLAIN), *(mean(texts) - bare for texts in framed)])
-        np.save(folder / "directions.npy", np.linalg.qr(directions.T)[0].T)
+        embed = picture_model(model).embed_texts
+        shared = embed(_PLAIN).mean(axis=0, keepdims=True)
+        np.save(folder / "directions.npy", with_framings(shared, embed))
 
     with loading(model):
         return np.load(converted(model, _RECIPE, measure) / "directions.npy")

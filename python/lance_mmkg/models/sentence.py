@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from lance_mmkg.models.framing import with_framings
 from lance_mmkg.models.loading import converted, loading, once
 from lance_mmkg.models.runtime import model_threads, open_session
 from lance_mmkg.models.vectors import unit_vectors
 
 _DIM = 384
 # Raise it when a change to the export should replace what users have converted.
-_RECIPE = "int8-v1"
+_RECIPE = "int8-v2"
 _MAX_TOKENS = 128
 # The model numbers its tokens as fairseq does: these, then SentencePiece's plus one.
 _START, _END, _UNKNOWN = 0, 2, 3
@@ -33,7 +35,8 @@ class SentenceModel:
         """The vector whose product with a text's says how well that text matches.
 
         Texts that the model makes little of, such as "Yes, okay" or a rare word, all point much
-        the same way, and reach cosines of 0.8 with each other. That part of the query is left out.
+        the same way, and reach cosines of 0.8 with each other. That part of the query is left
+        out, and so is its framing.
         """
         vector, blank = self.embed([text])[0], _load(self.name)[1]
         return (vector - blank @ vector @ blank) * self.understands([text])[0]
@@ -71,12 +74,13 @@ class _Encoder:
         return any(map(str.isalpha, text)) and 4 * pieces.count(0) < len(pieces)
 
     def blank_directions(self) -> np.ndarray:
-        """The two main directions of texts that mean nothing: scraps of many languages."""
+        """The two main directions of meaningless scraps of many languages, and the framings'."""
+        embed = partial(unit_vectors, encode=self.encode, dim=_DIM)
         scraps = [
             self._pieces.decode([id_, _COMMON_PIECES - id_][: 1 + id_ % 2])
             for id_ in range(_UNKNOWN, _COMMON_PIECES - _UNKNOWN, 25)
         ]
-        return np.linalg.svd(unit_vectors(scraps, self.encode, _DIM), full_matrices=False)[2][:2]
+        return with_framings(np.linalg.svd(embed(scraps), full_matrices=False)[2][:2], embed)
 
     def _encode(self, text: str) -> np.ndarray:
         pieces = self._pieces.encode(text)[: _MAX_TOKENS - 2]

@@ -13,6 +13,7 @@ from lance_mmkg.models.sentence import SentenceModel
 
 _AS_ONNX = "Xenova/all-MiniLM-L6-v2"
 _MAX_TOKENS = 256
+_ONLY_ENGLISH = {"the", "and", "of", "to", "is", "it", "that", "this", "with", "you", "they", "we"}
 
 
 class EnglishSentenceModel(SentenceModel):
@@ -33,7 +34,10 @@ class EnglishSentenceModel(SentenceModel):
 
         def is_english(text: str) -> bool:
             words = WORD.findall(text.lower())
-            return sum(len(word) if word in english else -len(word) for word in words) > 0
+            known = "".join(word for word in words if word in english)
+            # Other languages share many words with English, but few of its smallest.
+            enough = 0.75 if _ONLY_ENGLISH.isdisjoint(words) else 0.5
+            return len(known) > enough * len("".join(words))
 
         return np.array([is_english(text) for text in texts], bool)
 

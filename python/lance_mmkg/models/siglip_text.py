@@ -50,7 +50,7 @@ class _EnglishTokenizer:
 
     def encode(self, text: str) -> list[int]:
         ids = self._tokenizer.encode(text).ids
-        require_readable(text, self._model, ids.count(self._UNKNOWN) / max(len(text.split()), 1))
+        require_readable(text, self._model, ids.count(self._UNKNOWN) / max(len(ids) - 1, 1))
         return ids
 
 

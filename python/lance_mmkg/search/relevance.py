@@ -50,7 +50,7 @@ NEUTRAL_TEXT = "a photo"
 PICTURE_TO_PICTURE = Scale(even=0.75, slope=20)
 
 TEXT_TO_TEXT = {
-    SentenceModel.name: Scale(even=0.35, slope=17),
+    SentenceModel.name: Scale(even=0.335, slope=17),
     EnglishSentenceModel.name: Scale(even=0.43, slope=14),
 }
 

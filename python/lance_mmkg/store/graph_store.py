@@ -111,7 +111,8 @@ class GraphStore(GraphReader):
         """Start a write of any size, in bounded memory, that ends in one commit."""
         with self._reading() as base:
             require_safe_store(base)
-            return Transaction(self._writable(base), self._commit, model, text_model)
+            known = base.record.embedding_model
+            return Transaction(self._writable(base), self._commit, model, text_model, known)
 
     def commit(self, staged: Staged) -> int:
         """Commit what `Transaction.stage` gave, in this process or another."""

@@ -16,7 +16,7 @@ def with_models(base: Snapshot, model: str | None, text_model: str | None = None
         if base.table(MEDIA).count_rows("embedding IS NOT NULL"):
             raise ModelError(
                 f"this graph holds vectors that were brought to it, from no recorded model, so it "
-                f"cannot take those of {model}; use a new graph"
+                f"cannot take those of {model}; use a new graph, or `mmkg reembed`"
             )
         record = replace(record, embedding_model=model)
     if model is not None:
@@ -26,10 +26,15 @@ def with_models(base: Snapshot, model: str | None, text_model: str | None = None
     return replace(record, text_model=record.text_model or text_model)
 
 
-def require_model(record: Record, model: str) -> None:
+def takes_model(record: Record, model: str) -> bool:
+    """Whether a model's vectors can be compared with the graph's."""
     recorded = record.embedding_model
-    if recorded is not None and recorded != model and _full_name(recorded) != _full_name(model):
-        raise ModelError(_mixing("vectors", recorded, model))
+    return recorded is None or recorded == model or _full_name(recorded) == _full_name(model)
+
+
+def require_model(record: Record, model: str) -> None:
+    if not takes_model(record, model):
+        raise ModelError(_mixing("vectors", record.embedding_model, model))
 
 
 def _full_name(model: str) -> str:
@@ -42,5 +47,5 @@ def _full_name(model: str) -> str:
 def _mixing(vectors: str, recorded: str | None, given: str) -> str:
     return (
         f"this graph's {vectors} were made by {recorded}, and cannot be compared with those of "
-        f"{given}; use that model, or a new graph"
+        f"{given}; use that model, or change it with `mmkg reembed`"
     )

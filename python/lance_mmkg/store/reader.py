@@ -1,12 +1,12 @@
 """Reading a graph: a handle on one version, which moves only when told to."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
 from math import inf
 from threading import Lock
-from typing import TYPE_CHECKING, Any, Protocol, Self, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack
 
 import lance
 import pyarrow as pa
@@ -17,10 +17,11 @@ from lance_mmkg.query.lance_source import LanceSource, readable_columns
 from lance_mmkg.store.ids import Id, as_ids
 from lance_mmkg.store.info import describe
 from lance_mmkg.store.location import REPAIR_HINT, Location, Uri, plain_message
-from lance_mmkg.store.model_names import require_model
+from lance_mmkg.store.model_names import require_model, takes_model
 from lance_mmkg.store.nearest import VectorReader
 from lance_mmkg.store.payloads import read_payloads
 from lance_mmkg.store.read_only import ReadOnlyTable
+from lance_mmkg.store.record import Record
 from lance_mmkg.store.removal import resolve_asset
 from lance_mmkg.store.schema import ASSETS, MEDIA, TABLES, TEXT_VECTORS
 from lance_mmkg.store.snapshot import Snapshot
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     import numpy as np
 
     from lance_mmkg.query import CypherEngine, QueryOptions
+
+T = TypeVar("T")
 
 
 class NamedEmbedder(Protocol):
@@ -122,8 +125,7 @@ class GraphReader:
     @property
     def embedder(self) -> NamedEmbedder | None:
         """The model for text and pictures, if the graph has one. It loads on first use."""
-        model = self.embedding_model
-        return self._embedder or (picture_model(model) if model else None)
+        return self._embedder_of(self._view.snapshot.record, picture_model)
 
     def refresh(self) -> bool:
         """Move to the latest version. True if that is a later one."""
@@ -204,13 +206,13 @@ class GraphReader:
         Approximate once `index` has run, and exact before. With `where`, a Lance SQL filter on
         MediaNodes, it is always exact. `similarity` is the cosine.
         """
+        view = self._view
         if isinstance(query, str | bytes):
-            embedder = self.embedder
+            embedder = self._embedder_of(view.snapshot.record, picture_model)
             if embedder is None:
                 raise ModelError("this graph records no model, so search it with a vector")
             embed = embedder.embed_texts if isinstance(query, str) else embedder.embed_images
             query = embed([query])[0]
-        view = self._view
         with self._reading(view) as base:
             media = base.table(MEDIA)
             if where is not None:
@@ -278,6 +280,12 @@ class GraphReader:
             self._open_view = _View(snapshot, *loaded) if keep_loaded else _View(snapshot)
         return True
 
+    def _embedder_of(self, record: Record, named: Callable[[str], T]) -> NamedEmbedder | T | None:
+        """The given embedder, unless the graph has since been embedded with another model."""
+        if self._embedder is not None and takes_model(record, self._embedder.name):
+            return self._embedder
+        return named(record.embedding_model) if record.embedding_model else None
+
     def _build_engine(self, view: _View) -> "CypherEngine":
         from lance_mmkg.query import media_engine
         from lance_mmkg.query.without_paths import SourceWithoutPaths
@@ -288,8 +296,7 @@ class GraphReader:
                 source = SourceWithoutPaths if self._hides_paths else LanceSource
                 since = base.record.appended_since
                 sources = {name: source(t, since.get(name, inf)) for name, t in tables.items()}
-                model = base.record.embedding_model
-                embedder = self._embedder or (_LazyModel(model) if model else None)
+                embedder = self._embedder_of(base.record, _LazyModel)
                 view.engine = media_engine(sources, embedder, view.earlier_engine)
                 view.earlier_engine = None
         return view.engine

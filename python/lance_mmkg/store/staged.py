@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from lance import FragmentMetadata
 
 from lance_mmkg.errors import InvalidInputError, NotFoundError, StoreError
-from lance_mmkg.store.checksums import fragment_files
+from lance_mmkg.store.checksums import columns_of, fragment_files
 from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.edits import TableEdit, write_rows
 from lance_mmkg.store.keys import ADDRESS, Keys
@@ -130,6 +130,9 @@ def _check_references(
 
 def _check_files(base: Snapshot, staged: Staged) -> None:
     for name, fragments in staged.fragments.items():
+        written = {id_ for fragment in fragments for file in fragment.files for id_ in file.fields}
+        if written - columns_of(base.table(name)).keys():
+            raise StoreError(f"a column of {name} was replaced after these rows were written")
         if not all(map(base.location.files(name).contains, fragment_files(fragments))):
             raise StoreError(f"compact took the rows staged for {name} for abandoned; stage again")
 

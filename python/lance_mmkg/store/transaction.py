@@ -51,7 +51,10 @@ class Transaction:
         commit: Callable[[Callable[[Draft], None]], int],
         model: str | None,
         text_model: str | None,
+        known_model: str | None,
     ) -> None:
+        """`known_model` is the graph's as the caller last saw it. `reembed` may change that."""
+        self._known_model = known_model
         self._base = base
         self._commit = commit
         self._staged = Staged(base.record.graph_id, model, text_model)
@@ -176,6 +179,8 @@ class Transaction:
             batches = self._batches(dict(zip(TABLES, given, strict=True)), self._row_counts)
             if TEXT_VECTORS in batches and self._staged.text_model is None:
                 raise InvalidInputError("text_vectors need text_model, the name of their model")
+            if MEDIA in batches and batches[MEDIA].rows["embedding"].is_valid().to_numpy().any():
+                self._staged.model = self._staged.model or self._known_model
             for name, batch in batches.items():
                 self._buffered_bytes[name] += batch.rows.nbytes
                 self._row_counts[name] += batch.rows.num_rows
