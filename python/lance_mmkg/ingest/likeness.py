@@ -1,5 +1,7 @@
 """Whether a person would call two frames the same picture."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 import simplejpeg
@@ -52,8 +54,8 @@ def is_alike_in_detail(first: np.ndarray, second: np.ndarray) -> bool:
 
 def _aligned(moved: np.ndarray, onto: np.ndarray) -> np.ndarray:
     """Undo the sway of a camera or a person, too coarsely to bend one letter into another."""
-    greys = [cv2.extractChannel(each, 0) for each in (onto, moved)]
-    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST).calc(*greys, None)
+    tracker: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    flow = tracker.calc(cv2.extractChannel(onto, 0), cv2.extractChannel(moved, 0), None)
     flow[..., 0] += np.arange(onto.shape[1])
     flow[..., 1] += np.arange(onto.shape[0])[:, None]
     return cv2.remap(moved, flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

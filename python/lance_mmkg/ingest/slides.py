@@ -73,7 +73,7 @@ def _is_seen(change: _Change, glances: Glances) -> bool:
             moving |= _differences(shown, other)
         if cv2.countNonZero(moving) > change.most_moving * moving.size:
             return False
-        changed &= ~cv2.dilate(moving, _SURROUNDINGS)
+        changed &= cv2.dilate(moving, _SURROUNDINGS) == 0
     if _keeps_changing(changed, moving):
         return False
     if change.erases:

@@ -5,13 +5,14 @@ from functools import lru_cache
 
 import av
 import numpy as np
-from PIL import Image, ImageCms
+from PIL import Image, ImageChops, ImageCms
 
 from lance_mmkg.media.filters import HDR_TRANSFERS, WIDE_PRIMARIES, FilterChain, colour_steps
 from lance_mmkg.media.samples import from_samples
 from lance_mmkg.media.transparency import flatten
 
 _SRGB_GAMMA = 1 / 2.2
+# Colours from all over the gamut, which a profile that is sRGB leaves as they are.
 _PROBE = Image.fromarray(np.uint8(np.indices((6, 6, 6)).reshape(3, 1, -1).transpose(1, 2, 0) * 51))
 
 
@@ -79,9 +80,10 @@ def _transform(profile: bytes) -> ImageCms.ImageCmsTransform | None:
         )
     except ImageCms.PyCMSError:
         return None
-    if mode == "RGB" and np.allclose(transform.apply(_PROBE), _PROBE, rtol=0, atol=1):
-        return None
-    return transform
+    if mode != "RGB":
+        return transform
+    change = np.asarray(ImageChops.difference(transform.apply(_PROBE), _PROBE))
+    return transform if change.max() > 1 else None
 
 
 def _from_tags(picture: Image.Image, info: dict) -> Image.Image:

@@ -37,7 +37,7 @@ def directories(file: BinaryIO) -> list[ImageFileDirectory_v2]:
 
 def first_page(opened: TiffImageFile) -> Image.Image:
     """The first picture that is no thumbnail, with deep samples as the tags describe them."""
-    if not any(_is_page(page.tag_v2) for page in ImageSequence.Iterator(opened)):
+    if not any(_is_page(opened.tag_v2) for _ in ImageSequence.Iterator(opened)):
         opened.seek(0)
     if not opened.mode.startswith(("I", "F")):
         return opened
