@@ -11,11 +11,11 @@ from lance_mmkg.knowledge.channels import find_voices
 from lance_mmkg.knowledge.speech import transcribe
 from lance_mmkg.knowledge.voices import voices_in
 from lance_mmkg.media.sound import SAMPLE_RATE, encode_wav, read_samples
+from lance_mmkg.models.vad import find_voice
 from lance_mmkg.models.whisper import language_code
 from support.footage import colour_graph, ffmpeg, nodes, quiet_ingestor
 
 DASHWOOD, AMIABLE = "leisure to consider how much", "still more respectable"
-SPANISH = "vamos a hablar del presupuesto de la empresa"
 
 
 def speak(language, text):
@@ -54,7 +54,7 @@ def sounds(shared_media):
 
 @pytest.fixture(scope="module")
 def spanish():
-    return speak("es", f"Buenos días a todos. Mañana {SPANISH}.")
+    return speak("es", "Buenos días a todos. Mañana vamos a hablar del presupuesto de la empresa.")
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +95,9 @@ def hiss(seed):
         pytest.param(lambda a, b, din: [a, b], [0, 1], id="two speakers"),
         pytest.param(lambda a, b, din: [a + b / 6, b + a / 6], [0, 1], id="each in the other"),
         pytest.param(lambda a, b, din: [din, din[::-1], a, 0 * a, din / 2], [2], id="centre"),
+        pytest.param(
+            lambda a, b, din: [din + a, din[::-1] + a, din, din[::-1], a], [4], id="and a downmix"
+        ),
         pytest.param(lambda a, b, din: [a + din, a], [1], id="a microphone and its mix"),
         pytest.param(lambda a, b, din: [(a + b) / 2, a, b], [1, 2], id="two and their mix"),
         pytest.param(lambda a, b, din: [a + b, a], [0, 1], id="one and the mix of two"),
@@ -160,6 +163,14 @@ def test_a_sound_files_segments_join_into_its_whole_sound(spanish, tmp_path):
     ]
     whole = np.concatenate([read_samples(segment.payload) for segment in segments])
     np.testing.assert_array_equal(whole, read_samples(path.read_bytes()))
+
+
+def test_a_sample_that_is_not_a_number_hides_nothing(sounds):
+    samples = sounds[0].copy()
+    samples[[9, 99]] = np.nan, np.inf
+    raw = ["-f", "f32le", "-ar", SAMPLE_RATE, "-i", "-"]
+    file = ffmpeg(*raw, "-c:a", "copy", "-f", "wav", "-", data=samples.tobytes())
+    assert find_voice(read_samples(file)) == find_voice(sounds[0]) != []
 
 
 def test_a_named_language_is_used_at_ingest(french, tmp_path):

@@ -99,7 +99,9 @@ def _side_by_side(sounds: Sequence[Iterator[np.ndarray]], rate: int) -> Iterator
         spans = [reader.read_until(end, pad=False) for reader in readers]
         if not (length := max((span.shape[1] for span in spans), default=0)):
             return
-        yield [np.pad(span, ((0, 0), (0, length - span.shape[1]))) for span in spans]
+        padded = (np.pad(span, ((0, 0), (0, length - span.shape[1]))) for span in spans)
+        # One sample that is not a number would deafen the voice detector to all that follow.
+        yield [np.nan_to_num(span, copy=False, posinf=0, neginf=0) for span in padded]
 
 
 def _played(tracks: Sequence[Track], sounds: Sequence[np.ndarray], channels: int) -> Block:

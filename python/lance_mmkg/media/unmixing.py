@@ -8,7 +8,7 @@ _COPY_CORRELATION = 0.995
 _UNEXPLAINED_ENERGY = 0.02
 _LEAST_WEIGHT = -0.1
 _PART_CORRELATIONS = 0.2, 0.95
-_STEADY_SHARE = 0.95
+_STEADY_SHARE = 0.97
 _BLOCK = 8000
 
 
@@ -56,4 +56,6 @@ def _parts(products: np.ndarray) -> np.ndarray:
         each**2 / (each.diagonal(axis1=-2, axis2=-1)[..., np.newaxis, :] + 1e-12)
         for each in (products.sum(axis=0), products)
     )
-    return explained > _STEADY_SHARE * explained_by_block.sum(axis=0)
+    steadiness = explained / (explained_by_block.sum(axis=0) + 1e-12)
+    # A loud part also seems to hold the whole, but less steadily.
+    return (steadiness > _STEADY_SHARE) & (steadiness > steadiness.T)

@@ -66,6 +66,8 @@ def recognise(samples: np.ndarray, name: str, language: str | None) -> list[Word
     from faster_whisper.tokenizer import Tokenizer
     from faster_whisper.transcribe import get_compression_ratio, get_suppressed_tokens
 
+    if len(samples) < _LEAST_SAMPLES_PER_TOKEN:
+        return []
     model = _load(name)
     # `model.transcribe` would encode the sound again to tell its language, and again for its end.
     encoded = _encode(model, samples, model.feature_extractor.nb_max_frames)
