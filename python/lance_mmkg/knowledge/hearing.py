@@ -27,6 +27,7 @@ _SURE_PROBABILITY = 0.85
 _GUESSED_PROBABILITY = 0.55
 _UNLIKELY_LANGUAGE = 0.1
 _LIKELY_LANGUAGE = 0.75
+_CERTAIN_LANGUAGE = 0.9
 
 
 class _Part(NamedTuple):
@@ -134,8 +135,11 @@ def _is_translated(sound: np.ndarray, words: Sequence[Word], model: str) -> bool
     if probability > _SURE_PROBABILITY:
         return False
     odds = language_odds(sound, model)
-    is_doubtful = probability < _GUESSED_PROBABILITY or max(odds.values()) > _LIKELY_LANGUAGE
-    return bool(is_doubtful and odds[words[0].language] < _UNLIKELY_LANGUAGE)
+    if odds[words[0].language] > _UNLIKELY_LANGUAGE:
+        return False
+    if len(sound) < _SHORTEST_PART:
+        return max(odds.values()) > _CERTAIN_LANGUAGE
+    return bool(probability < _GUESSED_PROBABILITY or max(odds.values()) > _LIKELY_LANGUAGE)
 
 
 def _score(words: Sequence[Word]) -> float:
