@@ -61,7 +61,7 @@ def _by_span(words: Sequence[Word], spans: Sequence[Span]) -> list[list[Word]]:
     shares: list[list[Word]] = [[] for _ in spans]
     for word in words:
         # By its end, since Whisper counts a pause as the start of the word after it.
-        index = np.searchsorted(starts[1:-1], word.end)
+        index = int(np.searchsorted(starts[1:-1], word.end))
         first, last = spans[index]
         shift, bounds = first / SAMPLE_RATE - starts[index], np.array([first + 1, last])
         start, end = np.clip([word.start + shift, word.end + shift], *bounds / SAMPLE_RATE)
@@ -131,8 +131,9 @@ def _cut(part: _Part, gaps: Sequence[Span]) -> list[_Part]:
 
 
 def _is_translated(sound: np.ndarray, words: Sequence[Word], model: str) -> bool:
+    """Whether the words are unsure, and the sound is by itself in another language."""
     probability = np.mean([word.probability for word in words] or 1)
-    if probability > _SURE_PROBABILITY:
+    if probability > _SURE_PROBABILITY or len(sound) < SAMPLE_RATE:
         return False
     odds = language_odds(sound, model)
     if odds[words[0].language] > _UNLIKELY_LANGUAGE:

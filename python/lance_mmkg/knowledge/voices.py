@@ -16,6 +16,7 @@ LONGEST_PAUSE = SAMPLE_RATE
 _WINDOW = 2 * LONGEST_SECONDS * SAMPLE_RATE
 # A voice this near a window's end may go on in the next window.
 _UNSETTLED = SAMPLE_RATE
+_SILENCE = np.zeros(LONGEST_PAUSE, np.float32)
 
 
 class Voice(NamedTuple):
@@ -54,9 +55,6 @@ def voices_in(chunks: Iterable[np.ndarray], offset: int) -> Iterator[Voice]:
                     yield Voice(start + first, samples, lead, channel, start + group[0].span[0])
         before = {v.channel: v.sound[:settled][-LONGEST_PAUSE:] for group in groups for v in group}
         window, position = window[:, settled:], position + settled
-
-
-_SILENCE = np.zeros(LONGEST_PAUSE, np.float32)
 
 
 def _settled(groups: list[list[Found]]) -> int:

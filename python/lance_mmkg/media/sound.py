@@ -140,8 +140,9 @@ def _resampled(
             av.AudioResampler("fltp", target, rate, options=_DOWNMIX)
             for _ in range(0, layout.nb_channels, _RESAMPLER_CHANNELS)
         ]
+        flush: Sequence[av.AudioFrame | None] = [None] * len(resamplers)
         try:
-            for groups in chain(map(_channel_groups, alike), [[None] * len(resamplers)]):
+            for groups in chain(map(_channel_groups, alike), [flush]):
                 for parts in zip(*map(av.AudioResampler.resample, resamplers, groups), strict=True):
                     yield parts[0].time or 0, np.concatenate([part.to_ndarray() for part in parts])
         except av.FFmpegError as error:
@@ -157,7 +158,7 @@ def _channel_groups(frame: av.AudioFrame) -> list[av.AudioFrame]:
     """The frame, split into as many channels as a resampler takes."""
     if frame.layout.nb_channels <= _RESAMPLER_CHANNELS:
         return [frame]
-    samples = frame.to_ndarray()
+    samples: np.ndarray = frame.to_ndarray()
     if frame.format.is_packed:
         samples = samples.reshape(frame.samples, -1).T
     groups = []

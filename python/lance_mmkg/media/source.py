@@ -45,7 +45,9 @@ class Source:
             streams = _best_streams(container)
             self._indexes = {kind: stream.index for kind, stream in streams.items()}
             main = streams.get("audio")
-            sounds = sorted(container.streams.audio, key=lambda stream: stream is not main)
+            sounds: list[Any] = sorted(
+                container.streams.audio, key=lambda stream: stream is not main
+            )
             self.tracks = [Track.of(stream, main) for stream in sounds]
             """The sound tracks that decode, the main one first."""
             self.stated_duration = _stated_duration(container, streams)
