@@ -84,6 +84,15 @@ class Graph:
     def explain(
         self, text: str, parameters: Mapping[str, Any], disabled_rules: Sequence[str] = ()
     ) -> str: ...
+    def profile(
+        self,
+        text: str,
+        parameters: Mapping[str, Any],
+        timeout: float | None = None,
+        memory_limit: int | None = None,
+        disabled_rules: Sequence[str] = (),
+        cancel: Event | None = None,
+    ) -> str: ...
     def to_sql(self, text: str, parameters: Mapping[str, Any]) -> str: ...
 
 class Parsed:

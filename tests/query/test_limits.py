@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 from lance_mmkg import CypherEngine, CypherQuery
 from lance_mmkg.errors import MmkgError, QueryError, QueryLimitError, QueryTimeoutError
-from support.small_graph import config_of
+from support.small_graph import config_of, rows_of
 
 # 10^12 rows, in little memory.
 ENDLESS = (
@@ -125,15 +125,31 @@ def test_an_unbounded_path_on_a_dense_graph_is_refused(dense, returned):
         "RETURN size([a IN range(1, 100000) | range(1, 100000)])",
         "RETURN reduce(s = 'ab', n IN range(1, 64) | s + s)",
         "UNWIND range(1, 9000) AS a UNWIND range(1, 9000) AS b RETURN collect(a * b)",
-        "UNWIND range(1, 9000) AS a UNWIND range(1, 9000) AS b RETURN a, b ORDER BY a * b",
+        "UNWIND range(1, 9000) AS a UNWIND range(1, 150) AS b RETURN a, b ORDER BY a * b",
         "UNWIND range(1, 9000) AS a UNWIND range(1, 9000) AS b RETURN a, b",
-        "MATCH (a), (b), (c), (d), (e), (f), (g) "
-        "RETURN DISTINCT a.id, b.id, c.id, d.id, e.id, f.id, g.id",
+        "MATCH (a), (b), (c), (d), (e) RETURN DISTINCT a.id, b.id, c.id, d.id, e.id",
     ],
 )
 def test_memory_is_limited(dense, query):
     with pytest.raises(QueryLimitError):
         dense.execute(query, memory_limit=16 << 20)
+
+
+PAIRS = "UNWIND range(1, 1000) AS a UNWIND range(1, 1000) AS b WITH a * 7919 % 1000 * 1000 + b AS n"
+
+
+@pytest.mark.parametrize(
+    ("rest", "due"),
+    [
+        ("ORDER BY n DESC SKIP 999998 RETURN n", [[2], [1]]),
+        ("WITH n / 2 AS half, count(*) AS c RETURN count(*), sum(c)", [[500_001, 1_000_000]]),
+    ],
+    ids=["sort", "group"],
+)
+def test_a_sort_or_group_past_the_memory_limit_spills(engine, rest, due, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    assert rows_of(engine.execute(f"{PAIRS} {rest}", memory_limit=12 << 20)) == due
+    assert [path.is_dir() for path in tmp_path.rglob("*")] == [True]
 
 
 def test_a_time_out_stops_a_query_and_leaves_the_engine_usable(engine):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pytest
 from lance_mmkg import CypherEngine
 from support.random_cypher import CONFIG, LABELS, TYPES, random_graph
+from support.small_graph import rows_of
 
 
 @dataclass
@@ -48,10 +49,10 @@ def random_hop(rng):
     )
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(12))
 def test_paths_are_those_found_by_brute_force(seed):
     rng = random.Random(seed)
-    tables = random_graph(rng, loops=True)
+    tables = random_graph(rng, loops=seed % 2)
     engine = CypherEngine(CONFIG, tables)
     label_of = {key: label for label in LABELS for key in tables[label]["id"].to_pylist()}
     edges = [edge | {"type": kind} for kind in TYPES for edge in tables[kind].to_pylist()]
@@ -86,3 +87,8 @@ def test_paths_are_those_found_by_brute_force(seed):
         query = f"MATCH {pattern} {where} RETURN {ends}"
         rows = engine.execute(query).to_pylist()
         assert Counter((r["first"], r["last"]) for r in rows) == Counter(d[:2] for d in due), query
+        query = f"MATCH {pattern} {where} RETURN {nodes[0][0]}.id, count(*)"
+        counts = dict(rows_of(engine.execute(query)))
+        assert counts == Counter(first for first, *_ in due), query
+        query = f"MATCH {pattern} {where} RETURN count(*)"
+        assert rows_of(engine.execute(query)) == [[len(due)]], query

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -31,6 +32,9 @@ def query(
         Path | None, typer.Option(metavar="DIR", help="Save the returned payloads in this folder.")
     ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Print the plan instead.")] = False,
+    profile: Annotated[
+        bool, typer.Option("--profile", help="Print the plan, with each step's rows and time.")
+    ] = False,
     timeout: Annotated[
         float | None, typer.Option(min=0, help="Give up after these seconds.")
     ] = None,
@@ -44,8 +48,11 @@ def query(
     parameters = {key: _parameter(value) for key, value in parse_pairs(param).items()}
     library = open_graph(graph, storage_option, version)
     try:
-        if explain:
-            plan = library.explain(cypher, parameters)
+        if explain or profile:
+            describe_plan = (
+                partial(library.profile, timeout=timeout) if profile else library.explain
+            )
+            plan = describe_plan(cypher, parameters)
             return print_json({"plan": plan}) if as_json else print_lines(*plan.splitlines())
         table = library.query(cypher, parameters, timeout=timeout)
     except QueryError as error:

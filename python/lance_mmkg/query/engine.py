@@ -114,8 +114,14 @@ class CypherEngine:
     def explain(
         self, query: str, parameters: Parameters = None, *, disabled_rules: Sequence[str] = ()
     ) -> str:
-        """The query's plan, which shows where payloads are fetched."""
+        """The query's plan: a line for each step, the last first, with the rows expected of it."""
         return self._graph.explain(query, parameters or {}, disabled_rules)
+
+    def profile(
+        self, query: str, parameters: Parameters = None, **options: Unpack[QueryOptions]
+    ) -> str:
+        """Run a query and give its plan, with the rows and the time that each step took."""
+        return self._graph.profile(query, parameters or {}, **_with_cancel(options))
 
     def to_sql(self, query: str, parameters: Parameters = None) -> str:
         """The query as SQL. Raises `QueryError` if it needs an operator that SQL lacks."""

@@ -197,8 +197,19 @@ class GraphReader:
         return pa.RecordBatchReader.from_batches(batches.schema, explained())
 
     def explain(self, cypher: str, params: Mapping[str, Any] | None = None, **options: Any) -> str:
-        """A query's plan, which shows where payloads are fetched."""
-        return self.engine.explain(cypher, params, **options)
+        """A query's plan: a line for each step, the last first, with the rows expected of it."""
+        with _explaining_reads(self._view.snapshot):
+            return self.engine.explain(cypher, params, **options)
+
+    def profile(
+        self,
+        cypher: str,
+        params: Mapping[str, Any] | None = None,
+        **options: "Unpack[QueryOptions]",
+    ) -> str:
+        """Run a query and give its plan, with the rows and the time that each step took."""
+        with _explaining_reads(self._view.snapshot):
+            return self.engine.profile(cypher, params, **options)
 
     def nearest(self, query: Any, k: int = 10, *, where: str | None = None) -> pa.Table:
         """The `k` media nodes most like a vector, a text or a picture's bytes, best first.

@@ -5,12 +5,13 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 use std::sync::Arc;
 
+use crate::guard::{Guard, TimedOut};
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
-use mmkg_fusion::{Guard, TimedOut};
 
-use crate::syntax::Span;
+use crate::span::Span;
 
+/// The outcome of a query, or of a part of one.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Characters shown on each side of the caret.
@@ -18,12 +19,14 @@ const CONTEXT: usize = 60;
 /// The most names that an error lists.
 const LISTED_NAMES: usize = 24;
 
+/// Whose fault an error is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     /// The query or its input is at fault.
     Query,
     /// It passed a limit on size, nesting, path length or memory.
     Limit,
+    /// It ran past its time-out.
     Timeout,
     /// A fault of the engine.
     Internal,
@@ -39,6 +42,7 @@ struct Details {
     cause: Option<Arc<DataFusionError>>,
 }
 
+/// Why a query was refused or stopped.
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 
@@ -107,6 +111,7 @@ impl Error {
         self
     }
 
+    /// Whose fault it is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
@@ -196,6 +201,10 @@ impl From<DataFusionError> for Error {
             }
             DataFusionError::ResourcesExhausted(message) => Self::limit(message),
             DataFusionError::Execution(message) | DataFusionError::Plan(message) => Self::new(message),
+            DataFusionError::ArrowError(arrow, _) => match arrow.as_ref() {
+                ArrowError::InvalidArgumentError(message) => Self::new(message),
+                other => Self::new(other.to_string()),
+            },
             DataFusionError::Internal(message) => Self::internal(message),
             other => Self::new(other.to_string()),
         };

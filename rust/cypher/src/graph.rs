@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::thread::ThreadId;
 
+use crate::execute::Program;
+use crate::fork_safe::ForkSafeMutex;
+use crate::guard::Limits;
+use crate::plan::Rules;
 use ahash::AHashMap;
 use itertools::Itertools;
-use mmkg_fusion::rules::{GRAPH_RULES, Rule};
-use mmkg_fusion::{ForkSafeMutex, Limits};
 
 use crate::bind::{self, Bound};
 use crate::catalog::{Catalog, GraphSchema};
@@ -22,21 +24,24 @@ const PLANS_PER_QUERY: usize = 32;
 /// Longer queries carry their data in their text, and are seldom seen twice.
 const CACHED_QUERY_BYTES: usize = 16 << 10;
 
+/// The settings of one run of a query.
 #[derive(Clone, Default)]
 pub struct Options {
+    /// What stops it.
     pub limits: Limits,
-    /// Names of optimizer rules to leave out.
+    /// The [`crate::RULES`] to leave out.
     pub disabled_rules: Vec<String>,
 }
 
 /// A plan, and everything that it took as given.
 pub(crate) struct Prepared {
     pub bound: Bound,
+    program: Arc<Program>,
     pub run: Arc<Run>,
     types: Vec<Type>,
     /// The values of the parameters that shaped the plan, such as a LIMIT's.
     pinned: Vec<(usize, Value)>,
-    disabled_rules: Vec<String>,
+    rules: Rules,
     /// The last to run it, whose core has it in cache.
     thread: ThreadId,
 }
@@ -73,6 +78,7 @@ pub struct Graph {
 }
 
 impl Graph {
+    /// Reads no rows yet. `embedder` lets `visual_similarity` take text and pictures.
     pub fn new(schema: GraphSchema, embedder: Option<Arc<dyn Embedder>>) -> Result<Self> {
         Ok(Self { catalog: Arc::new(Catalog::new(schema)?), embedder, cache: ForkSafeMutex::default() })
     }
@@ -89,7 +95,20 @@ impl Graph {
 
     /// The plan that the query would run, with those of its subqueries.
     pub fn explain(&self, text: &str, parameters: &[(String, Value)], options: &Options) -> Result<String> {
-        contained(text, || Ok(self.prepare(&*self.cached(text)?, parameters, options)?.bound.explain()))
+        contained(text, || Ok(self.prepare(&*self.cached(text)?, parameters, options)?.program.explain()))
+    }
+
+    /// Runs a query, drops its rows, and gives its plan with the rows and the time of each step.
+    pub fn profile(&self, text: &str, parameters: &[(String, Value)], options: &Options) -> Result<String> {
+        contained(text, || {
+            // A plan of its own, which no other run counts in or takes over.
+            let uncached =
+                Arc::new(Cached { statement: Statement::parse(text)?, idle: ForkSafeMutex::default() });
+            let prepared = self.prepare_as(&uncached, parameters, options, true)?;
+            let program = prepared.program.clone();
+            Batches::new(self.catalog.clone(), uncached, prepared).try_for_each(|batch| batch.map(drop))?;
+            Ok(program.explain())
+        })
     }
 
     /// The query as SQL over its tables, if SQL can say it.
@@ -109,7 +128,7 @@ impl Graph {
     fn start(&self, text: &str, parameters: &[(String, Value)], options: &Options) -> Result<Batches> {
         let cached = self.cached(text)?;
         let prepared = self.prepare(&cached, parameters, options)?;
-        Batches::new(self.catalog.clone(), cached, prepared)
+        Ok(Batches::new(self.catalog.clone(), cached, prepared))
     }
 
     fn cached(&self, text: &str) -> Result<Arc<Cached>> {
@@ -140,12 +159,21 @@ impl Graph {
         parameters: &[(String, Value)],
         options: &Options,
     ) -> Result<Prepared> {
+        self.prepare_as(cached, parameters, options, false)
+    }
+
+    fn prepare_as(
+        &self,
+        cached: &Cached,
+        parameters: &[(String, Value)],
+        options: &Options,
+        is_profiled: bool,
+    ) -> Result<Prepared> {
+        let rules = Rules::without(&options.disabled_rules)?;
         let values = values_of(&cached.statement, parameters)?;
         let types: Vec<_> = values.iter().map(|value| Type::of(value)).collect();
         let fits = |it: &Prepared| {
-            it.types == types
-                && it.disabled_rules == options.disabled_rules
-                && it.pinned.iter().all(|(at, value)| values[*at] == value)
+            it.types == types && it.rules == rules && it.pinned.iter().all(|(at, value)| values[*at] == value)
         };
         let mut idle = cached.idle.lock();
         let thread = std::thread::current().id();
@@ -158,13 +186,19 @@ impl Graph {
         if let Some(reused) = reused {
             return Ok(Prepared { thread, ..reused });
         }
-        let rules = enabled_rules(&options.disabled_rules)?;
+        let program = Arc::new(Program::new(run.guard.clone(), rules, is_profiled));
         let (catalog, statement, embedder) = (&self.catalog, &cached.statement, self.embedder.as_ref());
-        let context =
-            bind::Context { catalog, statement, embedder, parameters: &types, run: &run, rules: &rules };
+        let context = bind::Context {
+            catalog,
+            statement,
+            embedder,
+            parameters: &types,
+            run: &run,
+            compiler: &*program,
+        };
         let bound = run.guard.as_current(|| bind::bind(context))?;
         let pinned = bound.pinned.iter().map(|&at| (at, values[at].clone())).collect();
-        Ok(Prepared { bound, run, types, pinned, disabled_rules: options.disabled_rules.clone(), thread })
+        Ok(Prepared { bound, program, run, types, pinned, rules, thread })
     }
 }
 
@@ -185,14 +219,4 @@ fn values_of<'a>(statement: &Statement, given: &'a [(String, Value)]) -> Result<
         value.weigh().map(|_| value)
     };
     used.iter().map(value).collect()
-}
-
-fn enabled_rules(disabled: &[String]) -> Result<Vec<Rule>> {
-    match disabled.iter().find(|name| !GRAPH_RULES.iter().any(|rule| rule.name == *name)) {
-        Some(name) => Err(Error::unknown("rule", name, GRAPH_RULES.map(|rule| rule.name))),
-        None => Ok(GRAPH_RULES
-            .into_iter()
-            .filter(|rule| !disabled.iter().any(|name| name == rule.name))
-            .collect()),
-    }
 }

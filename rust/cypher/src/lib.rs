@@ -5,8 +5,7 @@
 //!
 //! use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 //! use lance_graph::GraphConfig;
-//! use mmkg_cypher::{CypherQuery, Value};
-//! use mmkg_fusion::table::{ArrowSource, Table};
+//! use mmkg_cypher::{ArrowSource, CypherQuery, Table, Value};
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let people = RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(vec![1, 2])) as ArrayRef)])?;
@@ -19,26 +18,39 @@
 //! # Ok(()) }
 //! ```
 //!
-//! A query is parsed (`syntax`), bound to a DataFusion plan (`bind`) and run on the calling
-//! thread. Keep a [`Graph`] to reuse plans.
+//! A query is parsed (`syntax`), bound (`bind`), planned (`plan`) and run (`execute`). Each of those
+//! imports only the ones before it, and what they all stand on: `value`, `storage`, `expressions`,
+//! `operators` and `catalog`. Keep a [`Graph`] to reuse plans.
 
 mod bind;
 mod catalog;
 mod error;
-mod functions;
+mod execute;
+mod expressions;
+mod fork_safe;
 mod graph;
+mod guard;
+mod operators;
+mod plan;
 mod query;
 mod results;
 mod run;
+mod span;
 mod sql;
+mod storage;
 mod syntax;
 mod value;
 
 pub use catalog::{Condition, GraphSchema, Label, Relationship};
 pub use error::{Error, ErrorKind, Result, locate_panics};
 pub use graph::{Graph, Options};
+pub use guard::{Interrupt, Limits};
+pub use plan::RULES;
 pub use query::CypherQuery;
 pub use results::{Batches, Rows};
 pub use run::{Content, Embedder};
-pub use syntax::Statement;
+pub use storage::{
+    ArrowSource, LanceSource, Locations, Source, Table, resident_budget, resident_bytes, set_resident_budget,
+};
+pub use syntax::{Names, Statement};
 pub use value::{Decimal, Value};

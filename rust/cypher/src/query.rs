@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::storage::Table;
 use lance_graph::GraphConfig;
-use mmkg_fusion::table::Table;
 
 use crate::{Embedder, Graph, GraphSchema, Options, Result, Rows, Statement, Value};
 
+/// A parsed query with its configuration and parameters.
 pub struct CypherQuery {
     statement: Statement,
     config: GraphConfig,
@@ -15,6 +16,7 @@ pub struct CypherQuery {
 }
 
 impl CypherQuery {
+    /// Fails with the line and column of a syntax error.
     pub fn new(text: &str) -> Result<Self> {
         Ok(Self {
             statement: Statement::parse(text)?,
@@ -24,16 +26,19 @@ impl CypherQuery {
         })
     }
 
+    /// Says which tables are nodes and which are edges.
     pub fn with_config(self, config: GraphConfig) -> Self {
         Self { config, ..self }
     }
 
+    /// Gives `$name` a value.
     pub fn with_parameter(mut self, name: &str, value: Value) -> Self {
         self.parameters.retain(|it| it.0 != name);
         self.parameters.push((name.into(), value));
         self
     }
 
+    /// Gives the model that embeds text and pictures for `visual_similarity`.
     pub fn with_embedder(self, embedder: Arc<dyn Embedder>) -> Self {
         Self { embedder: Some(embedder), ..self }
     }

@@ -3,10 +3,10 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use crate::guard::{Guard, Limits};
 use ahash::{AHashMap, RandomState};
 use datafusion::common::ScalarValue;
 use itertools::Itertools;
-use mmkg_fusion::{Guard, Limits};
 use parking_lot::Mutex;
 
 use crate::error::{Result, refuse};
@@ -17,7 +17,9 @@ const EMBEDDING_BATCH: usize = 32;
 
 /// What an [`Embedder`] is given.
 pub enum Content<'a> {
+    /// Words.
     Texts(Vec<&'a str>),
+    /// The bytes of picture files.
     Images(Vec<&'a [u8]>),
 }
 
@@ -42,6 +44,8 @@ pub(crate) struct Run {
     pub guard: Arc<Guard>,
     state: Mutex<State>,
     hashers: [RandomState; 2],
+    /// Held while the model runs, so that two threads never embed the same thing.
+    embedding: Mutex<()>,
 }
 
 impl Run {
@@ -89,6 +93,7 @@ impl Run {
             _ => None,
         };
         let digests: Vec<_> = items.iter().map(digest).collect();
+        let _embedding = self.embedding.lock();
         let is_new = |digest: &[u64; 2]| !self.state.lock().embeddings.contains_key(digest);
         let new = digests.iter().zip(items).filter_map(|(digest, item)| Some((digest.filter(is_new)?, item)));
         let (texts, images): (Vec<_>, Vec<_>) =

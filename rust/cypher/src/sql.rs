@@ -3,9 +3,9 @@
 //! The query has already been bound, so its names are known to be good. Anything whose meaning
 //! SQL would change is refused.
 
+use crate::storage::GraphTable;
+use crate::syntax::PathSearch;
 use itertools::Itertools;
-use mmkg_fusion::element::GraphTable;
-use mmkg_fusion::operators::PathSearch;
 
 use crate::bind::Output;
 use crate::catalog::{Catalog, Extent};
@@ -185,7 +185,7 @@ impl<'a> Translator<'a> {
 
     fn select(&self, projection: &Projection, outputs: &[Output]) -> Result<String> {
         fn aggregates(expr: &Expr) -> bool {
-            matches!(&expr.kind, Kind::Call(call) if crate::functions::aggregates::find(&call.name.text).is_some())
+            matches!(&expr.kind, Kind::Call(call) if crate::bind::find_aggregate(&call.name.text).is_some())
                 || expr.children().into_iter().any(aggregates)
         }
         let exprs = || projection.items.iter().map(|it| &it.0);
@@ -276,7 +276,7 @@ impl<'a> Translator<'a> {
 }
 
 fn is_udf(name: &str) -> bool {
-    mmkg_fusion::functions::udfs().iter().any(|udf| udf.name() == name)
+    mmkg_fusion::udfs().iter().any(|udf| udf.name() == name)
 }
 
 fn binary(operator: Binary, left: String, right: String) -> Option<String> {

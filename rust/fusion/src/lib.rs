@@ -1,4 +1,4 @@
-//! A DataFusion plugin for multimodal graphs: vector similarity, time windows and lazy payloads.
+//! A DataFusion plugin for multimodal graphs: vector similarity and lazy payloads.
 //!
 //! [`register`] adds the similarity functions and the lazy-payload rules to any session:
 //!
@@ -12,39 +12,27 @@
 //! assert_eq!(rows, 1);
 //! # Ok(()) }
 //! ```
-//!
-//! The modules hold what a graph engine needs on top: [`table`]s with resident indexes, the
-//! [`operators`] that walk them, and the [`rules`] that bring those into a plan.
 
 use std::sync::Arc;
 
 use datafusion::prelude::SessionContext;
 
-pub mod adjacency;
-pub mod element;
-mod exact_cast;
-mod executable;
-mod fork_safe;
-pub mod functions;
-mod guard;
-mod kernels;
-pub mod lance;
-pub mod operators;
-pub mod rules;
-pub mod table;
+mod functions;
+mod late_fetch;
+mod lazy_scans;
+mod rule;
+mod runtime;
 
-pub use exact_cast::exact_cast;
-pub use executable::Executable;
-pub use fork_safe::ForkSafeMutex;
-pub use guard::{Guard, Interrupt, Limits, Meter, TimedOut};
-pub use kernels::Vectors;
+pub use functions::{Formula, Similarity, as_call, one_value_or_all, udfs};
+pub use late_fetch::LateFetch;
+pub use runtime::wait;
 
 /// Registers the similarity functions, and the rules that read a Lance table's payloads only for
 /// the rows that a plan returns.
 pub fn register(context: &SessionContext) {
-    for udf in functions::udfs() {
+    for udf in udfs() {
         context.register_udf(udf.as_ref().clone());
     }
-    context.add_optimizer_rule(Arc::new(lance::LAZY_SCANS));
-    context.add_optimizer_rule(Arc::new(rules::LATE_FETCH));
+    context.add_optimizer_rule(Arc::new(lazy_scans::LAZY_SCANS));
+    context.add_optimizer_rule(Arc::new(lazy_scans::LATE_FETCH));
 }

@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use crate::errors::to_python;
 
 fn invoke(name: &str, arrays: Vec<ArrayRef>) -> Result<ArrayRef> {
-    let udf = mmkg_fusion::functions::udfs().iter().find(|udf| udf.name() == name);
+    let udf = mmkg_fusion::udfs().iter().find(|udf| udf.name() == name);
     let udf = udf.ok_or_else(|| exec_datafusion_err!("unknown function `{name}`"))?;
     let number_rows = arrays.iter().map(|array| array.len()).find(|&rows| rows != 1).unwrap_or(1);
     let types: Vec<_> = arrays.iter().map(|array| array.data_type().clone()).collect();

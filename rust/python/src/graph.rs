@@ -7,8 +7,8 @@ use arrow::array::{Array, ArrayData, AsArray, RecordBatchIterator, make_array};
 use arrow::datatypes::Float32Type;
 use arrow::ffi_stream::FFI_ArrowArrayStream;
 use arrow_pyarrow::{FromPyArrow, ToPyArrow};
+use mmkg_cypher::Limits;
 use mmkg_cypher::{self as core, Condition, Content, Embedder, GraphSchema, Label, Options, Relationship};
-use mmkg_fusion::Limits;
 use parking_lot::Mutex;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -16,7 +16,6 @@ use pyo3::sync::GILOnceCell;
 use pyo3::types::{PyBytes, PyList, PyMapping};
 
 use crate::errors::{QueryCancelledError, QueryError, in_python, to_python};
-use crate::gil::without_gil;
 use crate::parameters::convert;
 use crate::table::Table;
 
@@ -137,7 +136,8 @@ impl Graph {
     ) -> PyResult<Py<PyAny>> {
         let (py, values, options) =
             (parameters.py(), convert(&parameters)?, options(timeout, memory_limit, disabled_rules, cancel)?);
-        let rows = without_gil(py, || self.0.execute(text, &values, &options))
+        let rows = py
+            .allow_threads(|| self.0.execute(text, &values, &options))
             .map_err(|error| to_python(py, error))?;
         into_table(py, rows)
     }
@@ -165,6 +165,21 @@ impl Graph {
         let (py, values, options) =
             (parameters.py(), convert(&parameters)?, options(None, None, disabled_rules, None)?);
         py.allow_threads(|| self.0.explain(text, &values, &options)).map_err(|error| to_python(py, error))
+    }
+
+    #[pyo3(signature = (text, parameters, timeout=None, memory_limit=None, disabled_rules=vec![], cancel=None))]
+    fn profile(
+        &self,
+        text: &str,
+        parameters: Bound<PyAny>,
+        timeout: Option<f64>,
+        memory_limit: Option<i64>,
+        disabled_rules: Vec<String>,
+        cancel: Option<Bound<PyAny>>,
+    ) -> PyResult<String> {
+        let (py, values, options) =
+            (parameters.py(), convert(&parameters)?, options(timeout, memory_limit, disabled_rules, cancel)?);
+        py.allow_threads(|| self.0.profile(text, &values, &options)).map_err(|error| to_python(py, error))
     }
 
     fn to_sql(&self, text: &str, parameters: Bound<PyAny>) -> PyResult<String> {

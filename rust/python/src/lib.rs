@@ -4,7 +4,6 @@ use pyo3::prelude::*;
 
 mod errors;
 mod functions;
-mod gil;
 mod graph;
 mod parameters;
 mod parsed;
@@ -12,23 +11,23 @@ mod table;
 
 #[pyfunction]
 fn set_resident_budget(size: usize) -> usize {
-    mmkg_fusion::table::set_resident_budget(size)
+    mmkg_cypher::set_resident_budget(size)
 }
 
 #[pyfunction]
 fn resident_budget() -> usize {
-    mmkg_fusion::table::resident_budget()
+    mmkg_cypher::resident_budget()
 }
 
 #[pyfunction]
 fn resident_bytes() -> usize {
-    mmkg_fusion::table::resident_bytes()
+    mmkg_cypher::resident_bytes()
 }
 
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     mmkg_cypher::locate_panics();
-    module.add("RULES", mmkg_fusion::rules::GRAPH_RULES.map(|rule| rule.name))?;
+    module.add("RULES", mmkg_cypher::RULES)?;
     module.add_class::<table::Table>()?;
     module.add_class::<graph::Graph>()?;
     module.add_class::<graph::Batches>()?;

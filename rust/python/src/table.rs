@@ -11,7 +11,7 @@ use arrow::ffi_stream::ArrowArrayStreamReader;
 use arrow_pyarrow::{FromPyArrow, ToPyArrow};
 use datafusion::common::exec_err;
 use datafusion::error::Result;
-use mmkg_fusion::table::{self as core, ArrowSource, Locations, Source};
+use mmkg_cypher::{self as core, ArrowSource, Locations, Source};
 use pyo3::prelude::*;
 
 use crate::errors::{in_python, to_python};

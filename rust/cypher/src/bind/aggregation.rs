@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
+use crate::expressions::Closure;
 use arrow::array::BooleanArray;
 use arrow::datatypes::Schema;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{self as df, Aggregate, ColumnarValue, LogicalPlan, Volatility};
 use itertools::Itertools;
-use mmkg_fusion::functions::Closure;
 
 use super::clauses::Item;
+use super::functions::folds::{Fold, Operands};
 use super::{Binder, Typed};
+use crate::bind::functions::aggregates::{self, Aggregator};
 use crate::error::{Result, refuse};
-use crate::functions::aggregates::{self, Aggregator};
+use crate::expressions::Accumulator;
 use crate::syntax::{Call, Expr, Kind, Projection, Span};
-use crate::value::Type;
+use crate::value::{Type, Value};
 
 /// The outermost aggregate calls in an expression.
 fn aggregates_in(expr: &Expr) -> Vec<(&Expr, &Call, &'static Aggregator)> {
@@ -27,7 +29,7 @@ fn aggregates_in(expr: &Expr) -> Vec<(&Expr, &Call, &'static Aggregator)> {
 }
 
 /// An aggregate with its arguments bound.
-struct Fold {
+struct Aggregation {
     aggregator: &'static Aggregator,
     distinct: bool,
     arguments: Vec<Typed>,
@@ -47,16 +49,23 @@ impl Binder<'_> {
             return self.plain_items(written);
         }
         let ordered = projection.order.iter().map(|it| &it.0).filter(|_| !folded.is_empty());
-        let mut calls: Vec<(&Expr, Fold)> = vec![];
+        let mut calls: Vec<(&Expr, Aggregation)> = vec![];
         for (expr, call, aggregator) in folded.iter().map(|it| it.1).chain(ordered).flat_map(aggregates_in) {
             if !calls.iter().any(|it| it.0 == expr) {
                 let arguments = aggregator.arguments(self, call).map_err(|error| error.at(expr.span))?;
-                calls.push((expr, Fold { aggregator, distinct: call.distinct, arguments, span: expr.span }));
+                calls.push((
+                    expr,
+                    Aggregation { aggregator, distinct: call.distinct, arguments, span: expr.span },
+                ));
             }
         }
         let keys = self.plain_items(&plain)?;
         let (exprs, folds): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
-        let (keys, results) = self.group(keys, folds)?;
+        let operands = || exprs.iter().map(|expr| expr.children());
+        let shares_one_set = operands().all_equal_value().is_ok_and(|shared| shared.len() == 1)
+            && folds.iter().all(|fold| fold.distinct && !fold.aggregator.is_ordered());
+        let (keys, results) =
+            if shares_one_set { self.group_distinct(keys, folds)? } else { self.group(keys, folds)? };
 
         let (constants, gone): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.frame.scope).into_iter().partition(|it| it.1.is_constant());
@@ -83,9 +92,10 @@ impl Binder<'_> {
     }
 
     /// A list from an aggregate's only row, as a constant of the run. As a column it would be
-    /// copied for every later row, as in `WITH collect(n) AS all UNWIND range(..) AS i RETURN all[i]`.
+    /// copied for every row that a later sort or group holds.
     fn held(&mut self, result: Typed) -> Result<Typed> {
-        if !matches!(result.ty, Type::List(_)) {
+        // A subquery runs for many rows, on many threads, and so has no one such list.
+        if !matches!(result.ty, Type::List(_)) || self.frame.imports.is_some() {
             return Ok(result);
         }
         let (slot, writer, reader) = (self.operators, self.context.run.clone(), self.context.run.clone());
@@ -103,54 +113,91 @@ impl Binder<'_> {
         })
     }
 
-    /// Groups by `keys`. Gives them back as they stand afterwards, and each fold's result.
-    fn group(&mut self, mut keys: Vec<Item>, mut folds: Vec<Fold>) -> Result<(Vec<Item>, Vec<Typed>)> {
-        if keys.is_empty() && folds.is_empty() {
+    /// For aggregates that all take the distinct values of one argument: groups by that too, first.
+    fn group_distinct(
+        &mut self,
+        mut keys: Vec<Item>,
+        mut calls: Vec<Aggregation>,
+    ) -> Result<(Vec<Item>, Vec<Typed>)> {
+        keys.push(Item { name: "value".into(), value: calls[0].arguments[0].clone(), span: calls[0].span });
+        let mut keys = self.distinct(keys)?;
+        let values = keys.split_off(keys.len() - 1);
+        for call in &mut calls {
+            (call.distinct, call.arguments) = (false, vec![values[0].value.clone()]);
+        }
+        self.group(keys, calls)
+    }
+
+    fn folds(&self, calls: &[Aggregation], weight: &Typed) -> Result<Vec<Fold>> {
+        let fold = |call: &Aggregation| {
+            let operands =
+                Operands { values: call.arguments.clone(), weight: weight.clone(), span: call.span };
+            call.aggregator.fold(self, &operands, call.distinct)
+        };
+        calls.iter().map(fold).collect()
+    }
+
+    /// Groups by `keys`. Gives them back as they stand afterwards, and each call's result.
+    fn group(&mut self, mut keys: Vec<Item>, mut calls: Vec<Aggregation>) -> Result<(Vec<Item>, Vec<Typed>)> {
+        if keys.is_empty() && calls.is_empty() {
             refuse!("DISTINCT has nothing to compare");
         }
-        let asked = folds.len();
+        let asked = calls.len();
         let mut inputs = vec![];
         for key in &keys {
             inputs.push((key.name.as_str(), self.as_key(key.value.clone(), key.span)?));
             if Self::has_byte_key(&key.value.ty) {
-                folds.push(Fold {
+                let arguments = vec![key.value.clone()];
+                calls.push(Aggregation {
                     aggregator: &aggregates::FIRST,
                     distinct: false,
-                    arguments: vec![key.value.clone()],
+                    arguments,
                     span: key.span,
                 });
             }
         }
-        inputs.extend(
-            folds.iter().flat_map(|fold| &fold.arguments).map(|argument| ("value", argument.clone())),
-        );
+        let mut weight = Typed::weight();
+        let mut folds = self.folds(&calls, &weight)?;
+        if !folds.iter().all(|fold| fold.takes_weights) {
+            weight = Typed::literal(&Value::Int(1))?;
+            folds = self.folds(&calls, &weight)?;
+        }
+        inputs.extend(folds.iter().flat_map(|fold| &fold.inputs).map(|(_, value)| ("value", value.clone())));
+        // Even if nothing reads it, it tells the planner that rows may be merged.
+        inputs.push(("weight", weight));
         if inputs.iter().any(|input| input.1.is_bare_payload()) {
             self.rebatch()?;
         }
         let mut columns = self.select(inputs)?.into_iter();
         let groups: Vec<_> = columns.by_ref().take(keys.len()).collect();
 
-        let (mut results, mut calls) = (vec![], vec![]);
-        for fold in folds {
-            let arguments: Vec<_> = columns.by_ref().take(fold.arguments.len()).collect();
-            let (of_similarity, origin) = (arguments[0].is_similarity, arguments[0].origin);
-            let (call, ty) = fold.aggregator.call(arguments, fold.distinct, fold.span);
-            let result = Typed {
-                is_similarity: of_similarity && ty == Type::Float,
-                origin: origin.giving(&ty),
-                ..self.fresh(fold.aggregator.name, ty)
-            };
-            calls.push(call.alias(result.field().name()));
-            results.push(result);
+        let (mut results, mut accumulations, mut fields) =
+            (vec![], vec![], groups.iter().map(Typed::field).collect_vec());
+        for (call, fold) in calls.iter().zip(folds) {
+            let mut accumulated = vec![];
+            for ((accumulator, _), input) in fold.inputs.iter().zip(columns.by_ref()) {
+                let output = match accumulator {
+                    Accumulator::Collect(_) => self.fresh(call.aggregator.name, Type::list(input.ty.clone())),
+                    _ => self.declare(self.fresh_name(call.aggregator.name), input.ty.clone(), input.arrow),
+                };
+                accumulations
+                    .push(accumulator.call(input.expr, &input.ty, call.span).alias(output.field().name()));
+                fields.push(output.field());
+                accumulated.push(output);
+            }
+            let (result, value) = ((fold.finish)(self, accumulated)?, &call.arguments[0]);
+            let (is_similarity, origin) =
+                (value.is_similarity && result.ty == Type::Float, value.origin.giving(&result.ty));
+            results.push((call.aggregator.name, Typed { is_similarity, origin, ..result }));
         }
-        let schema =
-            Arc::new(Schema::new(groups.iter().chain(&results).map(Typed::field).collect_vec()).try_into()?);
+        let schema = Arc::new(Schema::new(fields).try_into()?);
         let group_exprs: Vec<df::Expr> = groups.iter().map(|group| group.expr.clone()).collect();
         self.grow(|plan| {
-            Aggregate::try_new_with_schema(Arc::new(plan), group_exprs, calls, schema)
+            Aggregate::try_new_with_schema(Arc::new(plan), group_exprs, accumulations, schema)
                 .map(LogicalPlan::Aggregate)
         })?;
 
+        let mut results = self.store(results, |_| true)?;
         if keys.is_empty() {
             results = results.into_iter().map(|result| self.held(result)).try_collect()?;
         }

@@ -2,17 +2,24 @@
 
 use std::sync::Arc;
 
+use crate::expressions::Closure;
+use crate::value::exact_cast;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::logical_expr::{ColumnarValue, Volatility};
 use itertools::Itertools;
-use mmkg_fusion::exact_cast;
-use mmkg_fusion::functions::{Closure, one_value_or_all};
+use mmkg_fusion::one_value_or_all;
 
+use super::kernels::Kernel;
 use super::{Binder, Typed};
 use crate::error::Result;
 use crate::syntax::Span;
 use crate::value::{Kinds, Type, Value, decode, decoded_bytes, encode};
+
+/// The function that is null when any of its arguments is, and otherwise `body`.
+pub(crate) fn strictly(body: impl Fn(&[&Value]) -> Result<Value>) -> impl Fn(&[&Value]) -> Result<Value> {
+    move |values| if values.iter().any(|value| value.is_null()) { Ok(Value::Null) } else { body(values) }
+}
 
 impl Typed {
     /// A call of `body(arguments, rows)`. With only constant arguments it runs on one row.
@@ -53,9 +60,26 @@ impl Binder<'_> {
         span: Span,
         body: impl Fn(&[&Value]) -> Result<Value> + Send + Sync + 'static,
     ) -> Result<Typed> {
+        self.vectorised(name, arguments, ty, span, None, body)
+    }
+
+    /// The same, but a batch goes through `kernel` if that takes it. `body` decides the rest, and
+    /// words every error.
+    pub(crate) fn vectorised(
+        &self,
+        name: &str,
+        arguments: Vec<Typed>,
+        ty: Type,
+        span: Span,
+        kernel: Option<Kernel>,
+        body: impl Fn(&[&Value]) -> Result<Value> + Send + Sync + 'static,
+    ) -> Result<Typed> {
         let types: Vec<_> = arguments.iter().map(|argument| argument.ty.clone()).collect();
         let (guard, returns) = (self.context.run.guard.clone(), ty.clone());
         let compute = move |arguments: &[ColumnarValue], rows: usize| -> Result<ArrayRef> {
+            if let Some(computed) = kernel.as_ref().and_then(|kernel| kernel(arguments)) {
+                return Ok(computed);
+            }
             let decoded = |(argument, ty): (&ColumnarValue, _)| {
                 let array = argument.to_array(1)?;
                 guard.admit(decoded_bytes(&array))?;
@@ -93,9 +117,7 @@ impl Binder<'_> {
         span: Span,
         body: impl Fn(&[&Value]) -> Result<Value> + Send + Sync + 'static,
     ) -> Result<Typed> {
-        self.of_values(name, arguments, ty, span, move |values| {
-            if values.iter().any(|value| value.is_null()) { Ok(Value::Null) } else { body(values) }
-        })
+        self.of_values(name, arguments, ty, span, strictly(body))
     }
 
     /// The same values as `ty`, in its usual Arrow type. A value that is not of `ty` fails the query.

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use crate::operators::{Estimate, Unwind};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{LogicalPlan, Union};
 use itertools::Itertools;
-use mmkg_fusion::operators::Unwind;
 
 use super::{Binder, Typed};
 use crate::error::{Result, refuse};
@@ -88,7 +88,7 @@ impl Binder<'_> {
         for ((frame, _), assigned) in branches.into_iter().zip(assigned) {
             self.frame = frame;
             self.project(vec![], assigned)?;
-            inputs.push(Arc::new(self.frame.plan.clone()));
+            inputs.push(Arc::new(self.plan()?.clone()));
         }
         self.grow(|_| Union::try_new_with_loose_types(inputs).map(LogicalPlan::Union))?;
         Ok(items)
@@ -114,16 +114,25 @@ impl Binder<'_> {
         };
         let item = self.declare(self.fresh_name(&variable.text), list.ty.item(), item.data_type().clone());
         let item = Typed { origin: list.origin, ..item };
-        self.flat_map(Arc::new(Unwind), vec![list], &[&item])?;
+        self.flat_map(Arc::new(Unwind), vec![list], &[&item], Estimate::of_fanout(10.0))?;
         self.define(&variable.text, item);
         Ok(())
     }
 
-    /// Conditions that read payloads come last, so that they see the fewest rows.
     pub(super) fn where_clause(&mut self, condition: &Expr) -> Result<()> {
-        let mut parts: Vec<_> =
-            conjuncts(condition).into_iter().map(|part| self.predicate(part, "WHERE")).try_collect()?;
-        parts.sort_by_key(|part| part.reads_payload);
-        parts.into_iter().try_for_each(|part| self.filter(part))
+        self.filter_by(conjuncts(condition))
+    }
+
+    /// Conditions that read payloads come last, so that they see the fewest rows.
+    pub(super) fn filter_by<'e>(&mut self, conditions: impl IntoIterator<Item = &'e Expr>) -> Result<()> {
+        let mut waiting = vec![];
+        for condition in conditions {
+            match self.predicate(condition, "WHERE")? {
+                condition if condition.waits_for_matches() => waiting.push(condition),
+                condition => self.filter(condition)?,
+            }
+        }
+        waiting.sort_by_key(|condition| condition.reads_payload);
+        waiting.into_iter().try_for_each(|condition| self.filter(condition))
     }
 }

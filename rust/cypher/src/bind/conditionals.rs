@@ -3,15 +3,16 @@
 
 use std::sync::Arc;
 
+use crate::guard::array_bytes;
+use crate::value::Comparison;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_null_array};
 use arrow::compute::{interleave, is_not_null, take};
 use datafusion::logical_expr::ColumnarValue;
 use itertools::Itertools;
-use mmkg_fusion::functions::Comparison;
-use mmkg_fusion::table::array_bytes;
 
 use super::{Binder, Typed};
 use crate::error::{Result, refuse};
+use crate::expressions::repeat;
 use crate::syntax::{Comprehension, Expr, Logic, Name, Span};
 use crate::value::Type;
 
@@ -192,9 +193,9 @@ impl Binder<'_> {
             let mut columns: Vec<_> = arguments[..captured]
                 .iter()
                 .chain([&arguments[captured + 1]])
-                .map(|it| guard.repeat(it, rows))
+                .map(|it| repeat(it, rows, &guard))
                 .try_collect()?;
-            let lists = guard.repeat(&arguments[captured + 2], rows)?;
+            let lists = repeat(&arguments[captured + 2], rows, &guard)?;
             let lists = lists.as_list::<i32>();
             let (mut arrays, mut places) = (vec![new_null_array(&ty.arrow(), 1)], vec![(0, 0); rows]);
             let mut open: Vec<_> = (0..rows).collect();

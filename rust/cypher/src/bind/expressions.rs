@@ -1,12 +1,12 @@
 //! Binding one expression.
 
+use crate::expressions::Closure;
 use datafusion::logical_expr::{ColumnarValue, Volatility};
-use mmkg_fusion::functions::Closure;
 
+use super::functions;
 use super::typed::{MAX_TERMS, too_large};
 use super::{Binder, Typed};
 use crate::error::{Error, Result, refuse};
-use crate::functions;
 use crate::syntax::{Binary, Expr, Kind, is_hidden};
 use crate::value::Kinds;
 

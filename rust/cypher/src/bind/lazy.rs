@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Schema, SchemaRef};
-use datafusion::common::DFSchema;
-use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{ColumnarValue, Expr};
-use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
-use mmkg_fusion::Guard;
 
-use super::plan::column;
 use super::{Binder, Typed};
 use crate::error::Result;
+use crate::expressions::{batch_of, column, compile, repeat};
+use crate::guard::Guard;
 use crate::value::Type;
 
 /// Compiled expressions, over the columns that they use.
@@ -41,20 +39,15 @@ impl Undecided {
 impl Lazy {
     /// All rows, given the values of the captured columns and then of the local ones.
     pub fn rows(&self, columns: &[ColumnarValue], rows: usize) -> Result<Undecided> {
-        let columns = columns
-            .iter()
-            .take(self.schema.fields().len())
-            .map(|it| self.guard.repeat(it, rows))
-            .try_collect()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let columns = columns.iter().take(self.schema.fields().len()).cloned();
         Ok(Undecided {
-            batch: RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?,
+            batch: batch_of(&self.schema, columns, rows, &self.guard)?,
             rows: (0..rows).collect(),
         })
     }
 
     pub fn evaluate(&self, number: usize, rows: &Undecided) -> Result<ArrayRef> {
-        Ok(self.guard.repeat(&self.exprs[number].evaluate(&rows.batch)?, rows.rows.len())?)
+        Ok(repeat(&self.exprs[number].evaluate(&rows.batch)?, rows.rows.len(), &self.guard)?)
     }
 }
 
@@ -69,9 +62,7 @@ impl Binder<'_> {
         let schema = Arc::new(Schema::new(
             arguments.iter().chain(locals.iter().copied()).map(Typed::field).collect_vec(),
         ));
-        let (named, properties) = (DFSchema::try_from(schema.clone())?, ExecutionProps::new());
-        let exprs =
-            parts.iter().map(|part| create_physical_expr(&part.expr, &named, &properties)).try_collect()?;
+        let exprs = parts.iter().map(|part| compile(&part.expr, &schema)).try_collect()?;
         arguments.push(Self::traits_of(parts)?);
         Ok((Lazy { schema, exprs, guard: self.context.run.guard.clone() }, arguments))
     }

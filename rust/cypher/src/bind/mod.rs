@@ -1,20 +1,18 @@
 //! From a syntax tree to a DataFusion plan.
 //!
 //! The binder walks the clauses in order, growing one plan. Every column gets a generated name,
-//! and a node or edge is one `u64` column, so a variable costs nothing to carry.
+//! and a node or edge is one `u64` column, so a variable costs nothing to carry. Patterns are only
+//! described here, as a [`QueryGraph`]; the planner chooses how to match them.
 
 use std::sync::Arc;
 
 use ahash::AHashMap;
 use arrow::datatypes::DataType;
-use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
-use mmkg_fusion::Executable;
-use mmkg_fusion::operators::one_row;
-use mmkg_fusion::rules::Rule;
 
 use crate::catalog::Catalog;
 use crate::error::Result;
+use crate::operators::{Compiler, Executable, one_row};
 use crate::run::{Embedder, Run};
 use crate::syntax::{self, Span, Statement};
 use crate::value::{Kinds, Type};
@@ -25,7 +23,8 @@ mod clauses;
 mod collections;
 mod conditionals;
 mod expressions;
-mod hop;
+mod functions;
+mod kernels;
 mod lazy;
 mod matching;
 mod naming;
@@ -34,10 +33,13 @@ mod patterns;
 mod plan;
 mod projection;
 mod properties;
+mod query_graph;
 mod subplan;
 mod subqueries;
 mod typed;
 
+pub(crate) use functions::aggregates::find as find_aggregate;
+pub(crate) use query_graph::{Edge, MatchGraph, QueryGraph, element_field};
 pub(crate) use typed::{Origin, Typed};
 
 /// What a plan is bound against.
@@ -48,7 +50,7 @@ pub(crate) struct Context<'a> {
     pub embedder: Option<&'a Arc<dyn Embedder>>,
     pub parameters: &'a [Type],
     pub run: &'a Arc<Run>,
-    pub rules: &'a [Rule],
+    pub compiler: &'a dyn Compiler,
 }
 
 /// A column of the result.
@@ -60,29 +62,18 @@ pub(crate) struct Output {
 }
 
 pub(crate) struct Bound {
-    pub executable: Arc<Executable>,
+    pub executable: Arc<dyn Executable>,
     pub outputs: Vec<Output>,
     /// The parameters whose values shaped the plan.
     pub pinned: Vec<usize>,
-    subplans: Vec<Arc<Executable>>,
-}
-
-impl Bound {
-    pub fn explain(&self) -> String {
-        let show = |executable: &Executable| executable.logical().display_indent().to_string();
-        let subplans = self
-            .subplans
-            .iter()
-            .zip(1..)
-            .map(|(plan, number)| format!("\n\nsubplan_{number}:\n{}", show(plan)));
-        subplans.fold(show(&self.executable), |text, subplan| text + &subplan)
-    }
 }
 
 /// The plan so far of a query or subquery, and the names that it can see.
 #[derive(Clone)]
 struct Frame {
     plan: LogicalPlan,
+    /// The patterns and conditions that follow `plan`, while more may still join them.
+    graph: Option<QueryGraph>,
     scope: Vec<(String, Typed)>,
     /// After an aggregation: its keys and aggregates, which stand for themselves.
     grouped: Vec<(syntax::Expr, Typed)>,
@@ -93,20 +84,25 @@ struct Frame {
 
 impl Default for Frame {
     fn default() -> Self {
-        Self { plan: one_row(), scope: vec![], grouped: vec![], ungrouped: vec![], imports: None }
+        Self {
+            plan: one_row(),
+            graph: None,
+            scope: vec![],
+            grouped: vec![],
+            ungrouped: vec![],
+            imports: None,
+        }
     }
 }
 
 pub(crate) struct Binder<'a> {
     pub context: Context<'a>,
-    task: Arc<TaskContext>,
     frame: Frame,
     /// The type of every generated column.
     columns: AHashMap<String, DataType>,
     pinned: Vec<usize>,
     /// Set while binding an expression that is evaluated now.
     pinning: bool,
-    subplans: Vec<Arc<Executable>>,
     /// Whether the innermost subplan so far draws a random value.
     pub saw_volatile: bool,
     operators: usize,
@@ -116,12 +112,10 @@ pub(crate) struct Binder<'a> {
 pub(crate) fn bind(context: Context) -> Result<Bound> {
     let mut binder = Binder {
         context,
-        task: context.run.guard.task_context()?,
         frame: Frame::default(),
         columns: AHashMap::new(),
         pinned: vec![],
         pinning: false,
-        subplans: vec![],
         saw_volatile: false,
         operators: 0,
         expressions: 0,
@@ -136,5 +130,5 @@ pub(crate) fn bind(context: Context) -> Result<Bound> {
         span: item.span,
     };
     let outputs = items.into_iter().zip(columns).map(output).collect();
-    Ok(Bound { executable: binder.compile()?, outputs, pinned: binder.pinned, subplans: binder.subplans })
+    Ok(Bound { executable: binder.compile()?, outputs, pinned: binder.pinned })
 }

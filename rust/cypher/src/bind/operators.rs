@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use crate::expressions::{Closure, Compare, InList};
+use crate::guard::Guard;
+use crate::value::Comparison;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Datum, Scalar};
 use arrow::compute::kernels::comparison as like;
 use arrow::compute::{cast, concat, is_not_null, not};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{self as df, ColumnarValue};
-use mmkg_fusion::Guard;
-use mmkg_fusion::functions::{Closure, Compare, Comparison, InList};
 use parking_lot::Mutex;
 use regex::Regex;
 
-use super::{Binder, Origin, Typed};
+use super::{Binder, Origin, Typed, kernels};
 use crate::error::{Error, Result};
 use crate::syntax::{Arithmetic, Expr, Span, TextTest};
 use crate::value::{Kinds, Type, Value, calculate, result_type, time};
@@ -116,12 +117,12 @@ impl Binder<'_> {
         let keys = are_keys(&left.ty, &right.ty);
         let is_plain_number = |it: &Typed| it.arrow.is_integer() || it.arrow.is_floating();
         let keyed = keys
+            || kinds == Kinds::BOOL
             || (is_plain_number(&left) && is_plain_number(&right) && narrow[0] == narrow[1])
             || (left.arrow.is_temporal() && right.arrow.is_temporal())
             || Kinds::BYTES.covers(kinds) && !left.reads_payload && !right.reads_payload;
         if alike || (keys && matches!(comparison, Comparison::Equal | Comparison::NotEqual)) {
-            return left
-                .binary(right, |left, right| Compare::call(comparison, keyed && alike, narrow, left, right));
+            return left.binary(right, |left, right| Compare::call(comparison, keyed, narrow, left, right));
         }
         self.of_values(comparison.symbol(), vec![left, right], Type::Bool, span, move |values| {
             Ok(compare_values(comparison, narrow, values[0], values[1]).into())
@@ -132,6 +133,7 @@ impl Binder<'_> {
     fn to_match(&self, value: Typed, other: &Type, span: Span) -> Result<Typed> {
         match value.ty {
             Type::Text if Kinds::INSTANT.covers(other.kinds()) => {
+                let value = Typed { may_fail: value.may_fail || self.is_unplanned(&value), ..value };
                 self.strict("to_time", vec![value], Type::LocalDateTime, span, |it| {
                     time::to_instant(it[0]).map(Value::LocalDateTime)
                 })
@@ -148,9 +150,16 @@ impl Binder<'_> {
         span: Span,
     ) -> Result<Typed> {
         let ty = result_type(operator, &left.ty, &right.ty)?;
-        self.of_values(operator.symbol(), vec![left, right], ty, span, move |values| {
-            calculate(operator, values[0], values[1])
-        })
+        let is_division = matches!(operator, Arithmetic::Divide | Arithmetic::Remainder) && ty != Type::Float;
+        let may_fail = [(&left, false), (&right, is_division)].into_iter().any(|(operand, may_be_zero)| {
+            (may_be_zero || operand.ty == Type::Any) && self.is_unplanned(operand)
+        });
+        let kernel = kernels::arithmetic(operator, &left.ty, &right.ty, &ty);
+        let result =
+            self.vectorised(operator.symbol(), vec![left, right], ty, span, kernel, move |values| {
+                calculate(operator, values[0], values[1])
+            })?;
+        Ok(Typed { may_fail: result.may_fail || may_fail, ..result })
     }
 
     pub(super) fn negate(&mut self, operand: &Expr) -> Result<Typed> {
@@ -250,25 +259,22 @@ impl Binder<'_> {
 
 /// `=~`, which remembers the last pattern that it compiled.
 fn whole_match() -> impl Fn(&[&Value]) -> Result<Value> + Send + Sync {
-    let last: Mutex<Option<(String, Regex)>> = Mutex::default();
+    let last: Mutex<Option<Arc<(String, Regex)>>> = Mutex::default();
     move |values| {
         let (text, pattern) = (values[0].text()?, values[1].text()?);
-        let mut last = last.lock();
-        let (_, regex) = match last.take().filter(|it| it.0 == pattern) {
-            Some(same) => last.insert(same),
+        let known = last.lock().clone().filter(|it| it.0 == pattern);
+        let compiled = match known {
+            Some(same) => same,
             None => {
                 Guard::check_current()?;
-                let compiled = Regex::new(pattern).and_then(|_| Regex::new(&format!(r"\A(?:{pattern})\z")));
-                let cause = |error: regex::Error| {
-                    error.to_string().lines().last().unwrap_or_default().replace("error: ", "")
-                };
-                last.insert((
-                    pattern.into(),
-                    compiled
-                        .map_err(|error| Error::new(format!("bad regular expression: {}", cause(error))))?,
-                ))
+                let regex = Regex::new(pattern).and_then(|_| Regex::new(&format!(r"\A(?:{pattern})\z")));
+                let regex = regex.map_err(|error| {
+                    let cause = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
+                    Error::new(format!("bad regular expression: {cause}"))
+                })?;
+                last.lock().insert(Arc::new((pattern.into(), regex))).clone()
             }
         };
-        Ok(Value::Bool(regex.is_match(text)))
+        Ok(Value::Bool(compiled.1.is_match(text)))
     }
 }

@@ -1,226 +1,220 @@
-//! Walking one pattern outwards from a chosen node.
-
-use std::sync::Arc;
+//! The nodes and edges of a clause's patterns, and the tables that each may lie in.
 
 use itertools::Itertools;
-use mmkg_fusion::element::ElementSet;
-use mmkg_fusion::functions::Comparison;
-use mmkg_fusion::operators::{PathSearch, Paths, Scan};
 
-use super::matching::{Access, Pending};
+use super::query_graph::{Edge, Node, PathShape, QueryGraph};
 use super::{Binder, Typed};
 use crate::catalog::HopRequest;
 use crate::error::{Result, refuse};
-use crate::syntax::{Direction, Element, Name, Pattern, Span, is_hidden};
-use crate::value::{Kinds, TableSet, Type, Value};
+use crate::storage::{Adjacency, ElementSet};
+use crate::syntax::{EdgePattern, Element, Name, PathSearch, Pattern, Span};
+use crate::value::{Comparison, Kinds, TableSet, Type, Value};
 
 /// One edge of a pattern as it was matched: the edge or edges, and the node or nodes after them.
 type Link = (Typed, Typed);
+
+/// A node of a clause, however many times it is written.
+struct Variable<'a> {
+    name: &'a Name,
+    set: ElementSet,
+    is_labelled: bool,
+    /// Its column, if an earlier clause bound it.
+    earlier: Option<Typed>,
+}
+
+impl Variable<'_> {
+    fn tables(&self) -> TableSet {
+        self.set.tables().collect()
+    }
+}
 
 fn as_slice(value: &Value) -> &[Value] {
     value.list().unwrap_or(std::slice::from_ref(value))
 }
 
+fn types_of(edge: &EdgePattern) -> &[Name] {
+    edge.element.labels.first().map_or(&[], Vec::as_slice)
+}
+
 impl Binder<'_> {
-    pub(super) fn pattern(&mut self, pattern: &Pattern, start: usize, pending: &mut Pending) -> Result<()> {
-        let mut nodes = vec![Typed::null(); pattern.nodes.len()];
-        let mut links = vec![None; pattern.edges.len()];
-        nodes[start] = self.start_node(&pattern.nodes[start], pending)?;
-        let rightwards = (start..pattern.edges.len()).map(|edge| (edge, edge, edge + 1));
-        for (edge, from, to) in rightwards.chain((0..start).rev().map(|edge| (edge, edge + 1, edge))) {
-            let link;
-            (nodes[to], link) = self.step(pattern, edge, &nodes[from], to, pending)?;
-            links[edge] = link;
-            self.apply_ready(pending)?;
+    /// Adds patterns to the frame's query graph, and defines their variables. Gives those of paths.
+    pub(super) fn patterns<'p>(&mut self, patterns: &'p [Pattern]) -> Result<Vec<&'p Name>> {
+        self.operators += patterns.iter().map(|it| it.nodes.len() + 2 * it.edges.len()).sum::<usize>();
+        self.check_size(0)?;
+        let mut variables = vec![];
+        let mut places: Vec<Vec<usize>> = vec![];
+        for pattern in patterns {
+            places.push(pattern.nodes.iter().map(|node| self.note_node(node, &mut variables)).try_collect()?);
         }
-        if let Some(variable) = &pattern.variable {
-            if self.lookup(&variable.text).is_some() {
-                refuse!(at variable.span, "`{}` is already defined", variable.text);
+        let hops =
+            patterns.iter().zip(&places).flat_map(|(it, places)| it.edges.iter().zip(places.windows(2)));
+        let hops = hops.collect_vec();
+        for (edge, ends) in hops.iter().chain(hops.iter().rev()) {
+            self.narrow_ends(edge, ends, &mut variables);
+        }
+
+        let mut graph = self.frame.graph.take().unwrap_or_default();
+        let mut tests = vec![];
+        let nodes: Vec<_> =
+            variables.iter_mut().map(|it| self.add_node(it, &mut graph, &mut tests)).try_collect()?;
+        let (clause, mut paths) = (graph.edges.len(), vec![]);
+        for (pattern, places) in patterns.iter().zip(&places) {
+            let mut links = vec![];
+            for (written, ends) in pattern.edges.iter().zip(places.windows(2)) {
+                let (variable, [left, right]) =
+                    (&written.element.variable, [0, 1].map(|end| &variables[ends[end]]));
+                let adjacency =
+                    self.adjacency(written, left, right).map_err(|error| error.at(variable.span))?;
+                let link = self.link(written, &adjacency, left, &nodes[ends[1]].1)?;
+                tests.extend(self.name_edges(variable, &link.0)?);
+                let name = |column: &Typed| column.field().name().clone();
+                let shape =
+                    |(min, max)| PathShape { search: pattern.search, min, max, nodes_column: name(&link.1) };
+                graph.edges.push(Edge {
+                    column: name(&link.0),
+                    ends: [nodes[ends[0]].0, nodes[ends[1]].0],
+                    adjacency: match written.length {
+                        Some(_) => adjacency,
+                        None => self.context.catalog.between(adjacency, &left.set, &right.set),
+                    },
+                    path: written.length.map(shape),
+                    clause: (pattern.search == PathSearch::Every).then_some(clause),
+                });
+                links.push(link);
             }
-            let path =
-                self.path(nodes.swap_remove(0), links.into_iter().flatten().collect(), variable.span)?;
-            let path = self.store_one(&variable.text, path)?;
-            self.define(&variable.text, path);
-            self.apply_ready(pending)?;
+            if let Some(variable) = &pattern.variable {
+                if self.lookup(&variable.text).is_some() {
+                    refuse!(at variable.span, "`{}` is already defined", variable.text);
+                }
+                self.define(&variable.text, self.path(nodes[places[0]].1.clone(), links, variable.span)?);
+                paths.push(variable);
+            }
         }
-        Ok(())
+        self.frame.graph = Some(graph);
+        tests.into_iter().try_for_each(|test| self.filter(test)).map(|()| paths)
     }
 
-    /// One set for each group of a node's labels, and the tables that all of them share.
-    fn label_sets(&self, node: &Element) -> Result<(Vec<ElementSet>, TableSet)> {
-        let sets: Vec<_> = node.labels.iter().map(|group| self.context.catalog.nodes(group)).try_collect()?;
-        let tables =
-            sets.iter().fold(self.context.catalog.node_tables(), |all, set| &all & &set.tables().collect());
-        Ok((sets, tables))
+    /// Gives a node's place among `variables`, which gain it or its labels.
+    fn note_node<'p>(&mut self, node: &'p Element, variables: &mut Vec<Variable<'p>>) -> Result<usize> {
+        let (name, catalog) = (&node.variable, self.context.catalog);
+        let (mut set, is_labelled) = (catalog.labelled(&node.labels)?, !node.labels.is_empty());
+        if let Some(at) = variables.iter().position(|it| it.name.text == name.text) {
+            let known = &mut variables[at];
+            known.set = if is_labelled { catalog.intersection(&set, &known.set) } else { known.set.clone() };
+            known.is_labelled |= is_labelled;
+            return Ok(at);
+        }
+        let mut earlier = None;
+        if let Some(value) = self.lookup(&name.text).cloned() {
+            let value = self.as_element(
+                value,
+                Kinds::NODE,
+                &format!("`{}` in a node pattern", name.text),
+                name.span,
+            )?;
+            set = set.within(|table| value.tables().contains(&table));
+            earlier = Some(self.store_one(&name.text, value)?);
+        }
+        variables.push(Variable { name, set, is_labelled, earlier });
+        Ok(variables.len() - 1)
     }
 
-    /// The node that a variable already holds, as a column.
-    fn bound_node(&mut self, variable: &Name) -> Result<Option<Typed>> {
-        let Some(value) = self.lookup(&variable.text).cloned() else { return Ok(None) };
-        let node = self.as_element(
-            value,
-            Kinds::NODE,
-            &format!("`{}` in a node pattern", variable.text),
+    fn adjacency(&self, edge: &EdgePattern, left: &Variable, right: &Variable) -> Result<Adjacency> {
+        let repeats = edge.length.is_some_and(|(_, max)| max.is_none_or(|max| max > 1));
+        let (near, far) = (&left.tables(), &right.tables());
+        self.context.catalog.adjacency(&HopRequest {
+            types: types_of(edge),
+            direction: edge.direction,
+            near,
+            far,
+            repeats,
+        })
+    }
+
+    /// Rules out the tables that an edge cannot end in. A refusal waits, since narrowing may lift it.
+    fn narrow_ends(&self, edge: &EdgePattern, ends: &[usize], variables: &mut [Variable]) {
+        let Ok(adjacency) = self.adjacency(edge, &variables[ends[0]], &variables[ends[1]]) else { return };
+        for (side, (&end, &other)) in ends.iter().zip(ends.iter().rev()).enumerate() {
+            let sets = adjacency.steps.iter().map(|step| &[&step.near, &step.far][side].nodes);
+            let mut tables: TableSet = sets.flat_map(ElementSet::tables).collect();
+            if edge.length.is_some_and(|(min, _)| min == 0) {
+                tables.extend(variables[other].tables());
+            }
+            let narrowed = variables[end].set.within(|table| tables.contains(&table));
+            // A label keeps its properties, even where nothing can match.
+            if !(narrowed.parts.is_empty() && variables[end].is_labelled) {
+                variables[end].set = narrowed;
+            }
+        }
+    }
+
+    /// Gives a variable's place in the graph, and its column.
+    fn add_node(
+        &mut self,
+        variable: &mut Variable,
+        graph: &mut QueryGraph,
+        tests: &mut Vec<Typed>,
+    ) -> Result<(usize, Typed)> {
+        let node = variable.earlier.clone().unwrap_or_else(|| {
+            let node = self.fresh(&variable.name.text, Type::Node(variable.tables()));
+            self.define(&variable.name.text, node.clone());
+            node
+        });
+        let column = node.field().name().clone();
+        let known = graph.nodes.iter().position(|it| it.column == column);
+        if variable.earlier.is_some() && (variable.is_labelled || known.is_none()) {
+            tests.push(if variable.is_labelled {
+                node.clone().in_set(variable.set.clone())?
+            } else {
+                node.clone().present()?
+            });
+        }
+        match known {
+            Some(at) => variable.set = self.context.catalog.intersection(&graph.nodes[at].set, &variable.set),
+            None => graph.nodes.push(Node {
+                column,
+                set: variable.set.clone(),
+                is_given: variable.earlier.is_some(),
+            }),
+        }
+        Ok((known.unwrap_or(graph.nodes.len() - 1), node))
+    }
+
+    fn link(
+        &mut self,
+        edge: &EdgePattern,
+        adjacency: &Adjacency,
+        left: &Variable,
+        right: &Typed,
+    ) -> Result<Link> {
+        // An edge's properties are those of its type, even where no node can be reached.
+        let edges = Type::Edge(match types_of(edge) {
+            [] => adjacency.steps.iter().map(|step| step.edges.table.number).collect(),
+            types => self.context.catalog.edges(types)?.tables().collect(),
+        });
+        let name = &edge.element.variable.text;
+        if edge.length.is_none() {
+            return Ok((self.fresh(name, edges), right.clone()));
+        }
+        let reached = adjacency.steps.iter().flat_map(|step| step.far.nodes.tables()).chain(left.tables());
+        Ok((
+            self.fresh(name, Type::list(edges)),
+            self.fresh("nodes", Type::list(Type::Node(reached.collect()))),
+        ))
+    }
+
+    /// Defines an edge's variable or, if it is defined already, gives the test that both agree.
+    fn name_edges(&mut self, variable: &Name, edges: &Typed) -> Result<Option<Typed>> {
+        let Some(bound) = self.lookup(&variable.text).cloned() else {
+            self.define(&variable.text, edges.clone());
+            return Ok(None);
+        };
+        let bound = bound.expect(
+            edges.ty.kinds(),
+            &format!("`{}` in this edge pattern", variable.text),
             variable.span,
         )?;
-        self.store_one(&variable.text, node).map(Some)
-    }
-
-    fn start_node(&mut self, element: &Element, pending: &mut Pending) -> Result<Typed> {
-        let (mut sets, tables) = self.label_sets(element)?;
-        let variable = &element.variable.text;
-        let node = match self.bound_node(&element.variable)? {
-            Some(node) => {
-                if sets.is_empty() {
-                    self.filter(node.clone().present()?)?;
-                }
-                Typed { ty: Type::Node(&node.tables() & &tables), ..node }
-            }
-            None => {
-                let scanned = if sets.is_empty() { self.context.catalog.nodes(&[])? } else { sets.remove(0) };
-                let node = self.fresh(variable, Type::Node(tables.clone()));
-                self.flat_map(
-                    Arc::new(Scan(scanned.within(|table| tables.contains(&table)))),
-                    vec![],
-                    &[&node],
-                )?;
-                self.define(variable, node.clone());
-                self.apply_key(pending, variable)?;
-                node
-            }
-        };
-        self.keep_labelled(&node, sets)?;
-        self.apply_ready(pending).map(|()| node)
-    }
-
-    fn keep_labelled(&mut self, node: &Typed, sets: Vec<ElementSet>) -> Result<()> {
-        if sets.is_empty() { Ok(()) } else { self.filter(node.clone().in_all(sets)?) }
-    }
-
-    /// Follows one edge of a pattern from `from`. Gives the node reached, and the link if recorded.
-    fn step(
-        &mut self,
-        pattern: &Pattern,
-        edge: usize,
-        from: &Typed,
-        to: usize,
-        pending: &mut Pending,
-    ) -> Result<(Typed, Option<Link>)> {
-        let (reversed, written, target) = (to == edge, &pattern.edges[edge], &pattern.nodes[to]);
-        let (variable, span) = (&written.element.variable, written.element.variable.span);
-        // A search that knows its end records only the paths that reach it.
-        if written.length.is_some() && self.cost_of_starting(target, pending)?.0 == Access::OneId {
-            self.start_node(target, pending)?;
-        }
-        let (mut sets, mut tables) = self.label_sets(target)?;
-        let bound = self.bound_node(&target.variable)?;
-        tables.retain(|table| bound.as_ref().is_none_or(|node| node.tables().contains(table)));
-        let direction = match (written.direction, reversed) {
-            (Direction::Right, true) => Direction::Left,
-            (Direction::Left, true) => Direction::Right,
-            (same, _) => same,
-        };
-        let types = written.element.labels.first().map_or(&[][..], Vec::as_slice);
-        let repeats = written.length.is_some_and(|(_, max)| max.is_none_or(|max| max > 1));
-        let request = HopRequest { types, direction, near: &from.tables(), far: &tables, repeats };
-        let adjacency = self.context.catalog.adjacency(&request).map_err(|error| error.at(span))?;
-        // An edge's properties are those of its type, even where no node can be reached.
-        let edge_tables: TableSet = match types {
-            [] => adjacency.steps.iter().map(|step| step.edges.table.number).collect(),
-            _ => self.context.catalog.edges(types)?.tables().collect(),
-        };
-        let mut reached: TableSet = adjacency.steps.iter().flat_map(|step| step.far.nodes.tables()).collect();
-
-        let (node, link) = if let Some((min, max)) = written.length {
-            reached.extend(from.tables());
-            let node = self.fresh(&target.variable.text, Type::Node(&reached & &tables));
-            let recorded = pattern.variable.is_some()
-                || pending.edge_count > 1
-                || !is_hidden(&variable.text)
-                || !written.element.properties.is_empty();
-            let link = recorded.then(|| {
-                (
-                    self.fresh(&variable.text, Type::list(Type::Edge(edge_tables))),
-                    self.fresh("nodes", Type::list(Type::Node(reached))),
-                )
-            });
-            let added: Vec<_> =
-                [&node].into_iter().chain(link.iter().flat_map(|it| [&it.0, &it.1])).collect();
-            let paths = Paths { adjacency, search: pattern.search, min, max, recorded, reversed };
-            self.flat_map(
-                Arc::new(paths),
-                [from.clone()].into_iter().chain(bound.clone()).collect(),
-                &added,
-            )?;
-            (node, link)
-        } else {
-            let far = if sets.is_empty() { self.context.catalog.nodes(&[])? } else { sets.remove(0) };
-            let types = (Type::Edge(edge_tables), Type::Node(&reached & &tables));
-            let (edge, node) =
-                self.hop(from, adjacency, far, (&variable.text, &target.variable.text), types)?;
-            if let Some(bound) = &bound {
-                self.keep_equal(&node, bound, span)?;
-            }
-            (node.clone(), Some((edge, if reversed { from.clone() } else { node })))
-        };
-        self.keep_labelled(&node, sets)?;
-        if bound.is_none() {
-            self.define(&target.variable.text, node.clone());
-        }
-        if let Some((edges, _)) = &link {
-            self.name_edges(variable, edges)?;
-            if pattern.search == PathSearch::Every {
-                self.keep_unique(edges, pending, span)?;
-            }
-        }
-        Ok((node, link))
-    }
-
-    fn keep_equal(&mut self, left: &Typed, right: &Typed, span: Span) -> Result<()> {
-        self.filter(self.compare(Comparison::Equal, left.clone(), right.clone(), span)?)
-    }
-
-    fn name_edges(&mut self, variable: &Name, edges: &Typed) -> Result<()> {
-        match self.lookup(&variable.text).cloned() {
-            Some(bound) => {
-                let bound = bound.expect(
-                    edges.ty.kinds(),
-                    &format!("`{}` in this edge pattern", variable.text),
-                    variable.span,
-                )?;
-                self.keep_equal(edges, &bound, variable.span)
-            }
-            None => {
-                self.define(&variable.text, edges.clone());
-                Ok(())
-            }
-        }
-    }
-
-    /// No edge is matched twice in one MATCH.
-    fn keep_unique(&mut self, edges: &Typed, pending: &mut Pending, span: Span) -> Result<()> {
-        let mut tests = vec![];
-        for earlier in pending.edges.iter().filter(|earlier| !earlier.tables().is_disjoint(&edges.tables())) {
-            let (a, b) = (earlier.clone(), edges.clone());
-            tests.push(match (a.arrow.is_nested(), b.arrow.is_nested()) {
-                (false, false) => self.compare(Comparison::NotEqual, a, b, span)?,
-                (false, true) => self.contains(a, b, span)?.negated()?,
-                (true, false) => self.contains(b, a, span)?.negated()?,
-                (true, true) => self.strict("disjoint", vec![a, b], Type::Bool, span, |lists| {
-                    let edges = lists
-                        .iter()
-                        .flat_map(|list| as_slice(list))
-                        .map(|it| if let Value::Edge(edge) = it { *edge } else { 0 });
-                    Ok(Value::Bool(edges.sorted_unstable().tuple_windows().all(|(a, b)| a != b)))
-                })?,
-            });
-        }
-        pending.edges.push(edges.clone());
-        match tests.len() {
-            0 => Ok(()),
-            1 => self.filter(tests.swap_remove(0)),
-            _ => self.filter(self.combine(crate::syntax::Logic::And, &tests, "edges_differ")?),
-        }
+        self.compare(Comparison::Equal, edges.clone(), bound, variable.span).map(Some)
     }
 
     fn path(&self, first: Typed, links: Vec<Link>, span: Span) -> Result<Typed> {

@@ -3,23 +3,18 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
-use datafusion::common::Column;
-use datafusion::logical_expr::{ColumnarValue, Expr, Filter, LogicalPlan, Projection, Volatility};
-use mmkg_fusion::Executable;
-use mmkg_fusion::functions::Closure;
-use mmkg_fusion::operators::{FlatMap, Operator, Rebatch, one_row};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 
+use super::query_graph::{MatchGraph, Predicate};
 use super::{Binder, Origin, Typed};
 use crate::error::{Error, Result};
+use crate::expressions::column;
+use crate::operators::{Estimate, Executable, Filter, FlatMap, Operator, Rebatch, one_row};
 use crate::syntax::is_hidden;
 use crate::value::Type;
 
 /// Plans are built and run recursively, one level for each step.
 const MAX_STEPS: usize = 500;
-
-pub(super) fn column(name: impl Into<String>) -> Expr {
-    Expr::Column(Column::new_unqualified(name))
-}
 
 impl Typed {
     /// The name and type of a generated column.
@@ -29,7 +24,7 @@ impl Typed {
 }
 
 impl Binder<'_> {
-    /// A name that is new, and that lance-graph's planner leaves as it is.
+    /// A name that is new, and that reads well in a printed plan.
     pub(super) fn fresh_name(&self, hint: &str) -> String {
         let plain: String = hint
             .chars()
@@ -64,19 +59,47 @@ impl Binder<'_> {
         Ok(())
     }
 
+    /// The frame's plan, after which no more patterns or conditions can join its query graph.
+    pub(super) fn plan(&mut self) -> Result<&mut LogicalPlan> {
+        if let Some(graph) = self.frame.graph.take() {
+            self.frame.plan = MatchGraph::plan(std::mem::replace(&mut self.frame.plan, one_row()), graph)?;
+        }
+        Ok(&mut self.frame.plan)
+    }
+
+    /// About how many rows the frame has so far.
+    pub(super) fn estimated_rows(&self) -> Result<f64> {
+        let plan = match &self.frame.graph {
+            Some(graph) => MatchGraph::plan(self.frame.plan.clone(), graph.clone())?,
+            None => self.frame.plan.clone(),
+        };
+        Ok(self.context.compiler.estimate(&plan)?)
+    }
+
+    /// Whether a value reads a node or an edge that the planner is still free to find in any order.
+    pub(super) fn is_unplanned(&self, value: &Typed) -> bool {
+        let columns = value.expr.column_refs();
+        let mut fields = self.frame.graph.iter().flat_map(|graph| graph.fields());
+        fields.any(|field| columns.iter().any(|column| column.name == *field.name()))
+    }
+
+    fn count_step(&mut self) -> Result<()> {
+        self.operators += 1;
+        self.check_size(0)?;
+        Ok(self.context.run.guard.check()?)
+    }
+
     pub(super) fn grow(
         &mut self,
         step: impl FnOnce(LogicalPlan) -> datafusion::error::Result<LogicalPlan>,
     ) -> Result<()> {
-        self.operators += 1;
-        self.check_size(0)?;
-        self.context.run.guard.check()?;
-        self.frame.plan = step(std::mem::replace(&mut self.frame.plan, one_row()))?;
+        self.count_step()?;
+        self.frame.plan = step(std::mem::replace(self.plan()?, one_row()))?;
         Ok(())
     }
 
     pub(super) fn rebatch(&mut self) -> Result<()> {
-        self.grow(|plan| FlatMap::plan(plan, Arc::new(Rebatch), vec![], vec![]))
+        self.flat_map(Arc::new(Rebatch), vec![], &[], Estimate::of_fanout(1.0))
     }
 
     fn rebatch_for<'t>(&mut self, values: impl IntoIterator<Item = &'t Typed>) -> Result<()> {
@@ -86,9 +109,23 @@ impl Binder<'_> {
         Ok(())
     }
 
-    pub(super) fn filter(&mut self, predicate: Typed) -> Result<()> {
-        self.rebatch_for([&predicate])?;
-        self.grow(|plan| Filter::try_new(predicate.expr, Arc::new(plan)).map(LogicalPlan::Filter))
+    /// Leaves it to the planner where a condition is tested, unless it must see only whole matches.
+    pub(super) fn filter(&mut self, condition: Typed) -> Result<()> {
+        match self.frame.graph.as_mut().filter(|_| !condition.waits_for_matches()) {
+            Some(graph) => {
+                graph.predicates.push(Predicate { expr: condition.expr, is_costly: condition.is_costly });
+                self.count_step()
+            }
+            None => {
+                let cost = if condition.is_costly { 50.0 } else { 5.0 };
+                self.flat_map(
+                    Arc::new(Filter),
+                    vec![condition],
+                    &[],
+                    Estimate { cost, ..Estimate::of_fanout(0.5) },
+                )
+            }
+        }
     }
 
     pub(super) fn flat_map(
@@ -96,31 +133,21 @@ impl Binder<'_> {
         operator: Arc<dyn Operator>,
         arguments: Vec<Typed>,
         added: &[&Typed],
+        estimate: Estimate,
     ) -> Result<()> {
         self.rebatch_for(&arguments)?;
         let arguments = arguments.into_iter().map(|argument| argument.expr).collect();
-        self.grow(|plan| {
-            FlatMap::plan(plan, operator, arguments, added.iter().map(|column| column.field()).collect())
-        })
+        let added = added.iter().map(|column| column.field()).collect();
+        self.grow(|plan| FlatMap::plan(plan, operator, arguments, added, estimate))
     }
 
     /// Replaces the plan's columns by `kept` and the given (column, value) pairs.
     pub(super) fn project(&mut self, mut kept: Vec<Expr>, assigned: Vec<(Typed, Typed)>) -> Result<()> {
         self.rebatch_for(assigned.iter().map(|it| &it.1))?;
         for (column, value) in assigned {
-            kept.push(self.guarded(value).alias(column.field().name()));
+            kept.push(value.expr.alias(column.field().name()));
         }
         self.grow(|plan| Projection::try_new(kept, Arc::new(plan)).map(LogicalPlan::Projection))
-    }
-
-    /// A projection repeats a constant for every row, so a large one is counted first.
-    fn guarded(&self, value: Typed) -> Expr {
-        if value.arrow.is_primitive() || !value.is_constant() {
-            return value.expr;
-        }
-        let guard = self.context.run.guard.clone();
-        let repeat = move |arguments: &[ColumnarValue], rows| Ok(guard.repeat(&arguments[0], rows)?.into());
-        Closure::call("repeat", vec![value.expr], value.arrow, Volatility::Stable, repeat)
     }
 
     /// Makes the values the plan's only columns.
@@ -149,10 +176,8 @@ impl Binder<'_> {
             }
         }
         if !assigned.is_empty() {
-            self.project(
-                self.frame.plan.schema().columns().into_iter().map(Expr::Column).collect(),
-                assigned,
-            )?;
+            let kept = self.plan()?.schema().columns().into_iter().map(Expr::Column).collect();
+            self.project(kept, assigned)?;
         }
         Ok(stored)
     }
@@ -170,10 +195,8 @@ impl Binder<'_> {
         self.frame.scope.push((variable.into(), value));
     }
 
-    pub(super) fn compile(&mut self) -> Result<Arc<Executable>> {
-        let plan = std::mem::replace(&mut self.frame.plan, one_row());
-        let plan =
-            self.context.rules.iter().try_fold(plan, |plan, rule| (rule.rewrite)(plan).map(|it| it.data))?;
-        Ok(Arc::new(Executable::new(plan, self.context.run.guard.clone(), self.task.clone())?))
+    pub(super) fn compile(&mut self) -> Result<Arc<dyn Executable>> {
+        let plan = std::mem::replace(self.plan()?, one_row());
+        Ok(self.context.compiler.compile(plan)?)
     }
 }

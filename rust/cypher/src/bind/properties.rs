@@ -1,16 +1,17 @@
 //! `x.name` and `x:Label`.
 
+use crate::expressions::{Property, in_set};
+use crate::storage::ElementSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BooleanArray, UInt32Array};
+use arrow::array::{Array, AsArray, StructArray, UInt32Array};
 use arrow::compute::take;
-use arrow::datatypes::{DataType, UInt64Type};
+use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use datafusion::logical_expr::ScalarUDF;
 use itertools::Itertools;
-use mmkg_fusion::element::ElementSet;
-use mmkg_fusion::functions::Property;
 
-use super::{Binder, Origin, Typed};
+use super::calls::strictly;
+use super::{Binder, Origin, Typed, kernels};
 use crate::error::{Error, Result, refuse};
 use crate::syntax::{Labels, Name, Span};
 use crate::value::{Kinds, TableSet, Type, Value, time};
@@ -22,15 +23,10 @@ impl Typed {
         if let Type::Node(tables) | Type::Edge(tables) = ty { tables.clone() } else { TableSet::new() }
     }
 
-    /// Whether an element is in every one of some sets.
-    pub fn in_all(self, sets: Vec<ElementSet>) -> Result<Self> {
-        let name = format!("is[{}]", sets.iter().map(|set| &set.name).format(":"));
-        Self::of_arrays(&name, vec![self], Type::Bool, move |arrays| {
-            let testers: Vec<_> = sets.iter().map(ElementSet::tester).try_collect()?;
-            let elements = arrays[0].as_primitive::<UInt64Type>().iter();
-            Ok(Arc::new(
-                elements.map(|it| it.map(|it| testers.iter().all(|test| test(it)))).collect::<BooleanArray>(),
-            ))
+    /// Whether an element is in a set.
+    pub fn in_set(self, set: ElementSet) -> Result<Self> {
+        Self::derived(vec![self], Type::Bool, DataType::Boolean, |mut element, _| {
+            in_set(element.swap_remove(0), set)
         })
     }
 }
@@ -51,11 +47,10 @@ impl Binder<'_> {
             (Type::Any, _) => self.property_of_any(of, name),
             (Type::DateTime { in_utc: false }, _) if !time::ignores_zone(&key) => Err(time::zone_not_kept()),
             (ty, _) if Kinds::TIME.covers(ty.kinds()) => {
-                time::part(&if *ty == Type::Duration { Value::Duration(0) } else { Value::Date(0) }, &key)
-                    .map_err(|error| error.at(span))?;
-                self.strict(&format!("get[{key}]"), vec![of], Type::Int, span, move |values| {
-                    time::part(values[0], &key)
-                })
+                let field = time::field(&key, *ty == Type::Duration).map_err(|error| error.at(span))?;
+                let kernel = kernels::time_field(ty, field);
+                let part = strictly(move |values| time::part(values[0], &key));
+                self.vectorised(&format!("get[{}]", name.text), vec![of], Type::Int, span, kernel, part)
             }
             (ty, _) => refuse!(at span, "{} has no properties", ty.kinds()),
         };
@@ -141,30 +136,66 @@ impl Binder<'_> {
             Type::Any => refuse!(at span, "the properties of a value whose type varies cannot be listed"),
             _ => of,
         };
-        let shown = self
-            .context
-            .catalog
-            .shown_properties(&element.tables())
-            .into_iter()
-            .filter(|it| !it.0.starts_with('_'));
-        let entries = shown
-            .map(|(name, readers)| Ok((name, self.read(&element, readers, span)?)))
-            .collect::<Result<_>>()?;
+        let entries = self.listed_properties(&element, span)?;
+        let is_lossy =
+            |it: &Typed| it.ty.contains(&|ty| matches!(ty, Type::Opaque(_))) || has_wider_values(&it.arrow);
+        if entries.iter().any(|it| is_lossy(&it.1)) && !entries.iter().any(|it| it.1.ty == Type::Any) {
+            return stored_struct(element, entries);
+        }
         let map = self.map_of(entries, span)?;
         self.strict("properties", vec![map.clone(), element], map.ty, span, |values| Ok(values[0].clone()))
+    }
+
+    /// The properties of a node or an edge that `properties` and `keys` list.
+    pub(crate) fn listed_properties(&self, element: &Typed, span: Span) -> Result<Vec<(String, Typed)>> {
+        let shown = self.context.catalog.shown_properties(&element.tables()).into_iter();
+        let listed = shown.filter(|(name, _)| !name.starts_with('_'));
+        listed.map(|(name, readers)| Ok((name, self.read(element, readers, span)?))).collect()
     }
 
     pub(super) fn has_labels(&self, of: Typed, labels: &Labels, span: Span) -> Result<Typed> {
         let (catalog, is_edge) = (self.context.catalog, matches!(of.ty, Type::Edge(_)));
         let element =
             self.as_element(of, if is_edge { Kinds::EDGE } else { Kinds::NODE }, "a label test", span)?;
-        element.in_all(
-            labels
-                .iter()
-                .map(|group| if is_edge { catalog.edges(group) } else { catalog.nodes(group) })
-                .try_collect()?,
+        if !is_edge {
+            return element.in_set(catalog.labelled(labels)?);
+        }
+        let sets: Vec<_> = labels.iter().map(|group| catalog.edges(group)).try_collect()?;
+        element.in_set(
+            sets.into_iter().reduce(|all, more| catalog.intersection(&all, &more)).unwrap_or_default(),
         )
     }
+}
+
+/// Whether a column may hold values that Cypher's own types cannot.
+fn has_wider_values(column: &DataType) -> bool {
+    match column {
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            has_wider_values(item.data_type())
+        }
+        DataType::Struct(fields) => fields.iter().any(|field| has_wider_values(field.data_type())),
+        DataType::Timestamp(unit, _) | DataType::Duration(unit) => *unit == TimeUnit::Nanosecond,
+        other => matches!(other, DataType::UInt64 | DataType::Decimal256(..)),
+    }
+}
+
+/// An element's properties in their stored types, so that any of them can be returned.
+fn stored_struct(element: Typed, entries: Vec<(String, Typed)>) -> Result<Typed> {
+    let fields: Fields =
+        entries.iter().map(|(name, value)| Field::new(name, value.arrow.clone(), true)).collect();
+    let ty = Type::Map(entries.iter().map(|(name, value)| (name.clone(), value.ty.clone())).collect());
+    let arguments = [element].into_iter().chain(entries.into_iter().map(|entry| entry.1)).collect();
+    Typed::computed(
+        "properties",
+        arguments,
+        (ty, DataType::Struct(fields.clone())),
+        move |arguments, rows| {
+            let mut columns: Vec<_> =
+                arguments.iter().map(|argument| argument.to_array(rows)).try_collect()?;
+            let nulls = columns.remove(0).nulls().cloned();
+            Ok(Arc::new(StructArray::try_new(fields.clone(), columns, nulls)?))
+        },
+    )
 }
 
 /// A stored struct has a schema, so an unknown field is a mistake and not a null.

@@ -1,61 +1,26 @@
 //! The clauses and expressions that hold a query of their own.
 
-use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Array, BooleanArray, Int64Array, UInt32Array};
-use arrow::compute::take;
+use arrow::array::{Array, BooleanArray, Int64Array};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::ColumnarValue;
 use itertools::Itertools;
-use mmkg_fusion::Guard;
-use mmkg_fusion::operators::{Expansion, Expansions, Operator};
 
-use super::subplan::{Nested, Subplan};
+use super::subplan::{Batching, Nested};
 use super::{Binder, Typed};
 use crate::error::{Result, refuse};
+use crate::operators::{Estimate, Optional};
 use crate::syntax::{Clause, Comprehension, Expr, HIDDEN, Match, Quantifier, Query, Span, Subquery};
 use crate::value::{Type, Value, list_of};
-
-/// Adds a subplan's rows to each input row, or one row of nulls.
-#[derive(Debug)]
-struct Optional(Subplan);
-
-impl fmt::Display for Optional {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Optional: {}", self.0.name)
-    }
-}
-
-impl Operator for Optional {
-    fn expand(
-        &self,
-        arguments: &[ColumnarValue],
-        rows: usize,
-        _: &Arc<Guard>,
-    ) -> datafusion::error::Result<Expansions> {
-        let matches = self.0.run(arguments, rows, false)?;
-        let (mut parents, mut places, mut next) = (vec![], vec![], 0..);
-        for (row, &count) in matches.counts.iter().enumerate() {
-            places.extend(next.by_ref().take(count).map(Some).pad_using(1, |_| None));
-            parents.resize(places.len(), row as u32);
-        }
-        let places = UInt32Array::from(places);
-        Expansion {
-            parents: parents.into(),
-            columns: matches.columns.iter().map(|it| take(it, &places, None)).try_collect()?,
-        }
-        .alone()
-    }
-}
 
 impl Nested {
     /// The list of each outer row's results. Where `first_is_source`, a null first argument gives null.
     fn collected(self, first_is_source: bool) -> Result<Typed> {
         let Self { subplan, arguments, outputs } = self;
         let returns = (Type::list(outputs[0].ty.clone()), DataType::new_list(outputs[0].arrow.clone(), true));
-        Typed::computed(&subplan.name.clone(), arguments, returns, move |arguments, rows| {
-            let mut matches = subplan.run(arguments, rows, false)?;
+        Typed::computed(&subplan.executable.name().to_owned(), arguments, returns, move |arguments, rows| {
+            let mut matches = subplan.collect(arguments, rows)?;
             let source = first_is_source.then(|| arguments[0].to_array(1)).transpose()?;
             let is_null = |row: usize| source.as_ref().is_some_and(|it| it.is_null(row.min(it.len() - 1)));
             list_of(
@@ -68,18 +33,22 @@ impl Nested {
 
 impl Binder<'_> {
     pub(super) fn optional_match(&mut self, clause: &Match) -> Result<()> {
-        let mut names = vec![];
-        let Nested { subplan, arguments, outputs } = self.nested(clause.span, vec![], false, |binder| {
-            let imported: Vec<_> = binder.frame.scope.iter().map(|it| it.0.clone()).collect();
-            binder.required_match(clause)?;
-            let values;
-            (names, values) =
-                binder.frame.scope.iter().filter(|it| !imported.contains(&it.0)).cloned().unzip();
-            Ok(values)
-        })?;
+        let (mut names, rows) = (vec![], self.estimated_rows()?);
+        let mut fanout = 1.0;
+        let Nested { subplan, arguments, outputs } =
+            self.nested(clause.span, vec![], Batching::Rows(rows), |binder| {
+                let imported: Vec<_> = binder.frame.scope.iter().map(|it| it.0.clone()).collect();
+                binder.required_match(clause)?;
+                fanout = (binder.estimated_rows()? / rows.max(1.0)).max(1.0);
+                let values;
+                (names, values) =
+                    binder.frame.scope.iter().filter(|it| !imported.contains(&it.0)).cloned().unzip();
+                Ok(values)
+            })?;
         let columns: Vec<_> =
             names.iter().zip(&outputs).map(|(name, output)| self.fresh_like(name, output)).collect();
-        self.flat_map(Arc::new(Optional(subplan)), arguments, &columns.iter().collect_vec())?;
+        let estimate = Estimate { cost: 10.0 + 5.0 * fanout, ..Estimate::of_fanout(fanout) };
+        self.flat_map(Arc::new(Optional(subplan)), arguments, &columns.iter().collect_vec(), estimate)?;
         names.iter().zip(columns).for_each(|(name, column)| self.define(name, column));
         Ok(())
     }
@@ -95,23 +64,34 @@ impl Binder<'_> {
             }
             Clause::Unwind(..) => false,
         });
+        let batching = if row_by_row { Batching::RowByRow } else { Batching::Rows(self.estimated_rows()?) };
         let nested =
-            self.nested(span, vec![], row_by_row, |binder| match (kind, binder.query(query)?.as_slice()) {
+            self.nested(span, vec![], batching, |binder| match (kind, binder.query(query)?.as_slice()) {
                 (Subquery::Collect, [only]) => Ok(vec![binder.stable(only.value.clone(), span)?]),
                 (Subquery::Collect, _) => refuse!("COLLECT must return one column"),
-                _ => Ok(vec![]),
+                _ => Ok(vec![Typed::weight()]),
             })?;
         if kind == Subquery::Collect {
             return nested.collected(false);
         }
         let (Nested { subplan, arguments, .. }, ty) = (nested, if exists { Type::Bool } else { Type::Int });
-        Typed::computed(&subplan.name.clone(), arguments, (ty.clone(), ty.arrow()), move |arguments, rows| {
-            let counts = subplan.run(arguments, rows, exists)?.counts.into_iter();
-            Ok(match exists {
-                true => Arc::new(counts.map(|count| Some(count > 0)).collect::<BooleanArray>()),
-                false => Arc::new(Int64Array::from_iter_values(counts.map(|count| count as i64))),
-            })
-        })
+        Typed::computed(
+            &subplan.executable.name().to_owned(),
+            arguments,
+            (ty.clone(), ty.arrow()),
+            move |arguments, rows| {
+                let counts = subplan.count(arguments, rows, exists)?;
+                Ok(match exists {
+                    true => {
+                        Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(rows, |row| counts[row] > 0)))
+                    }
+                    false if counts.contains(&i64::MAX) => {
+                        refuse!("the count does not fit in a 64-bit integer")
+                    }
+                    false => Arc::new(Int64Array::from(counts)),
+                })
+            },
+        )
     }
 
     /// An item in its computed form, so that its list is exported like any other.
@@ -124,7 +104,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn pattern_comprehension(&mut self, clause: &Match, body: &Expr, span: Span) -> Result<Typed> {
-        let nested = self.nested(span, vec![], false, |binder| {
+        let nested = self.nested(span, vec![], Batching::Rows(self.estimated_rows()?), |binder| {
             binder.required_match(clause)?;
             let item = binder.expression(body)?;
             Ok(vec![binder.stable(item, span)?])
@@ -137,7 +117,7 @@ impl Binder<'_> {
         let list = self.expression(&each.list)?;
         let list = self.as_list(list, "IN", each.list.span)?;
         let after_list = Span { start: each.filter.as_ref().unwrap_or(&each.body).span.start, end: span.end };
-        let nested = self.nested(after_list, vec![(source.clone(), list)], false, |binder| {
+        let nested = self.nested(after_list, vec![(source.clone(), list)], Batching::Rows(1.0), |binder| {
             let list = binder.lookup(&source).cloned().unwrap_or_else(Typed::null);
             binder.unwind(list, &each.variable)?;
             if let Some(filter) = &each.filter {

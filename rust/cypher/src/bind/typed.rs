@@ -1,9 +1,10 @@
 //! A DataFusion expression with its Cypher type.
 
+use crate::expressions::Property;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, Volatility};
-use mmkg_fusion::functions::{Property, as_call};
+use mmkg_fusion::as_call;
 
 use crate::error::{Error, Result, refuse};
 use crate::syntax::Span;
@@ -54,6 +55,10 @@ pub(crate) struct Typed {
     pub terms: usize,
     pub reads_payload: bool,
     pub is_volatile: bool,
+    /// Whether it runs a subquery or reads vectors.
+    pub is_costly: bool,
+    /// Whether it may fail on a node or an edge that the rest of the pattern would rule out.
+    pub may_fail: bool,
     /// A similarity, or a float computed from one. Its nulls sort last in either direction.
     pub is_similarity: bool,
     pub origin: Origin,
@@ -72,6 +77,8 @@ impl Typed {
             terms: 1,
             reads_payload: false,
             is_volatile: false,
+            is_costly: false,
+            may_fail: false,
             is_similarity: false,
             origin: Origin::Query,
         }
@@ -90,6 +97,11 @@ impl Typed {
         value.weigh()?;
         let scalar = ScalarValue::try_from_array(&encode(&[value], &ty)?, 0)?;
         Ok(Self::new(Expr::Literal(scalar, None), ty.clone(), ty.arrow()))
+    }
+
+    /// How many rows a row stands for.
+    pub fn weight() -> Self {
+        Self::new(crate::expressions::weight(), Type::Int, DataType::Int64)
     }
 
     pub fn null() -> Self {
@@ -113,11 +125,24 @@ impl Typed {
         }
         let reads_payload = parts.iter().any(|part| part.reads_payload);
         let is_volatile = parts.iter().any(|part| part.is_volatile);
+        let is_costly = parts.iter().any(|part| part.is_costly);
+        let may_fail = parts.iter().any(|part| part.may_fail);
         let is_similarity = ty == Type::Float && parts.iter().any(|part| part.is_similarity);
         let origin = parts.iter().map(|part| part.origin).max().unwrap_or(Origin::Query).giving(&ty);
         let volatility = if is_volatile { Volatility::Volatile } else { Volatility::Stable };
         let expr = build(parts.into_iter().map(|part| part.expr).collect(), volatility);
-        Ok(Self { expr, ty, arrow, terms, reads_payload, is_volatile, is_similarity, origin })
+        Ok(Self {
+            expr,
+            ty,
+            arrow,
+            terms,
+            reads_payload,
+            is_volatile,
+            is_costly,
+            may_fail,
+            is_similarity,
+            origin,
+        })
     }
 
     /// The same value, read from a column.
@@ -128,6 +153,8 @@ impl Typed {
             terms: 1,
             reads_payload: self.is_bare_payload(),
             is_volatile: false,
+            is_costly: false,
+            may_fail: false,
             ..self.clone()
         }
     }
@@ -140,6 +167,11 @@ impl Typed {
 
     pub fn is_bare_payload(&self) -> bool {
         self.as_payload().is_some() || (self.reads_payload && self.is_column())
+    }
+
+    /// Whether a condition must be tested on whole matches alone, and after the others.
+    pub fn waits_for_matches(&self) -> bool {
+        self.reads_payload || self.is_volatile || self.may_fail
     }
 
     pub fn is_column(&self) -> bool {

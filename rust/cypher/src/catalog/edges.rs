@@ -1,8 +1,8 @@
 //! Which edges a hop follows, and which nodes their ids may name.
 
+use crate::storage::ElementSet;
+use crate::storage::{Adjacency, End, Step};
 use itertools::Itertools;
-use mmkg_fusion::adjacency::{Adjacency, End, Step};
-use mmkg_fusion::element::ElementSet;
 
 use super::{Catalog, column, display};
 use crate::error::{Error, Result, refuse};
@@ -18,7 +18,32 @@ pub(crate) struct HopRequest<'a> {
     pub repeats: bool,
 }
 
+/// Drops the steps that no walk from `tables` can take, where `ends` gives each step's (from, to).
+fn keep_reachable(steps: &mut Vec<Step>, tables: &TableSet, ends: fn(&Step) -> [&End; 2]) {
+    let leaves =
+        |step: &Step, reached: &TableSet| ends(step)[0].nodes.tables().any(|it| reached.contains(&it));
+    let mut reached = tables.clone();
+    loop {
+        let next =
+            steps.iter().filter(|step| leaves(step, &reached)).flat_map(|step| ends(step)[1].nodes.tables());
+        let next = &reached | &next.collect();
+        if next == reached {
+            return steps.retain(|step| leaves(step, &reached));
+        }
+        reached = next;
+    }
+}
+
 impl Catalog {
+    /// The hops of `adjacency` that lead from one set of nodes to another.
+    pub(crate) fn between(&self, mut adjacency: Adjacency, near: &ElementSet, far: &ElementSet) -> Adjacency {
+        for step in &mut adjacency.steps {
+            step.near.nodes = self.intersection(&step.near.nodes, near);
+            step.far.nodes = self.intersection(&step.far.nodes, far);
+        }
+        adjacency
+    }
+
     pub(crate) fn adjacency(&self, hop: &HopRequest) -> Result<Adjacency> {
         let chosen = self.find("edge type", &self.types, hop.types)?;
         let same_edges = |&at: &usize| {
@@ -62,6 +87,10 @@ impl Catalog {
                     steps.push(Step { edges: edges.clone(), near, far, skip_loops: turn == 1 });
                 }
             }
+        }
+        if hop.repeats {
+            keep_reachable(&mut steps, hop.near, |step| [&step.near, &step.far]);
+            keep_reachable(&mut steps, hop.far, |step| [&step.far, &step.near]);
         }
         let name = display(hop.types, "");
         let name = match hop.direction {
@@ -139,12 +168,11 @@ impl Catalog {
         for ((small, small_ids), (large, large_ids)) in
             keyed.sorted_by_key(|it| it.0.data.num_rows()).tuple_combinations()
         {
-            let (ids, index) = (small.data.key_column(small_ids)?, large.data.key_lookup(large_ids)?);
-            let mut shared = false;
-            (0..small.data.num_rows())
-                .filter_map(|row| ids.get(row))
-                .for_each(|id| index.for_each_row(id, |_| shared = true));
-            if shared {
+            let (ids, index) = (small.data.key_lookup(small_ids)?, large.data.key_lookup(large_ids)?);
+            if (0..small.data.num_rows())
+                .filter_map(|row| ids.key(row))
+                .any(|id| index.first_row(id).is_some())
+            {
                 return Ok(Some((small.number, large.number)));
             }
         }

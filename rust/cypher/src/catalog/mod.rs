@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::expressions::Property;
+use crate::fork_safe::ForkSafeMutex;
+use crate::storage::Table;
+use crate::storage::{ElementSet, GraphTable, Only, Rows};
 use ahash::AHashMap;
 use arrow::datatypes::DataType;
 use itertools::Itertools;
-use mmkg_fusion::ForkSafeMutex;
-use mmkg_fusion::element::{ElementSet, GraphTable, Only, Rows};
-use mmkg_fusion::functions::Property;
-use mmkg_fusion::table::Table;
 use once_cell::race::OnceBox;
 
 use crate::error::{Error, Result, refuse};
 use crate::syntax::Name;
 use crate::value::{TableSet, Type};
+
+use crate::storage::Selection;
 
 mod edges;
 mod schema;
@@ -30,9 +32,6 @@ pub(crate) struct Extent {
     only: Option<Only>,
 }
 
-/// The key under which some rows of a table are cached.
-type Selection = (usize, Option<Vec<Only>>);
-
 #[derive(Debug)]
 pub(crate) struct Catalog {
     pub schema: GraphSchema,
@@ -41,7 +40,7 @@ pub(crate) struct Catalog {
     /// In the order of the schema's labels and relationships.
     pub labels: Vec<Extent>,
     pub types: Vec<Extent>,
-    selections: ForkSafeMutex<AHashMap<Selection, Arc<Rows>>>,
+    selections: ForkSafeMutex<AHashMap<(usize, Selection), Arc<Rows>>>,
     /// Two tables that share an id, if any do.
     repeated_ids: OnceBox<Option<(usize, usize)>>,
 }
@@ -138,13 +137,38 @@ impl Catalog {
         extents
             .into_iter()
             .for_each(|extent| by_table.entry(extent.table).or_default().push(extent.only.clone()));
-        let mut selections = self.selections.lock();
         let parts = by_table.into_iter().map(|(table, conditions)| {
             let any_of: Option<Vec<_>> = conditions.into_iter().sorted().dedup().collect();
-            let rows = || Arc::new(Rows::new(self.tables[table].clone(), any_of.clone()));
-            selections.entry((table, any_of.clone())).or_insert_with(rows).clone()
+            self.rows(table, any_of.into_iter().collect())
         });
         ElementSet { name, parts: parts.collect() }
+    }
+
+    /// The elements of `set` that are also in `other`.
+    pub fn intersection(&self, set: &ElementSet, other: &ElementSet) -> ElementSet {
+        let pairs = set.parts.iter().cartesian_product(&other.parts);
+        let parts =
+            pairs.filter(|(own, other)| own.table.number == other.table.number).map(|(own, other)| {
+                let selection = own.selection.iter().chain(&other.selection).cloned().sorted().dedup();
+                self.rows(own.table.number, selection.collect())
+            });
+        ElementSet { name: set.name.clone(), parts: parts.collect() }
+    }
+
+    /// The nodes that have a label from every group, or every node if there is no group.
+    pub fn labelled(&self, groups: &[Vec<Name>]) -> Result<ElementSet> {
+        let mut all = self.nodes(groups.first().map_or(&[], Vec::as_slice))?;
+        for group in groups.iter().skip(1) {
+            let more = self.nodes(group)?;
+            all =
+                ElementSet { name: format!("{}:{}", all.name, more.name), ..self.intersection(&all, &more) };
+        }
+        Ok(all)
+    }
+
+    fn rows(&self, table: usize, selection: Selection) -> Arc<Rows> {
+        let new = || Arc::new(Rows::new(self.tables[table].clone(), selection.clone()));
+        self.selections.lock().entry((table, selection.clone())).or_insert_with(new).clone()
     }
 
     /// Readers for a property of some tables, one for each type that it has among them.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::storage::Table;
 use lance_graph::GraphConfig;
-use mmkg_fusion::table::Table;
 
 use crate::error::{Result, refuse};
 
@@ -13,28 +13,39 @@ pub type Condition = (String, Vec<String>);
 /// A label. Several may cover the same rows, and a row still matches once.
 #[derive(Clone, Debug)]
 pub struct Label {
+    /// What queries call it.
     pub name: String,
+    /// The table that holds its nodes.
     pub table: String,
+    /// The column that edges name them by.
     pub id_column: String,
+    /// The rows that it covers, if not all.
     pub only: Option<Condition>,
 }
 
 /// An edge type. `type(r)` is the first one that covers the row.
 #[derive(Clone, Debug)]
 pub struct Relationship {
+    /// What queries call it.
     pub name: String,
+    /// The table that holds its edges.
     pub table: String,
     /// The columns that hold the source's and the target's id.
     pub columns: [String; 2],
     /// The labels of the source and the target. They are needed where ids repeat across labels.
     pub labels: [Option<String>; 2],
+    /// The rows that it covers, if not all.
     pub only: Option<Condition>,
 }
 
+/// Tables, and which of their rows are which nodes and edges.
 #[derive(Clone, Debug, Default)]
 pub struct GraphSchema {
+    /// Each table, by name.
     pub tables: Vec<(String, Arc<Table>)>,
+    /// The kinds of node.
     pub labels: Vec<Label>,
+    /// The kinds of edge.
     pub relationships: Vec<Relationship>,
     /// Labels and types that are configured but were given no table.
     pub absent: Vec<String>,

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use crate::guard::Guard;
+use crate::guard::array_bytes;
+use crate::storage::table_of;
+use crate::value::compare_int_with_float;
 use arrow::array::{Array, ArrayRef, NullArray, StringArray, StructArray, UInt64Array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Field};
 use itertools::Itertools;
-use mmkg_fusion::Guard;
-use mmkg_fusion::element::table_of;
-use mmkg_fusion::functions::compare_int_with_float;
-use mmkg_fusion::table::array_bytes;
 
 use crate::catalog::Catalog;
 use crate::error::{Result, refuse};

@@ -3,15 +3,16 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::guard::array_bytes;
 use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow::compute::concat;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
-use mmkg_fusion::table::array_bytes;
 
 use crate::catalog::Catalog;
 use crate::error::{Result, contained};
 use crate::graph::{Cached, Prepared};
+use crate::operators::RecordBatches;
 use crate::value::{Value, decode, decoded_bytes};
 
 mod export;
@@ -25,34 +26,35 @@ const COLUMN_OVERHEAD: usize = 256;
 /// A whole result. A mapped payload stands in a batch of its own.
 #[derive(Debug)]
 pub struct Rows {
+    /// Its columns.
     pub schema: SchemaRef,
+    /// Its rows, in order.
     pub batches: Vec<RecordBatch>,
 }
-
-type Raw = Box<dyn Iterator<Item = datafusion::error::Result<RecordBatch>> + Send>;
 
 /// A result that is computed as it is read.
 pub struct Batches {
     catalog: Arc<Catalog>,
     cached: Arc<Cached>,
     /// Until the run ends. A plan that fails or is abandoned is not reused.
-    running: Option<(Raw, Prepared)>,
+    running: Option<(RecordBatches, Prepared)>,
     ready: VecDeque<RecordBatch>,
     schema: SchemaRef,
 }
 
 impl Batches {
-    pub(crate) fn new(catalog: Arc<Catalog>, cached: Arc<Cached>, prepared: Prepared) -> Result<Self> {
-        let raw: Raw = Box::new(prepared.bound.executable.run()?);
-        Ok(Self {
+    pub(crate) fn new(catalog: Arc<Catalog>, cached: Arc<Cached>, prepared: Prepared) -> Self {
+        let raw = prepared.bound.executable.run(Arc::new([]));
+        Self {
             catalog,
             cached,
             running: Some((raw, prepared)),
             ready: VecDeque::new(),
             schema: Arc::new(Schema::empty()),
-        })
+        }
     }
 
+    /// Its columns.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
@@ -74,7 +76,7 @@ impl Batches {
         prepared.run.guard.clone().as_current(|| self.pull_from(raw, prepared, to_the_end))
     }
 
-    fn pull_from(&mut self, mut raw: Raw, prepared: Prepared, to_the_end: bool) -> Result<()> {
+    fn pull_from(&mut self, mut raw: RecordBatches, prepared: Prepared, to_the_end: bool) -> Result<()> {
         let guard = &prepared.run.guard;
         let (mut group, mut rows, mut bytes, mut mapped) = (vec![], 0, 0usize, 0);
         let mut ended = false;

@@ -1,22 +1,10 @@
 //! The syntax tree of a read-only query.
 
-use mmkg_fusion::functions::Comparison;
-use mmkg_fusion::operators::PathSearch;
+use crate::value::Comparison;
 
-use crate::Value;
-
-/// A range of bytes in the query. All spans are equal, so trees compare by what they say.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Span {
-    pub start: usize,
-    pub end: usize,
-}
-
-impl PartialEq for Span {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
+pub use crate::span::Span;
+pub use crate::value::Arithmetic;
+use crate::value::Value;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Name {
@@ -68,6 +56,13 @@ pub struct Pattern {
     pub search: PathSearch,
     pub nodes: Vec<Element>,
     pub edges: Vec<EdgePattern>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PathSearch {
+    Every,
+    OneShortest,
+    AllShortest,
 }
 
 /// Groups of labels or types. An element needs one from each group.
@@ -183,16 +178,6 @@ pub enum Binary {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Arithmetic {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
-    Power,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TextTest {
     StartsWith,
     EndsWith,
@@ -217,19 +202,6 @@ pub enum Subquery {
     Pattern,
     Count,
     Collect,
-}
-
-impl Arithmetic {
-    pub fn symbol(self) -> &'static str {
-        match self {
-            Self::Add => "+",
-            Self::Subtract => "-",
-            Self::Multiply => "*",
-            Self::Divide => "/",
-            Self::Remainder => "%",
-            Self::Power => "^",
-        }
-    }
 }
 
 impl Name {

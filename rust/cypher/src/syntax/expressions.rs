@@ -1,6 +1,6 @@
 //! Operators, from the loosest to the tightest.
 
-use mmkg_fusion::functions::Comparison;
+use crate::value::Comparison;
 
 use super::cursor::Parser;
 use super::lexer::Token;

@@ -20,17 +20,22 @@ const MAX_QUERY_BYTES: usize = 1 << 20;
 /// The names that a query uses, each once and in order of appearance.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
+    /// The labels of nodes.
     pub labels: Vec<String>,
+    /// The types of edges.
     pub relationship_types: Vec<String>,
     /// The variables of patterns.
     pub variables: Vec<String>,
+    /// The parameters, without their `$`.
     pub parameters: Vec<String>,
 }
 
 /// A parsed query.
 #[derive(Clone, Debug)]
 pub struct Statement {
+    /// The query as it was written.
     pub text: String,
+    /// What it names.
     pub names: Names,
     pub(crate) query: Query,
     /// Every use of a variable, in order.
@@ -38,6 +43,7 @@ pub struct Statement {
 }
 
 impl Statement {
+    /// Fails with the line and column of a syntax error.
     pub fn parse(text: &str) -> Result<Self> {
         if text.len() > MAX_QUERY_BYTES {
             return Err(Error::limit(format!(

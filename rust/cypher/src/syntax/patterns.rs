@@ -1,6 +1,6 @@
 //! Graph patterns.
 
-use mmkg_fusion::operators::PathSearch;
+use crate::syntax::PathSearch;
 
 use super::cursor::Parser;
 use super::lexer::Token;

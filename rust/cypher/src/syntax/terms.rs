@@ -119,7 +119,8 @@ impl Parser<'_> {
     fn call(&mut self) -> Result<Call> {
         let mut name = self.name("a function")?;
         while self.eat(".") {
-            name.text = format!("{}.{}", name.text, self.name("a function")?.text);
+            let part = self.name("a function")?;
+            (name.text, name.span.end) = (format!("{}.{}", name.text, part.text), part.span.end);
         }
         name.text.make_ascii_lowercase();
         self.bracketed(false, |parser| {

@@ -5,7 +5,30 @@ use arrow::datatypes::i256;
 use super::time::{self, DAY};
 use super::{Kinds, Type, Value, decimal};
 use crate::error::{Error, Result, refuse};
-use crate::syntax::Arithmetic::{self, *};
+use Arithmetic::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Power,
+}
+
+impl Arithmetic {
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Add => "+",
+            Self::Subtract => "-",
+            Self::Multiply => "*",
+            Self::Divide => "/",
+            Self::Remainder => "%",
+            Self::Power => "^",
+        }
+    }
+}
 
 fn mismatch(operator: Arithmetic, left: Kinds, right: Kinds) -> Error {
     let hint = match Kinds::INSTANT.or(Kinds::DURATION).covers(left) && Kinds::NUMBER.covers(right) {

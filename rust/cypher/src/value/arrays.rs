@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::guard::array_bytes;
+use crate::value::exact_cast;
 use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
 use itertools::Itertools;
-use mmkg_fusion::exact_cast;
-use mmkg_fusion::table::array_bytes;
 
 use super::{Decimal, Kinds, Type, Value, time};
 use crate::error::{Error, Result, refuse};

@@ -6,14 +6,20 @@ use crate::error::{Error, Result, refuse};
 
 mod arithmetic;
 mod arrays;
+mod comparison;
 mod decimal;
+mod exact_cast;
 mod order;
 pub(crate) mod time;
 mod types;
 
+pub use arithmetic::Arithmetic;
 pub(crate) use arithmetic::{calculate, result_type};
 pub(crate) use arrays::{decode, decoded_bytes, encode, list_of};
+pub use comparison::Comparison;
+pub(crate) use comparison::{compare_int_with_float, narrowed};
 pub use decimal::Decimal;
+pub(crate) use exact_cast::exact_cast;
 pub(crate) use types::{Kinds, TableSet, Type};
 
 /// Lists and maps within one another. Arrow's C interface stops at 64.
@@ -22,22 +28,36 @@ pub(crate) const MAX_DEPTH: usize = 50;
 /// Any Cypher value. Times and durations count microseconds, and dates days, from the epoch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Value {
+    /// A missing value.
     #[default]
     Null,
+    /// True or false.
     Bool(bool),
+    /// An integer.
     Int(i64),
+    /// A float.
     Float(f64),
+    /// An exact decimal.
     Decimal(Decimal),
+    /// Text.
     Text(String),
+    /// A payload or a binary id.
     Bytes(Vec<u8>),
+    /// A day.
     Date(i32),
+    /// A time with no zone.
     LocalDateTime(i64),
     /// An instant, held in UTC.
     DateTime(i64),
+    /// A fixed length of time.
     Duration(i64),
+    /// Items of any types.
     List(Vec<Value>),
+    /// Values by key, in the order written.
     Map(Vec<(String, Value)>),
+    /// A node of the graph that is being queried.
     Node(u64),
+    /// An edge of it.
     Edge(u64),
     /// Nodes and edges in turn.
     Path(Vec<u64>),

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
+use crate::value::{Comparison, compare_int_with_float, narrowed};
 use itertools::Itertools;
-use mmkg_fusion::functions::{Comparison, compare_int_with_float, narrowed};
 
 use super::{Value, time};
 

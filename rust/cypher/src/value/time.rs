@@ -100,12 +100,40 @@ pub fn rounded(micros: f64) -> Result<i64> {
     }
 }
 
-/// A field such as `.hour` of a time, or `.seconds` of a duration, which is its whole length.
+/// A field of a time or a duration.
+#[derive(Clone, Copy)]
+pub enum Field {
+    Calendar(Part),
+    /// The whole length, in units of so many microseconds.
+    Length(i64),
+}
+
+impl Field {
+    /// Its value for so many microseconds, unless they are out of the calendar's range.
+    #[inline]
+    pub fn of(self, micros: i64) -> Option<i64> {
+        match self {
+            Self::Calendar(part) => DateTime::from_timestamp_micros(micros).map(|it| part(it.naive_utc())),
+            Self::Length(unit) => Some(micros / unit),
+        }
+    }
+}
+
+/// A field such as `.hour` of a time, or `.seconds` of a duration.
+pub fn field(name: &str, of_duration: bool) -> Result<Field> {
+    match of_duration {
+        true => find("unit of a duration", name, &UNITS).map(Field::Length),
+        false => find("field of a time", name, &PARTS).map(Field::Calendar),
+    }
+}
+
+/// The named field of a time or a duration.
 pub fn part(value: &Value, name: &str) -> Result<Value> {
-    Ok(Value::Int(match value {
-        Value::Duration(micros) => micros / find("unit of a duration", name, &UNITS)?,
-        other => find("field of a time", name, &PARTS)?(calendar(other)?),
-    }))
+    let (micros, of_duration) = match value {
+        Value::Duration(micros) => (*micros, true),
+        other => (instant(other).ok_or_else(|| other.unexpected(Kinds::INSTANT))?, false),
+    };
+    field(name, of_duration)?.of(micros).map(Value::Int).ok_or_else(|| Error::new("the time is out of range"))
 }
 
 /// The instant that text, a map of parts or another time names.

@@ -1,27 +1,18 @@
-//! Scalar functions. Those in [`udfs`] need nothing but their arguments; the rest are built for a
-//! graph's tables.
+//! The similarity functions.
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::logical_expr::{Expr, ScalarUDF, ScalarUDFImpl};
+use arrow::array::ArrayRef;
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::logical_expr::{ColumnarValue, Expr, ScalarUDF, ScalarUDFImpl};
 
-mod closure;
-mod compare;
-mod in_list;
-mod property;
 mod similarity;
-mod temporal_window;
 mod vector_distance;
 mod vector_similarity;
 mod visual_similarity;
 
-pub use closure::{Closure, one_value_or_all};
-pub use compare::{Compare, Comparison, compare_int_with_float, narrowed};
-pub use in_list::InList;
-pub use property::Property;
-pub use similarity::Similarity;
-pub(crate) use similarity::{Formula, StoredSimilarity};
-pub use temporal_window::temporal_window;
+pub use similarity::{Formula, Similarity};
 
 /// The functions that any session can register. Cypher finds them here by name.
 pub fn udfs() -> &'static [Arc<ScalarUDF>] {
@@ -46,4 +37,16 @@ pub fn as_call<T: ScalarUDFImpl + 'static>(expr: &Expr) -> Option<(&T, &[Expr])>
         Expr::ScalarFunction(call) => Some((call.func.inner().as_any().downcast_ref()?, &call.args)),
         _ => None,
     }
+}
+
+/// Runs `compute(rows)` on one row where every argument is a scalar, and gives a scalar.
+pub fn one_value_or_all(
+    arguments: &[ColumnarValue],
+    rows: usize,
+    compute: impl FnOnce(usize) -> Result<ArrayRef>,
+) -> Result<ColumnarValue> {
+    if arguments.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
+        return ScalarValue::try_from_array(&compute(1)?, 0).map(ColumnarValue::Scalar);
+    }
+    compute(rows).map(ColumnarValue::Array)
 }

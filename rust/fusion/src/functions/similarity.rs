@@ -4,34 +4,36 @@ use std::any::Any;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Float32Array};
+use arrow::array::{ArrayRef, Float32Array};
 use arrow::datatypes::DataType;
 use datafusion::common::{ScalarValue, exec_err, plan_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
-};
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility};
 
-use super::{Closure, Property, as_call, one_value_or_all};
-use crate::kernels::{Measure, Query, Vectors, fill_in_parallel};
+use super::one_value_or_all;
+use mmkg_kernels::{Measure, Query, Vectors, fill_in_parallel};
 
 /// A measure of two vectors, and the monotonic function that turns it into a result.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Formula {
+pub struct Formula {
+    /// What the kernel computes.
     pub measure: Measure,
+    /// Makes the result of it.
     pub finish: fn(f64) -> f64,
 }
 
 impl Formula {
-    pub const COSINE: Self = Self { measure: Measure::Cosine, finish: |cosine| cosine };
+    pub(crate) const COSINE: Self = Self { measure: Measure::Cosine, finish: |cosine| cosine };
 
-    fn results(self, measures: Vec<f64>) -> ArrayRef {
+    /// The results of some measures, of which NaN stands for null.
+    pub fn results(self, measures: Vec<f64>) -> ArrayRef {
         // Adding zero turns -0.0, which sorts apart, into 0.0.
         let result = |measure| Some((self.finish)(measure) as f32 + 0.0).filter(|it| !it.is_nan());
         Arc::new(measures.into_iter().map(result).collect::<Float32Array>())
     }
 
-    fn apply(self, left: &ColumnarValue, right: &ColumnarValue, rows: usize) -> Result<ArrayRef> {
+    /// The result for each pair of vectors.
+    pub fn apply(self, left: &ColumnarValue, right: &ColumnarValue, rows: usize) -> Result<ArrayRef> {
         if let (ColumnarValue::Scalar(_), ColumnarValue::Array(_)) = (left, right) {
             return self.apply(right, left, rows);
         }
@@ -66,15 +68,13 @@ impl Similarity {
         Self { name, formulas, signature: Signature::any(arguments, Volatility::Immutable) }
     }
 
+    /// Whether it has a third argument.
     pub fn takes_metric(&self) -> bool {
         self.formulas.len() > 1
     }
 
-    pub fn check_metric(&self, metric: &str) -> Result<()> {
-        self.formula(Some(&metric.into())).map(drop)
-    }
-
-    fn formula(&self, metric: Option<&ScalarValue>) -> Result<Formula> {
+    /// What it computes for a metric. Fails if it has no such metric.
+    pub fn formula(&self, metric: Option<&ScalarValue>) -> Result<Formula> {
         let Some(metric) = metric else { return Ok(self.formulas[0].1) };
         let wanted = metric.try_as_str().flatten().unwrap_or_default();
         match self.formulas.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)) {
@@ -136,61 +136,6 @@ impl ScalarUDFImpl for Similarity {
         let formula = self.formula(metric)?;
         one_value_or_all(&call.args, call.number_rows, |rows| {
             formula.apply(&call.args[0], &call.args[1], rows)
-        })
-    }
-}
-
-/// A similarity call that has a stored vector on one side.
-pub(crate) struct StoredSimilarity<'a> {
-    name: &'static str,
-    pub formula: Formula,
-    pub property: &'a Property,
-    pub element: &'a Expr,
-    pub query: &'a Expr,
-}
-
-impl<'a> StoredSimilarity<'a> {
-    /// Where both sides are stored, the element is the one that `is_scanned` picks.
-    pub fn of(expr: &'a Expr, is_scanned: impl Fn(&Expr) -> bool) -> Option<Self> {
-        let (function, arguments) = as_call::<Similarity>(expr)?;
-        let metric = match arguments.get(2) {
-            None => None,
-            Some(Expr::Literal(metric, _)) => Some(metric),
-            Some(_) => return None,
-        };
-        let formula = function.formula(metric).ok()?;
-        let side = |stored: usize| {
-            let (property, element) = as_call::<Property>(&arguments[stored])?;
-            Some(Self {
-                name: function.name,
-                formula,
-                property,
-                element: &element[0],
-                query: &arguments[1 - stored],
-            })
-        };
-        let mut sides: Vec<_> = [side(0), side(1)].into_iter().flatten().collect();
-        sides.sort_by_key(|side| !is_scanned(side.element));
-        sides.into_iter().next().filter(|_| !expr.is_volatile())
-    }
-
-    /// The same call, scoring the stored vectors where they lie.
-    pub fn in_place(&self) -> Expr {
-        let (property, formula) = (self.property.clone(), self.formula);
-        let name = format!("{}_in_place", self.name);
-        let arguments = vec![self.element.clone(), self.query.clone()];
-        Closure::call(name, arguments, DataType::Float32, Volatility::Stable, move |arguments, rows| {
-            let elements = arguments[0].to_array(rows)?;
-            let queries = Vectors::new(&arguments[1].to_array(1)?)?;
-            let results = match (queries.count(), queries.get(0)) {
-                (1, Some(query)) => {
-                    formula.results(property.per_element(elements.as_primitive(), f64::NAN, |share| {
-                        share.table.scores(share.column, &share.rows, query, formula.measure)
-                    })?)
-                }
-                _ => formula.apply(&property.read(elements.as_primitive())?.into(), &arguments[1], rows)?,
-            };
-            Ok(results.into())
         })
     }
 }

@@ -3,7 +3,7 @@
 use datafusion::logical_expr::ScalarUDF;
 
 use super::{Formula, Similarity};
-use crate::kernels::Measure;
+use mmkg_kernels::Measure;
 
 const METRICS: &[(&str, Formula)] = &[
     ("cosine", Formula { measure: Measure::Cosine, finish: |cosine| 1.0 - cosine }),

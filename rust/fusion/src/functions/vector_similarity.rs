@@ -3,7 +3,7 @@
 use datafusion::logical_expr::ScalarUDF;
 
 use super::{Formula, Similarity};
-use crate::kernels::Measure;
+use mmkg_kernels::Measure;
 
 pub(super) fn udf() -> ScalarUDF {
     const METRICS: &[(&str, Formula)] = &[

@@ -2,6 +2,5 @@
 
 #[path = "../../examples/common/mod.rs"]
 mod common;
-mod lance_source;
 mod sql;
 mod stock_lance_graph;

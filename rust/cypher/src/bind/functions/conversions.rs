@@ -1,0 +1,68 @@
+//! Conversions between types. Text that does not convert gives null.
+
+use super::Function;
+use crate::bind::kernels;
+use crate::error::{Result, refuse};
+use crate::value::{Kinds, Type, Value};
+
+const SCALARS: Kinds = Kinds::NUMBER.or(Kinds::TEXT).or(Kinds::BOOL);
+
+fn parse_float(text: &str) -> Option<f64> {
+    // Rust also reads "inf" and "nan" in any case, which are words to Cypher.
+    let is_word = text.ends_with(char::is_alphabetic) && !["NaN", "Infinity", "-Infinity"].contains(&text);
+    text.parse().ok().filter(|_| !is_word)
+}
+
+fn truncated(float: f64) -> Result<Value> {
+    match float {
+        _ if float.is_nan() => Ok(Value::Null),
+        _ if (i64::MIN as f64..i64::MAX as f64).contains(&float) => Ok(Value::Int(float as i64)),
+        _ => refuse!("{float:e} does not fit in a 64-bit integer"),
+    }
+}
+
+fn to_integer(values: &[&Value]) -> Result<Value> {
+    match values[0] {
+        Value::Int(_) => Ok(values[0].clone()),
+        Value::Bool(truth) => Ok(Value::Int((*truth).into())),
+        Value::Text(text) => text
+            .trim()
+            .parse()
+            .map(Value::Int)
+            .or_else(|_| parse_float(text.trim()).map_or(Ok(Value::Null), truncated)),
+        Value::Decimal(decimal) => match decimal.truncated().try_into() {
+            Ok(whole) => Ok(Value::Int(whole)),
+            Err(_) => refuse!("{decimal} does not fit in a 64-bit integer"),
+        },
+        other => truncated(other.number()?),
+    }
+}
+
+fn to_float(values: &[&Value]) -> Result<Value> {
+    match values[0] {
+        Value::Text(text) => Ok(parse_float(text.trim()).map_or(Value::Null, Value::Float)),
+        Value::Decimal(decimal) => Ok(Value::Float(decimal.to_float())),
+        other => other.number().map(Value::Float),
+    }
+}
+
+fn to_boolean(values: &[&Value]) -> Result<Value> {
+    match values[0] {
+        Value::Bool(_) => Ok(values[0].clone()),
+        Value::Int(whole) => Ok(Value::Bool(*whole != 0)),
+        other => Ok(other.text()?.trim().to_lowercase().parse::<bool>().ok().into()),
+    }
+}
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::new("toInteger", &[SCALARS], |_| Type::Int, to_integer),
+    Function::new("toFloat", &[Kinds::NUMBER.or(Kinds::TEXT)], |_| Type::Float, to_float)
+        .with_kernel(|numbers| kernels::of_floats(numbers, |float| float)),
+    Function::new("toBoolean", &[Kinds::BOOL.or(Kinds::INT).or(Kinds::TEXT)], |_| Type::Bool, to_boolean),
+    Function::new(
+        "toString",
+        &[SCALARS.or(Kinds::INSTANT).or(Kinds::DURATION)],
+        |_| Type::Text,
+        |it| it[0].to_text().map(Value::Text),
+    ),
+];

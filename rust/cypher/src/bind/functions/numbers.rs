@@ -1,0 +1,98 @@
+//! Functions of numbers.
+
+use std::sync::Arc;
+
+use arrow::array::Float64Array;
+
+use super::{Function, check_count};
+use crate::bind::{Binder, Typed, kernels};
+use crate::error::{Error, Result};
+use crate::syntax::Call;
+use crate::value::{Kinds, Type, Value};
+
+const NUMBER: Kinds = Kinds::NUMBER;
+
+fn float(_: &[Type]) -> Type {
+    Type::Float
+}
+
+macro_rules! of_float {
+    ($name:literal, $compute:expr) => {
+        Function::new($name, &[NUMBER], float, |it| Ok(Value::Float($compute(it[0].number()?))))
+            .with_kernel(|numbers| kernels::of_floats(numbers, $compute))
+    };
+}
+
+fn abs(values: &[&Value]) -> Result<Value> {
+    match values[0] {
+        Value::Int(whole) => whole
+            .checked_abs()
+            .map(Value::Int)
+            .ok_or_else(|| Error::new("abs does not fit in a 64-bit integer")),
+        Value::Decimal(decimal) => Ok(Value::Decimal(decimal.abs())),
+        other => Ok(Value::Float(other.number()?.abs())),
+    }
+}
+
+/// As Neo4j: a tie goes up, or with a precision, away from zero.
+fn round(values: &[&Value]) -> Result<Value> {
+    let (number, digits) =
+        (values[0].number()?, values.get(1).map_or(Ok(0), |digits| digits.int())?.clamp(-400, 400));
+    if digits == 0 {
+        return Ok(Value::Float(
+            if number - number.floor() >= 0.5 { number.ceil() } else { number.floor() } + 0.0,
+        ));
+    }
+    // Shifting the decimal form rounds 1.005 as it is written, and not as it is stored.
+    let shifted =
+        |number: f64, by: i64| format!("{number}e{by}").parse().ok().filter(|it: &f64| it.is_finite());
+    Ok(Value::Float(shifted(number, digits).and_then(|it| shifted(it.round(), -digits)).unwrap_or(number)))
+}
+
+fn random(binder: &mut Binder, call: &Call) -> Result<Typed> {
+    check_count(call, 0, 0)?;
+    binder.saw_volatile = true;
+    let draw = |_: &[_], rows| {
+        Ok(Arc::new(Float64Array::from_iter_values((0..rows).map(|_| rand::random::<f64>()))) as _)
+    };
+    Typed::computed(
+        "rand",
+        vec![Typed { is_volatile: true, ..Typed::null() }],
+        (Type::Float, Type::Float.arrow()),
+        draw,
+    )
+}
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::new("abs", &[NUMBER], |types| types[0].clone(), abs).with_kernel(|numbers| {
+        numbers.data_type().is_floating().then(|| kernels::of_floats(numbers, f64::abs))?
+    }),
+    Function::new(
+        "sign",
+        &[NUMBER],
+        |_| Type::Int,
+        |it| Ok(Value::Int(it[0].number()?.partial_cmp(&0.0).map_or(0, |order| order as i64))),
+    ),
+    Function::with_optional("round", &[NUMBER, Kinds::INT], 1, float, round),
+    Function::new("isNaN", &[NUMBER], |_| Type::Bool, |it| Ok(Value::Bool(it[0].number()?.is_nan()))),
+    Function::new("atan2", &[NUMBER, NUMBER], float, |it| {
+        Ok(Value::Float(it[0].number()?.atan2(it[1].number()?)))
+    }),
+    Function::new("pi", &[], float, |_| Ok(Value::Float(std::f64::consts::PI))),
+    Function::new("e", &[], float, |_| Ok(Value::Float(std::f64::consts::E))),
+    Function::custom("rand", random),
+    of_float!("ceil", f64::ceil),
+    of_float!("floor", f64::floor),
+    of_float!("sqrt", f64::sqrt),
+    of_float!("exp", f64::exp),
+    of_float!("log", f64::ln),
+    of_float!("log10", f64::log10),
+    of_float!("sin", f64::sin),
+    of_float!("cos", f64::cos),
+    of_float!("tan", f64::tan),
+    of_float!("asin", f64::asin),
+    of_float!("acos", f64::acos),
+    of_float!("atan", f64::atan),
+    of_float!("degrees", f64::to_degrees),
+    of_float!("radians", f64::to_radians),
+];

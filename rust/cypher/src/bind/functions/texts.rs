@@ -1,0 +1,82 @@
+//! Functions of text. Positions count characters, from 0.
+
+use crate::guard::Guard;
+use itertools::Itertools;
+
+use super::Function;
+use crate::bind::kernels;
+use crate::error::{Error, Result, refuse};
+use crate::value::{Kinds, Type, Value};
+
+const TEXT: Kinds = Kinds::TEXT;
+const MAX_TEXT_BYTES: usize = 1 << 30;
+
+fn text(_: &[Type]) -> Type {
+    Type::Text
+}
+
+fn edited(values: &[&Value], edit: impl Fn(&str) -> String) -> Result<Value> {
+    Ok(Value::Text(edit(values[0].text()?)))
+}
+
+fn count(value: &Value) -> Result<usize> {
+    usize::try_from(value.int()?).or_else(|_| refuse!("a position or length in text cannot be negative"))
+}
+
+fn characters(value: &Value, skip: usize, take: usize) -> Result<Value> {
+    Ok(Value::Text(value.text()?.chars().skip(skip).take(take).collect()))
+}
+
+fn length(values: &[&Value]) -> Result<Value> {
+    Ok(Value::Int(values[0].text()?.chars().count() as i64))
+}
+
+fn replace(values: &[&Value]) -> Result<Value> {
+    let (text, old, new) = (values[0].text()?, values[1].text()?, values[2].text()?);
+    let added = text.matches(old).count().saturating_mul(new.len());
+    if added > MAX_TEXT_BYTES {
+        return Err(Error::limit(format!("replace would make text longer than {MAX_TEXT_BYTES} bytes")));
+    }
+    Guard::admit_current(text.len() + added)?;
+    Ok(Value::Text(text.replace(old, new)))
+}
+
+fn split(values: &[&Value]) -> Result<Value> {
+    Guard::admit_current(values[0].text()?.matches(values[1].text()?).count() * 2 * size_of::<Value>())?;
+    let parts = match (values[0].text()?, values[1].text()?) {
+        (text, "") => text.chars().map(String::from).collect_vec(),
+        (text, separator) => text.split(separator).map(String::from).collect(),
+    };
+    Ok(Value::List(parts.into_iter().map(Value::Text).collect()))
+}
+
+const fn lower(name: &'static str) -> Function {
+    Function::new(name, &[TEXT], text, |it| edited(it, str::to_lowercase))
+        .with_kernel(|texts| kernels::recased(texts, <[u8]>::to_ascii_lowercase))
+}
+
+const fn upper(name: &'static str) -> Function {
+    Function::new(name, &[TEXT], text, |it| edited(it, str::to_uppercase))
+        .with_kernel(|texts| kernels::recased(texts, <[u8]>::to_ascii_uppercase))
+}
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    lower("toLower"),
+    lower("lower"),
+    upper("toUpper"),
+    upper("upper"),
+    Function::new("char_length", &[TEXT], |_| Type::Int, length),
+    Function::new("character_length", &[TEXT], |_| Type::Int, length),
+    Function::new("trim", &[TEXT], text, |it| edited(it, |text| text.trim().into())),
+    Function::new("ltrim", &[TEXT], text, |it| edited(it, |text| text.trim_start().into())),
+    Function::new("rtrim", &[TEXT], text, |it| edited(it, |text| text.trim_end().into())),
+    Function::new("left", &[TEXT, Kinds::INT], text, |it| characters(it[0], 0, count(it[1])?)),
+    Function::new("right", &[TEXT, Kinds::INT], text, |it| {
+        characters(it[0], it[0].text()?.chars().count().saturating_sub(count(it[1])?), usize::MAX)
+    }),
+    Function::with_optional("substring", &[TEXT, Kinds::INT, Kinds::INT], 1, text, |it| {
+        characters(it[0], count(it[1])?, it.get(2).map_or(Ok(usize::MAX), |length| count(length))?)
+    }),
+    Function::new("replace", &[TEXT, TEXT, TEXT], text, replace),
+    Function::new("split", &[TEXT, TEXT], |_| Type::list(Type::Text), split),
+];

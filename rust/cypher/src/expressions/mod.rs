@@ -1,0 +1,23 @@
+//! The scalar functions that plans are made of, and that the planner recognises.
+
+mod accumulators;
+mod closure;
+mod compare;
+mod compiled;
+mod elements;
+mod in_list;
+mod property;
+mod stored_similarity;
+mod temporal_window;
+mod weight;
+
+pub use accumulators::{Accumulator, Compaction, collects};
+pub use closure::Closure;
+pub use compare::Compare;
+pub use compiled::{batch_of, column, compile, expanded, is_repeated, repeat, repeated_list};
+pub use elements::{in_set, shares_no_edge};
+pub use in_list::InList;
+pub use property::Property;
+pub use stored_similarity::StoredSimilarity;
+pub use temporal_window::temporal_window;
+pub use weight::{is_weight, weight};

@@ -1,0 +1,230 @@
+//! Reading a column at any rows, from memory where it is resident and from the source where not.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::{Array, ArrayData, ArrayRef, UInt64Array, make_array, new_empty_array};
+use arrow::buffer::ScalarBuffer;
+use arrow::compute::{cast, concat, interleave, take};
+use arrow::datatypes::{ArrowNativeType, DataType};
+use datafusion::common::exec_err;
+use datafusion::error::Result;
+
+use super::resident::{has_room_for_vectors, resident_budget};
+use super::table::SEGMENT_ROWS;
+use super::{Segment, Table, Tier};
+
+/// One request to the source costs about as much as loading this many rows.
+const ROWS_PER_REQUEST: usize = 2048;
+/// Rows this wide are loaded only once a query, or several, have asked for many of them.
+const WIDE_ROW_BYTES: usize = 256;
+
+/// For each row, an array and a place in it.
+type Places = Vec<(usize, usize)>;
+
+/// Some rows of a column: `values[places[i]]` is the i-th row asked for.
+pub(super) struct Picked {
+    pub values: ArrayRef,
+    pub places: Vec<usize>,
+}
+
+impl Table {
+    /// The values of a column at some rows, in their order.
+    pub(crate) fn gather(&self, column: usize, rows: &[usize]) -> Result<ArrayRef> {
+        if rows.is_empty() {
+            return Ok(new_empty_array(self.fields[column].data_type()));
+        }
+        let plain = match self.fields[column].data_type().primitive_width() {
+            Some(4) => self.gather_plain::<u32>(column, rows)?,
+            Some(8) => self.gather_plain::<u64>(column, rows)?,
+            _ => None,
+        };
+        if let Some(values) = plain {
+            return Ok(values);
+        }
+        let segment = &self.segments[self.segment_of(rows[0])];
+        if rows.iter().fold(true, |all, row| all & segment.rows.contains(row)) {
+            return arrange(match self.values_if_worthwhile(segment, column, rows.len())? {
+                Some(values) => {
+                    Picked { values, places: rows.iter().map(|row| row - segment.rows.start).collect() }
+                }
+                None => self.request(column, rows)?,
+            });
+        }
+        let (arrays, places) = self.pick(column, rows)?;
+        Ok(interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &places)?)
+    }
+
+    /// Numbers or times as wide as `T`, in one pass, if every segment is resident and has no nulls.
+    fn gather_plain<T: ArrowNativeType>(&self, column: usize, rows: &[usize]) -> Result<Option<ArrayRef>> {
+        let resident = |segment: &Arc<Segment>| {
+            let values = segment.columns[column].values.get().filter(|it| it.null_count() == 0)?.to_data();
+            Some((
+                segment.rows.start,
+                ScalarBuffer::<T>::new(values.buffers()[0].clone(), values.offset(), values.len()),
+            ))
+        };
+        let is_worthwhile = rows.len() > 64 * self.segments.len();
+        let Some(parts) =
+            is_worthwhile.then(|| self.segments.iter().map(resident).collect::<Option<Vec<_>>>()).flatten()
+        else {
+            return Ok(None);
+        };
+        let read = |&row: &usize| {
+            let (first, values) = &parts[row / SEGMENT_ROWS];
+            values.get(row - first).copied().unwrap_or_else(|| {
+                let (first, values) = &parts[self.segment_of(row)];
+                values[row - first]
+            })
+        };
+        let data = ArrayData::builder(self.fields[column].data_type().clone()).len(rows.len());
+        Ok(Some(make_array(data.add_buffer(rows.iter().map(read).collect::<Vec<_>>().into()).build()?)))
+    }
+
+    /// Arrays that hold the rows, and each row's (array, place). Resident rows are not copied.
+    pub(super) fn pick(&self, column: usize, rows: &[usize]) -> Result<(Vec<ArrayRef>, Places)> {
+        let mut places: Vec<_> = rows.iter().map(|&row| (self.segment_of(row), row)).collect();
+        let mut wanted = vec![0; self.segments.len()];
+        places.iter().for_each(|&(segment, _)| wanted[segment] += 1);
+
+        let mut arrays = vec![];
+        let mut array_of = vec![None; self.segments.len()];
+        for (number, segment) in self.segments.iter().enumerate() {
+            if wanted[number] > 0
+                && let Some(values) = self.values_if_worthwhile(segment, column, wanted[number])?
+            {
+                array_of[number] = Some(arrays.len());
+                arrays.push(values);
+            }
+        }
+        let mut missing = vec![];
+        for (at, place) in places.iter_mut().enumerate() {
+            match array_of[place.0] {
+                Some(array) => *place = (array, place.1 - self.segments[place.0].rows.start),
+                None => missing.push(at),
+            }
+        }
+        if !missing.is_empty() {
+            let picked = self.request(column, &missing.iter().map(|&at| rows[at]).collect::<Vec<_>>())?;
+            missing.iter().zip(picked.places).for_each(|(&at, place)| places[at] = (arrays.len(), place));
+            arrays.push(picked.values);
+        }
+        Ok((arrays, places))
+    }
+
+    /// Reads some rows from the source in one request, each once.
+    pub(super) fn request(&self, column: usize, rows: &[usize]) -> Result<Picked> {
+        let mut sorted = rows.to_vec();
+        sorted.sort_unstable();
+        sorted.dedup();
+        let (first, last) = (sorted[0], sorted[sorted.len() - 1]);
+        if !self.is_binary(column) && sorted.len() > ROWS_PER_REQUEST && last - first < 2 * sorted.len() {
+            let values = self.scan(column, first..last + 1)?;
+            return Ok(Picked { values, places: rows.iter().map(|row| row - first).collect() });
+        }
+        let request = UInt64Array::from_iter_values(sorted.iter().map(|&row| row as u64));
+        let values = self.join(column, self.source.take(column, &request)?, sorted.len())?;
+        Ok(Picked {
+            values,
+            places: rows.iter().map(|row| sorted.partition_point(|own| own < row)).collect(),
+        })
+    }
+
+    /// A whole segment of a column, kept if the budget allows.
+    pub(super) fn values(&self, segment: &Segment, column: usize) -> Result<ArrayRef> {
+        let values =
+            segment.columns[column].values.get_or_load(|| self.scan(column, segment.rows.clone()))?;
+        Ok(Arc::unwrap_or_clone(values))
+    }
+
+    /// A whole tier of a column, for building an index.
+    pub(super) fn tier_values(&self, tier: &Tier, column: usize) -> Result<ArrayRef> {
+        match &self.segments[self.segment_of(tier.rows.start)] {
+            segment if segment.rows == tier.rows => self.values(segment, column),
+            // So many rows of text may be more than 32-bit offsets can address.
+            _ if self.fields[column].data_type() == &DataType::Utf8 => {
+                let chunks = self.scan_encoded(column, tier.rows.clone())?;
+                concatenated(&converted(&chunks, &DataType::LargeUtf8)?)
+            }
+            _ => self.scan(column, tier.rows.clone()),
+        }
+    }
+
+    /// Reads a range of a column from the source.
+    pub(super) fn scan(&self, column: usize, rows: Range<usize>) -> Result<ArrayRef> {
+        self.join(column, self.source.scan(column, rows.clone())?, rows.len())
+    }
+
+    /// The same, in the source's own chunks and encoding.
+    pub(super) fn scan_encoded(&self, column: usize, rows: Range<usize>) -> Result<Vec<ArrayRef>> {
+        let chunks = self.source.scan(column, rows.clone())?;
+        self.check_count(column, &chunks, rows.len()).map(|()| chunks)
+    }
+
+    fn values_if_worthwhile(
+        &self,
+        segment: &Segment,
+        column: usize,
+        wanted: usize,
+    ) -> Result<Option<ArrayRef>> {
+        let cache = &segment.columns[column];
+        if let Some(values) = cache.values.get() {
+            return Ok(Some(values.as_ref().clone()));
+        }
+        let worthwhile = self.row_bytes(column) < WIDE_ROW_BYTES || {
+            let cost = wanted + ROWS_PER_REQUEST;
+            cache.requested.fetch_add(cost, Relaxed) + cost >= segment.rows.len()
+                && self.full_vectors_fit(segment, column)
+        };
+        (worthwhile && cache.values.would_stay()).then(|| self.values(segment, column)).transpose()
+    }
+
+    /// Full vectors must leave room for their quantised form, which spares more reading.
+    pub(super) fn full_vectors_fit(&self, segment: &Segment, column: usize) -> bool {
+        let width = self.row_bytes(column);
+        width * self.num_rows() <= resident_budget() / 2 && has_room_for_vectors(width * segment.rows.len())
+    }
+
+    /// The size of a row of a vector column, and 0 for any other.
+    pub(crate) fn row_bytes(&self, column: usize) -> usize {
+        match self.fields[column].data_type() {
+            DataType::FixedSizeList(item, size) => {
+                item.data_type().primitive_width().unwrap_or(0) * *size as usize
+            }
+            _ => 0,
+        }
+    }
+
+    fn join(&self, column: usize, chunks: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
+        self.check_count(column, &chunks, rows)?;
+        concatenated(&converted(&chunks, self.fields[column].data_type())?)
+    }
+
+    fn check_count(&self, column: usize, chunks: &[ArrayRef], rows: usize) -> Result<()> {
+        match chunks.iter().map(|chunk| chunk.len()).sum::<usize>() {
+            given if given == rows => Ok(()),
+            given => {
+                exec_err!("reading column `{}` gave {given} rows, not {rows}", self.fields[column].name())
+            }
+        }
+    }
+}
+
+pub(super) fn converted(chunks: &[ArrayRef], data_type: &DataType) -> Result<Vec<ArrayRef>> {
+    Ok(chunks.iter().map(|chunk| cast(chunk, data_type)).collect::<Result<_, _>>()?)
+}
+
+fn concatenated(chunks: &[ArrayRef]) -> Result<ArrayRef> {
+    Ok(concat(&chunks.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+}
+
+/// The picked rows as one array, which is a slice where they are consecutive.
+pub(super) fn arrange(Picked { values, places }: Picked) -> Result<ArrayRef> {
+    let sliceable = !values.data_type().is_nested() || places.len() == values.len();
+    if sliceable && places.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
+        return Ok(values.slice(places[0], places.len()));
+    }
+    let places = UInt64Array::from(places.into_iter().map(|place| place as u64).collect::<Vec<_>>());
+    Ok(take(&values, &places, None)?)
+}

@@ -1,0 +1,200 @@
+//! The rows that a label or an edge type covers.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, BooleanBufferBuilder, UInt64Array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::take;
+use datafusion::error::Result;
+use itertools::Itertools;
+use mmkg_index::{Key, Keys};
+use once_cell::race::OnceBox;
+
+use super::{GraphTable, Resident, Table, Tier, element, row_of, table_of};
+
+/// Keeps the rows whose text column holds one of some values.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Only {
+    pub column: usize,
+    pub values: Vec<String>,
+}
+
+impl Only {
+    fn mask(&self, array: &dyn Array) -> Result<BooleanBuffer> {
+        if let Some(dictionary) = array.as_any_dictionary_opt() {
+            let by_value = arrow::array::BooleanArray::from(self.mask(dictionary.values())?);
+            let (mask, nulls) = take(&by_value, dictionary.keys(), None)?.as_boolean().clone().into_parts();
+            return Ok(nulls.map_or(mask.clone(), |nulls| &mask & nulls.inner()));
+        }
+        let keys = Keys::new(array)?;
+        let holds = |row| self.values.iter().any(|value| keys.get(row) == Some(Key::Text(value)));
+        Ok(BooleanBuffer::collect_bool(array.len(), holds))
+    }
+
+    fn excludes(&self, other: &Self) -> bool {
+        self.column == other.column && self.values.iter().all(|value| !other.values.contains(value))
+    }
+}
+
+/// Groups of conditions. A row must pass one of each group, so with no groups every row does.
+pub type Selection = Vec<Vec<Only>>;
+
+fn joined(length: usize, parts: impl Iterator<Item = Result<BooleanBuffer>>) -> Result<BooleanBuffer> {
+    let mut whole = BooleanBufferBuilder::new(length);
+    for part in parts {
+        whole.append_buffer(&part?);
+    }
+    Ok(whole.finish())
+}
+
+impl Table {
+    /// Which of a tier's rows are selected.
+    pub(super) fn tier_mask(&self, tier: &Tier, selection: &Selection) -> Result<Arc<BooleanBuffer>> {
+        let rows = tier.rows.len();
+        tier.masks.get(selection).get_or_load(|| {
+            let mut all = BooleanBuffer::new_set(rows);
+            for group in selection {
+                let mut any = BooleanBuffer::new_unset(rows);
+                for only in group {
+                    let chunks = self.scan_encoded(only.column, tier.rows.clone())?;
+                    any = &any | &joined(rows, chunks.iter().map(|chunk| only.mask(chunk)))?;
+                }
+                all = &all & &any;
+            }
+            Ok(all)
+        })
+    }
+}
+
+/// The selected rows of one table.
+#[derive(Debug)]
+pub struct Rows {
+    pub table: Arc<GraphTable>,
+    pub selection: Selection,
+    count: OnceBox<usize>,
+    mask: Resident<BooleanBuffer>,
+    elements: Resident<UInt64Array>,
+}
+
+impl Rows {
+    pub fn new(table: Arc<GraphTable>, selection: Selection) -> Self {
+        Self {
+            table,
+            selection,
+            count: OnceBox::new(),
+            mask: Resident::default(),
+            elements: Resident::default(),
+        }
+    }
+
+    fn mask(&self) -> Result<Arc<BooleanBuffer>> {
+        let data = &self.table.data;
+        let of_tier = |tier: &Arc<Tier>| data.tier_mask(tier, &self.selection).map(Arc::unwrap_or_clone);
+        self.mask.get_or_load(|| joined(data.num_rows(), data.tiers.iter().map(of_tier)))
+    }
+
+    pub fn count(&self) -> Result<usize> {
+        if self.selection.is_empty() {
+            return Ok(self.table.data.num_rows());
+        }
+        self.count.get_or_try_init(|| Ok(Box::new(self.mask()?.count_set_bits()))).copied()
+    }
+
+    /// Loads what is needed to test elements one at a time.
+    pub fn membership(&self) -> Result<Membership> {
+        let is_partial = self.count()? < self.table.data.num_rows();
+        let mask = is_partial.then(|| self.mask().map(Arc::unwrap_or_clone)).transpose()?;
+        Ok(Membership { table: self.table.number, mask })
+    }
+
+    /// Every element, in row order.
+    pub fn elements(&self) -> Result<Arc<UInt64Array>> {
+        self.elements.get_or_load(|| {
+            let at = |row| element(self.table.number, row);
+            Ok(match self.membership()?.mask {
+                Some(mask) => UInt64Array::from_iter_values(mask.set_indices().map(at)),
+                None => UInt64Array::from_iter_values((0..self.table.data.num_rows()).map(at)),
+            })
+        })
+    }
+
+    /// Whether their conditions alone keep the two from sharing a row.
+    pub fn excludes(&self, other: &Self) -> bool {
+        let apart = |(own, other): (&Vec<Only>, &Vec<Only>)| {
+            own.iter().cartesian_product(other).all(|(own, other)| own.excludes(other))
+        };
+        self.table.number != other.table.number
+            || self.selection.iter().cartesian_product(&other.selection).any(apart)
+    }
+}
+
+/// A loaded test for [`Rows`].
+#[derive(Clone, Debug)]
+pub struct Membership {
+    pub table: usize,
+    /// `None` if every row is selected.
+    pub mask: Option<BooleanBuffer>,
+}
+
+impl Membership {
+    #[inline]
+    pub fn has_row(&self, row: usize) -> bool {
+        self.mask.as_ref().is_none_or(|mask| mask.value(row))
+    }
+
+    #[inline]
+    pub fn contains(&self, element: u64) -> bool {
+        table_of(element) == self.table && self.has_row(row_of(element))
+    }
+}
+
+/// Nodes or edges from any number of tables, each table at most once.
+#[derive(Clone, Debug, Default)]
+pub struct ElementSet {
+    /// How a plan shows the set.
+    pub name: String,
+    pub parts: Vec<Arc<Rows>>,
+}
+
+impl ElementSet {
+    pub fn count(&self) -> Result<usize> {
+        self.parts.iter().map(|rows| rows.count()).sum()
+    }
+
+    /// Loads a test for the whole set.
+    pub fn tester(&self) -> Result<impl Fn(u64) -> bool + Send + use<>> {
+        let parts = self.parts.iter().map(|rows| rows.membership()).collect::<Result<Vec<_>>>()?;
+        Ok(move |element| parts.iter().any(|part| part.contains(element)))
+    }
+
+    /// About `size` elements from all over the set, and the same ones every time.
+    pub fn sample(&self, size: usize) -> Result<UInt64Array> {
+        let (total, mut sample) = (self.count()?.max(1), vec![]);
+        for part in &self.parts {
+            let elements = part.elements()?;
+            let places = spread(elements.len(), (size * elements.len()).div_ceil(total));
+            sample.extend(places.map(|place| elements.value(place)));
+        }
+        Ok(sample.into())
+    }
+
+    /// The numbers of the tables that it draws on.
+    pub fn tables(&self) -> impl Iterator<Item = usize> {
+        self.parts.iter().map(|rows| rows.table.number)
+    }
+
+    /// The part of it that lies in some tables.
+    pub fn within(&self, keep: impl Fn(usize) -> bool) -> Self {
+        let parts = self.parts.iter().filter(|rows| keep(rows.table.number));
+        Self { name: self.name.clone(), parts: parts.cloned().collect() }
+    }
+}
+
+/// At most `count` ascending places below `length`. They are uneven, so as not to follow a period.
+pub(super) fn spread(length: usize, count: usize) -> impl Iterator<Item = usize> {
+    let count = count.min(length);
+    (0..count).map(move |number| {
+        let (first, end) = (number * length / count, (number + 1) * length / count);
+        first + ((number as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 33) as usize % (end - first)
+    })
+}

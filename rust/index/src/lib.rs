@@ -1,0 +1,15 @@
+//! Indexes over Arrow arrays: from keys to rows, from nodes to their neighbours, and from a time to
+//! the intervals around it. None changes once it is built, and each numbers its rows with a `u32`.
+
+mod csr;
+mod groups;
+mod intervals;
+mod key_index;
+mod keys;
+
+pub use csr::{Csr, Link};
+pub use groups::Groups;
+pub use intervals::Intervals;
+pub use key_index::KeyIndex;
+pub use keys::{Key, Keys};
+pub use mmkg_kernels::Result;

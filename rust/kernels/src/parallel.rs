@@ -1,0 +1,52 @@
+//! Sharing a scan between the calling thread and the pool.
+
+use std::sync::LazyLock;
+
+use crate::Result;
+use parking_lot::Mutex;
+
+/// Values that a thread claims at a time.
+const CHUNK_VALUES: usize = 1 << 18;
+/// Below this, waking another thread takes longer than the work.
+const CHUNKS_PER_THREAD: usize = 4;
+
+/// A forked child has the pool's state but none of its threads.
+static POOL_OWNER: LazyLock<u32> = LazyLock::new(std::process::id);
+
+/// The threads that work may use: every core, unless `RAYON_NUM_THREADS` says otherwise.
+pub fn threads() -> usize {
+    LazyLock::force(&POOL_OWNER);
+    rayon::current_num_threads()
+}
+
+/// Calls `fill(first, chunk)` over `out`, where each item costs `width` values of work.
+/// The caller works too, so a busy pool only makes it slower. `fill` must not wait for a query.
+pub fn fill_in_parallel<T: Send>(
+    out: &mut [T],
+    width: usize,
+    fill: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
+) -> Result<()> {
+    let chunk = (CHUNK_VALUES / width.max(1)).max(1);
+    let wanted = (out.len().saturating_mul(width) / CHUNK_VALUES / CHUNKS_PER_THREAD).min(out.len());
+    if wanted < 2 || *POOL_OWNER != std::process::id() {
+        return fill(0, out);
+    }
+    let chunks = Mutex::new(out.chunks_mut(chunk).enumerate());
+    let outcome = Mutex::new(Ok(()));
+    let work = || {
+        let claim = || chunks.lock().next();
+        while let Some((number, items)) = claim() {
+            if let Err(error) = fill(number * chunk, items) {
+                *outcome.lock() = Err(error);
+                return;
+            }
+        }
+    };
+    rayon::in_place_scope(|scope| {
+        for _ in 1..wanted.min(threads()) {
+            scope.spawn(|_| work());
+        }
+        work();
+    });
+    outcome.into_inner()
+}
