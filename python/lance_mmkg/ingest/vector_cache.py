@@ -18,6 +18,8 @@ class VectorCache:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+        with database:  # What an earlier run could not read may have been repaired.
+            database.execute("DELETE FROM vectors WHERE vector IS NULL")
 
     def __contains__(self, key: str) -> bool:
         return self._select("1", key) is not None

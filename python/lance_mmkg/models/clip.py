@@ -97,7 +97,8 @@ class Clip:
         architecture, weights = _split(name)
         trained_with = open_clip.get_pretrained_cfg(architecture, weights) if weights else {}
         text = open_clip.get_model_config(architecture).get("text_cfg", {})
-        self._name = name
+        # Refusals reach a server's clients, who must learn no local path.
+        self._name = Path(name).name if name.startswith("local-dir:") else name
         tokenizer = text.get("tokenizer_type") or text.get("hf_tokenizer_name")
         self._knows_only_english = tokenizer in _ENGLISH_TOKENIZERS
         self.tokenize = _tokenizer(name, text)

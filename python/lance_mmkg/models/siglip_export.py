@@ -54,7 +54,7 @@ def export_text(model: Siglip, folder: Path) -> None:
 
 def _as_sentencepiece(tokenizer: Path) -> bytes:
     """Gemma's tokenizer in its first form, which loads in a tenth of the time."""
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
     model = ModelProto(
         trainer_spec={"model_type": "BPE", "byte_fallback": True},

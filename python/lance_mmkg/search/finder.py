@@ -159,4 +159,6 @@ def _picture_ranking(graph: GraphStore, picture: bytes, scope: Scope) -> Ranking
     if graph.embedder is None:
         raise ModelError(_NO_PICTURE_MODEL)
     vector = graph.embedder.embed_images([picture])[0]
-    return PictureRanking(graph, scope, vector, relevance.PICTURE_TO_PICTURE)
+    if graph.embedding_model == SIGLIP_2.name:
+        return PictureRanking(graph, scope, vector, relevance.PICTURE_TO_PICTURE)
+    return PictureRanking(graph, scope, vector, relevance.PICTURE_TO_PICTURE_BY_OTHER_MODELS)

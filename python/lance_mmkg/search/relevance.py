@@ -47,7 +47,9 @@ TEXT_TO_PICTURE = Scale(even=0.06, slope=70)
 NEUTRAL_TEXT = "a photo"
 """Shows where another model's cosines start: CLIP's are about 0.2 higher."""
 
-PICTURE_TO_PICTURE = Scale(even=0.75, slope=20)
+PICTURE_TO_PICTURE = Scale(even=0.77, slope=20)
+
+PICTURE_TO_PICTURE_BY_OTHER_MODELS = Scale(even=0.75, slope=20)
 
 TEXT_TO_TEXT = {
     SentenceModel.name: Scale(even=0.335, slope=17),

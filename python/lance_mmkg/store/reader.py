@@ -219,7 +219,7 @@ class GraphReader:
         """
         view = self._view
         if isinstance(query, str | bytes):
-            embedder = self._embedder_of(view.snapshot.record, picture_model)
+            embedder: NamedEmbedder | None = self._embedder_of(view.snapshot.record, picture_model)
             if embedder is None:
                 raise ModelError("this graph records no model, so search it with a vector")
             embed = embedder.embed_texts if isinstance(query, str) else embedder.embed_images
