@@ -59,6 +59,19 @@ def test_a_compaction_killed_at_any_step_loses_nothing(graph):
         assert_holds(crashed, "ab")
 
 
+def test_a_repair_killed_at_any_step_can_be_run_again(graph):
+    """As in a copy that took the media table's manifests two commits before the rest."""
+    media = Path(graph.uri, "MediaNodes.lance")
+    copied = {*media.glob("_versions/*")}
+    for name in "cd":
+        graph.append(asset(name)["media"], assets=asset(name)["assets"])
+    for file in {*media.glob("_versions/*"), *media.glob("_spare/_versions/*")} - copied:
+        file.unlink()
+    for crashed in crashed_copies(graph, writers.repair):
+        assert crashed.check(repair=True).ok
+        assert_holds(crashed, "ab")
+
+
 def oldest(graph):
     return "ab"[: graph.info()["oldest_version"] - 1]
 
@@ -75,7 +88,7 @@ def test_a_creation_killed_at_any_step_can_be_run_again(tmp_path):
 
 
 def test_rows_written_past_the_graph_never_show(graph):
-    entities = graph.table("Entities")
+    entities = lance.dataset(graph.table("Entities").uri)
     entities.insert(entities.to_table())
     graph.append(**asset("c"))
     assert column(graph, "Entities", "id") == ["a-p", "b-p", "c-p"]

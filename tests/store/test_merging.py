@@ -118,3 +118,16 @@ def test_a_reader_keeps_what_it_loaded_when_a_commit_merges(empty, monkeypatch):
     retire(empty._view.snapshot, NOW)
     assert reader.query(query)[0].to_pylist() == [payload("p0", 10), payload("p15", 10)]
     assert 0 < max(scanned) < 20
+
+
+def test_commits_leave_alone_what_compact_is_merging(graph, monkeypatch):
+    rewrite, rounds = compaction._rewrite, []
+
+    def rewrite_beside_a_writer(base, groups):
+        rounds.append(rewrite(base, groups))
+        for n in range(10):
+            photo(graph, f"p{len(rounds)}-{n}")
+
+    monkeypatch.setattr(compaction, "_rewrite", rewrite_beside_a_writer)
+    graph.compact()
+    assert (len(rounds), len(data_files(graph, "MediaNodes"))) == (1, 11)

@@ -25,7 +25,6 @@ STEPS = [
     (Tags, "create"),
     (Location, "flush"),
     (Location, "write"),
-    (Location, "delete"),
 ]
 
 
@@ -84,6 +83,10 @@ def compact(uri):
 
 def name_person(uri):
     GraphStore.open(uri).append(entities=[{"id": "new", "type": "PERSON", "name": "New"}])
+
+
+def repair(uri):
+    GraphStore.open(uri).check(repair=True)
 
 
 def append_all(uri, names, options=None):

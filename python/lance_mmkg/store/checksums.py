@@ -90,7 +90,7 @@ def data_path(file_name: str) -> str:
 
 
 def deletion_path(fragment: FragmentMetadata) -> str | None:
-    return fragment.deletion_file and fragment.deletion_file.path(fragment.id)
+    return fragment.deletion_file.path(fragment.id) if fragment.deletion_file else None
 
 
 def fragments_of(table: LanceDataset) -> list[FragmentMetadata]:

@@ -1,7 +1,7 @@
 """Merging small files, and dropping removed rows and replaced values, in the room that there is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 from math import ceil
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from lance import FragmentMetadata, LanceDataset, LanceFragment
 
 from lance_mmkg.errors import StoreError
-from lance_mmkg.store.checksums import DamageError, fragment_files, fragments_of
+from lance_mmkg.store.checksums import DamageError, columns_of, fragment_files, fragments_of
 from lance_mmkg.store.commit import Draft, commit
 from lance_mmkg.store.edits import TableEdit
 from lance_mmkg.store.indexing import refresh_index
@@ -28,8 +28,6 @@ MAX_FILE_BYTES = 1 << 30
 _MAX_FILE_ROWS = 1 << 20
 _COMMIT_BYTES = 128 << 10
 _LOST_RACES = 3
-_REPLACED_FIELD = -2
-"""The id that Lance gives a column in the old file once another file holds its new values."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +47,10 @@ class _Group:
     """Neighbouring fragments that become one."""
 
     name: str
-    sources: list[FragmentMetadata]
-    size: int
+    sources: list[FragmentMetadata] = field(default_factory=list)
+    size: int = 0
+    holds_removed: bool = False
     rewritten: FragmentMetadata | None = None
-
-    @property
-    def holds_removed(self) -> bool:
-        return any(map(_holds_removed, self.sources))
 
 
 def compact(
@@ -91,8 +86,7 @@ def compact(
         missed = [group for group in groups if group.rewritten is None]
         lost_races += bool(missed)
         for name in {group.name for group in missed if group.holds_removed}:
-            dirty = filter(_holds_removed, fragments_of(base.table(name)))
-            pending[name].update(fragment_files(dirty))
+            pending[name].update(fragment_files(_holding_removed(base.table(name))))
         if len(groups) < len(plan):
             retired += retire(base, keep)
     base = commit(base, _reset_heads)
@@ -121,11 +115,14 @@ def _count_fragments(base: Snapshot) -> int:
     return sum(len(base.table(name).fragment_ids()) for name in TABLES)
 
 
-def _holds_removed(fragment: FragmentMetadata) -> bool:
-    """Whether its files hold deleted rows, or a column's old values."""
-    return fragment.deletion_file is not None or any(
-        _REPLACED_FIELD in file.fields for file in fragment.files
-    )
+def _holding_removed(table: LanceDataset) -> list[FragmentMetadata]:
+    """The fragments whose files hold deleted rows, or a column that was replaced or dropped."""
+    in_use = columns_of(table).keys()
+    return [
+        fragment
+        for fragment in fragments_of(table)
+        if fragment.deletion_file or any(set(file.fields) - in_use for file in fragment.files)
+    ]
 
 
 def _plan(base: Snapshot, pending: dict[str, set[str]], limit: float) -> list[_Group]:
@@ -133,17 +130,19 @@ def _plan(base: Snapshot, pending: dict[str, set[str]], limit: float) -> list[_G
     groups = []
     for name, table in base.tables(TABLES).items():
         last, rows = None, 0
+        holding_removed = {fragment.id for fragment in _holding_removed(table)}
         for fragment in fragments_of(table):
             size = _live_bytes(name, table, fragment)
-            is_wanted = size < MERGED_BYTES or _holds_removed(fragment)
+            is_wanted = size < MERGED_BYTES or fragment.id in holding_removed
             if not is_wanted or fragment_files([fragment])[0] not in pending[name]:
                 last = None
                 continue
             if not last or last.size + size > limit or rows + fragment.num_rows > _MAX_FILE_ROWS:
-                last, rows = _Group(name, [], 0), 0
+                last, rows = _Group(name), 0
                 groups.append(last)
             last.sources.append(fragment)
             last.size += size
+            last.holds_removed |= fragment.id in holding_removed
             rows += fragment.num_rows
     worthwhile = [group for group in groups if len(group.sources) > 1 or group.holds_removed]
     return sorted(worthwhile, key=lambda group: (not group.holds_removed, group.size))

@@ -25,8 +25,8 @@ def restore_spares(base: Snapshot) -> None:
     location = base.location
     for name in TABLES:
         if name in base.record.manifests:
-            path = manifest_path(base.record.pins[name])
-            _restore_spare(location, name, path, base.record.manifests[name])
+            manifest = manifest_path(base.record.pins[name])
+            _restore_spare(location, name, manifest, base.record.manifests[name])
         for fragment in fragments_of(base.table(name)) if _opens(base, name) else ():
             path = deletion_path(fragment)
             if path and (stored := stored_checksum(location, name, fragment, path)):

@@ -172,6 +172,11 @@ class Location:
         """Queue behind another `compact` or `index`, which could retire the files being read."""
         return self._lock("maintenance", fcntl.LOCK_EX)
 
+    def is_being_maintained(self) -> bool:
+        """Whether a `compact` or `index` is known to be at work."""
+        with self._lock("maintenance", fcntl.LOCK_SH | fcntl.LOCK_NB) as held:
+            return self.folder is not None and not held
+
     @contextmanager
     def holding_off_maintenance(self) -> Iterator[None]:
         """Make `compact` wait, unless this process may only read the folder."""

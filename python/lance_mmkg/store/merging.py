@@ -79,15 +79,17 @@ def merge_tail(
     a table, so merging only its end keeps the rows in order.
     """
     run = _piled_up(table, touched)
-    if run:
-        run = _piled_up(table, touched | indexed_fragments(table))
+    # A compact that is rewriting these fragments would have to start again.
+    if not run or location.is_being_maintained():
+        return [], []
+    run = _piled_up(table, touched | indexed_fragments(table))
     for fragment in run[::-1]:
         try:
             verify_fragment(location, name, fragment)
         except DamageError:
             # It stays as it is for `check` to find, and those after it merge as usual.
             return merge_tail(location, name, table, touched | {fragment.id})
-    if not run or location.free_bytes() < MERGED_BYTES + 4 * sum(map(file_bytes, run)):
+    if not run or location.free_bytes() < 8 * sum(map(file_bytes, run)):
         return [], []
     try:
         merged, origin = merge(name, table, run)

@@ -73,7 +73,7 @@ def _sources(
     for fragment in fragments:
         is_sound = not inspector.inspect(name, table, fragment, False).damage
         is_as_merged = len(fragment.files) == 1 and fragment.deletion_file is None
-        earlier = []
+        earlier: list[_Source] = []
         if is_as_merged and not is_sound:
             _, earlier = _sources(location, name, fragment, inspector)
         sources += earlier or [_Source(table, fragment, is_sound)]
