@@ -14,7 +14,7 @@ READS = {
     "table": lambda graph: graph.table("Entities").to_table(),
     "assets": lambda graph: graph.assets(),
     "find_asset": lambda graph: graph.find_asset("hash-x"),
-    "payloads": lambda graph: graph.payloads(["x-f0"]),
+    "payloads": lambda graph: graph.payloads(["a-f0", "x-f0"]),
     "nearest": lambda graph: graph.nearest([1.0] * DIM),
     "info": lambda graph: graph.info(),
     "check": lambda graph: graph.check(),
