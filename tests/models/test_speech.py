@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from lance_mmkg.errors import ModelError
 from lance_mmkg.knowledge.speech import transcribe
-from lance_mmkg.media.sound import SAMPLE_RATE, read_samples
+from lance_mmkg.media.sound import SAMPLE_RATE, read_channels, read_samples
+from lance_mmkg.media.source import Source
 from lance_mmkg.models import DEFAULT_SPEECH_MODEL, whisper
 from lance_mmkg.models.names import find_names
 
@@ -77,6 +78,7 @@ def test_silence_never_reaches_whisper(seconds, tmp_path):
 
 def test_a_yawning_rabbit_is_not_speech(bunny):
     assert list(transcribe([read_samples(bunny.read_bytes())])) == []
+    assert list(transcribe(read_channels(Source(bunny)))) == []
 
 
 def test_names_are_whole_and_spelled_as_said():
