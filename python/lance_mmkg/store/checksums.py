@@ -17,9 +17,11 @@ from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from pathlib import PurePosixPath
+from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, NamedTuple
 
 from lance import FragmentMetadata, LanceDataset
+from lance.file import LanceFileMetadata, LanceFileReader
 
 from lance_mmkg.errors import StoreError
 from lance_mmkg.store.location import Location, reading_damaged
@@ -215,6 +217,7 @@ def _key(path: str) -> str:
 class _File:
     def __init__(self, location: Location, name: str, path: str, size: int | None = None) -> None:
         self._files, self._path = location.files(name), path
+        self._is_local = location.folder is not None
         self.size = size or self._files.size(path)
         self.is_small = self.size <= _PAYLOAD_RUN_BYTES
         # A small file takes one request, however many columns it has.
@@ -230,7 +233,7 @@ class _File:
         if not self._path.startswith(data_path("")):
             return 0, [(0, self.size)] if self.is_small else [], []
         with reading_damaged():
-            described = self._files.open_reader(self._path).metadata()
+            described = self._describe()
         footer_start = min(buffer.position for buffer in described.global_buffers)
         columns = [
             [(b.position, b.position + b.size) for page in column.pages for b in page.buffers]
@@ -252,6 +255,15 @@ class _File:
                 for at in range(start, end, _READ_BYTES):
                     crc = zlib.crc32(self._read(at, min(_READ_BYTES, end - at)), crc)
         return crc
+
+    def _describe(self) -> LanceFileMetadata:
+        if self._is_local or not self.is_small:
+            return self._files.open_reader(self._path).metadata()
+        # Opening it where it lies would take two more requests.
+        with NamedTemporaryFile() as copy:
+            copy.write(self._whole())
+            copy.flush()
+            return LanceFileReader(copy.name).metadata()
 
     def _read(self, start: int, length: int) -> bytes:
         return self._files.read_range(self._path, start, length) if length else b""
