@@ -98,7 +98,8 @@ mod tests {
         let mut random = StdRng::seed_from_u64(4);
         let group_of: Vec<u32> = (0..3000).map(|_| random.random_range(0..3)).collect();
         let mut interval = |row: usize| {
-            let (start, longest) = (random.random_range(0..1000), if row.is_multiple_of(400) { 900 } else { 5 });
+            let (start, longest) =
+                (random.random_range(0..1000), if row.is_multiple_of(400) { 900 } else { 5 });
             (row % 50 != 7).then(|| (start, start + random.random_range(-1..longest)))
         };
         let spans: Vec<_> = (0..group_of.len()).map(&mut interval).collect();

@@ -19,7 +19,8 @@ impl Nested {
     fn collected(self, first_is_source: bool) -> Result<Typed> {
         let Self { subplan, arguments, outputs } = self;
         let returns = (Type::list(outputs[0].ty.clone()), DataType::new_list(outputs[0].arrow.clone(), true));
-        Typed::computed(&subplan.executable.name().to_owned(), arguments, returns, move |arguments, rows| {
+        let executable = subplan.executable.clone();
+        Typed::computed(executable.name(), arguments, returns, move |arguments, rows| {
             let mut matches = subplan.collect(arguments, rows)?;
             let source = first_is_source.then(|| arguments[0].to_array(1)).transpose()?;
             let is_null = |row: usize| source.as_ref().is_some_and(|it| it.is_null(row.min(it.len() - 1)));
@@ -75,23 +76,19 @@ impl Binder<'_> {
             return nested.collected(false);
         }
         let (Nested { subplan, arguments, .. }, ty) = (nested, if exists { Type::Bool } else { Type::Int });
-        Typed::computed(
-            &subplan.executable.name().to_owned(),
-            arguments,
-            (ty.clone(), ty.arrow()),
-            move |arguments, rows| {
-                let counts = subplan.count(arguments, rows, exists)?;
-                Ok(match exists {
-                    true => {
-                        Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(rows, |row| counts[row] > 0)))
-                    }
-                    false if counts.contains(&i64::MAX) => {
-                        refuse!("the count does not fit in a 64-bit integer")
-                    }
-                    false => Arc::new(Int64Array::from(counts)),
-                })
-            },
-        )
+        let executable = subplan.executable.clone();
+        Typed::computed(executable.name(), arguments, (ty.clone(), ty.arrow()), move |arguments, rows| {
+            let counts = subplan.count(arguments, rows, exists)?;
+            Ok(match exists {
+                true => {
+                    Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(rows, |row| counts[row] > 0)))
+                }
+                false if counts.contains(&i64::MAX) => {
+                    refuse!("the count does not fit in a 64-bit integer")
+                }
+                false => Arc::new(Int64Array::from(counts)),
+            })
+        })
     }
 
     /// An item in its computed form, so that its list is exported like any other.

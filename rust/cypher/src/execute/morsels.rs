@@ -90,7 +90,8 @@ fn compute_on_every_core(results: &mut VecDeque<RecordBatches>, guard: &Arc<Guar
         while all_ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
             let _ = guard.check();
         }
-        for panic in threads.into_iter().filter_map(|thread| thread.join().err()).take(1) {
+        let panics: Vec<_> = threads.into_iter().filter_map(|thread| thread.join().err()).collect();
+        if let Some(panic) = panics.into_iter().next() {
             std::panic::resume_unwind(panic);
         }
     });

@@ -25,10 +25,12 @@ pub(crate) struct Operands {
     pub span: Span,
 }
 
+type Finish = dyn FnOnce(&Binder, Vec<Typed>) -> Result<Typed>;
+
 /// An aggregate, as values to accumulate and a function of what they come to.
 pub(crate) struct Fold {
     pub inputs: Vec<(Accumulator, Typed)>,
-    pub finish: Box<dyn FnOnce(&Binder, Vec<Typed>) -> Result<Typed>>,
+    pub finish: Box<Finish>,
     /// Whether it stays right when a row stands for several.
     pub takes_weights: bool,
 }
