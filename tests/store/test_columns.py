@@ -1,7 +1,7 @@
 """A column that `add_columns` accepts breaks nothing."""
 
 import json
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
 
@@ -23,6 +23,8 @@ TYPES = [
     *((kind, date(2026, 1, 1)) for kind in (pa.date32(), pa.date64())),
     *((pa.timestamp(unit), NOON) for unit in ("s", "ns")),
     *((pa.timestamp("ms", zone), NOON.replace(tzinfo=UTC)) for zone in ("Asia/Tokyo", "+02:00")),
+    *((kind, time(1, 2, 3)) for kind in (pa.time32("s"), pa.time32("ms"), pa.time64("ns"))),
+    (pa.list_(pa.time64("us")), [time(1), None]),
     (pa.duration("ns"), timedelta(1)),
     *((kind, Decimal("1.50")) for kind in (pa.decimal128(5, 2), pa.decimal256(50, 2))),
     (pa.dictionary(pa.int8(), TEXT), "a"),
@@ -87,6 +89,21 @@ def test_every_accepted_type_and_name_in_every_table(graph):
         assert client.post("/query", json={"query": "MATCH (n) RETURN n"}).status_code == 200
 
 
+def test_keys_and_properties_take_values_that_cypher_has_no_literal_for(empty):
+    values = {
+        "opens": pa.array([time(9, 30), None], pa.time32("s")),
+        "shot": pa.array([1, None], pa.timestamp("ns")),
+        "hash": pa.array([2**64 - 1, None], pa.uint64()),
+    }
+    empty.add_columns("Assets", *(pa.field(name, array.type) for name, array in values.items()))
+    empty.append(assets={"id": ["a", "b"], "name": ["a", "b"], **values})
+    rows = empty.query("MATCH (a:Asset) RETURN keys(a) AS k, properties(a) AS p ORDER BY a.id")
+    assert [values.keys() & keys for keys in rows["k"].to_pylist()] == [set(values), set()]
+    first, second = ([row["p"].get(name) for name in values] for row in to_json_rows(rows))
+    assert first == ["09:30:00", "1970-01-01T00:00:00.000000001", 2**64 - 1]
+    assert second == [None] * 3
+
+
 def test_categories_outgrow_their_index_type(empty):
     empty.add_columns("Assets", pa.field("camera", pa.dictionary(pa.int8(), TEXT)))
     names = [str(n) for n in range(300)]
@@ -105,7 +122,6 @@ def test_categories_outgrow_their_index_type(empty):
             for kind in (
                 pa.null(),
                 pa.binary(0),
-                pa.time64("us"),
                 pa.decimal32(5, 2),
                 pa.timestamp("s", "Mars/Olympus"),
                 pa.month_day_nano_interval(),

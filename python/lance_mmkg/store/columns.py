@@ -93,7 +93,7 @@ def _list_depth(kind: pa.DataType) -> int:
 def _is_scalar(kind: pa.DataType) -> bool:
     if types.is_decimal(kind):
         return kind.bit_width >= 128 and 0 <= kind.scale <= kind.precision
-    is_plain = types.is_primitive(kind) and not (types.is_interval(kind) or types.is_time(kind))
+    is_plain = types.is_primitive(kind) and not types.is_interval(kind)
     return is_plain or is_text(kind) or (is_bytes(kind) and kind != pa.binary(0))
 
 
@@ -102,8 +102,6 @@ def _advice(kind: pa.DataType) -> str:
         return "; use a struct, or a list of structs with a key and a value"
     if isinstance(kind, pa.JsonType):
         return ", since Lance rewrites its text; use string"
-    if types.is_time(kind):
-        return ", since Cypher has no time of day; use a duration"
     if types.is_decimal(kind):
         return "; use decimal128, with a scale from 0 to its precision"
     return "; use a plain list" if is_list(kind) else ""
