@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime
 
+import lance
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -47,10 +48,34 @@ def test_sql_does_not_follow_the_buffer():
     assert context.sql("SELECT sum(id) AS total FROM n").to_pydict() == {"total": [3]}
 
 
-def test_payloads_are_not_copied():
-    photos = pa.array([b"x" * 1000], pa.large_binary())
-    kept = CypherEngine(CONFIG, {"N": pa.table({"id": [1], "photo": photos})}).datasets["N"]
-    assert kept["photo"].chunk(0).buffers()[2].address == photos.buffers()[2].address
+def one_payload(data, kind):
+    width = np.int64 if kind == pa.large_binary() else np.int32
+    buffers = [None, pa.py_buffer(np.array([0, len(data)], width).tobytes()), pa.py_buffer(data)]
+    return {"N": pa.table({"id": [1], "v": pa.Array.from_buffers(kind, 1, buffers)})}
+
+
+@pytest.mark.parametrize("kind", [pa.binary(), pa.large_binary()])
+def test_payloads_do_not_follow_their_buffer(kind):
+    data = bytearray(b"first")
+    tables = one_payload(data, kind)
+    engine, stream = CypherEngine(CONFIG, tables), VALUES.stream(tables)
+    result = VALUES.execute(tables)
+    data[:] = b"later"
+    for rows in (stream.read_all(), result, engine.execute("MATCH (n:N) RETURN n.v")):
+        assert rows[0].to_pylist() == [b"first"]
+
+
+def test_read_only_payloads_are_not_copied():
+    data = b"x" * 1000
+    kept = CypherEngine(CONFIG, one_payload(data, pa.large_binary())).datasets["N"]
+    assert kept["v"].chunk(0).buffers()[2].address == pa.py_buffer(data).address
+
+
+def test_a_write_through_an_engines_dataset_does_not_move_the_engine(tmp_path):
+    dataset = lance.write_dataset(pa.table({"id": [1, 2], "v": [1, 2]}), tmp_path)
+    engine = CypherEngine(CONFIG, {"N": dataset})
+    engine.datasets["N"].delete("id = 1")
+    assert engine.execute("MATCH (n:N) RETURN n.v")[0].to_pylist() == [1, 2]
 
 
 def test_parameters_do_not_follow_their_buffers(engine):

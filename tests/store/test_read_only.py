@@ -35,6 +35,13 @@ def test_every_method_reads_or_refuses(graph):
             getattr(table, name)()
 
 
+def test_the_engines_tables_refuse_too(graph):
+    for table in graph.engine.datasets.values():
+        with pytest.raises(StoreError, match="read-only"):
+            table.delete("true")
+    assert_holds(graph, "ab")
+
+
 @pytest.mark.parametrize(
     "handle",
     [

@@ -12,7 +12,7 @@ from lance_mmkg.errors import QueryError
 from lance_mmkg.query.config import GraphConfig
 from lance_mmkg.query.engine import CypherEngine, Embedder, QueryOptions
 from lance_mmkg.query.namespace import DirNamespace
-from lance_mmkg.query.tables import Borrowed, kept
+from lance_mmkg.query.tables import Borrowed, owned
 from lance_mmkg.query.vector_search import VectorSearch
 from lance_mmkg.tabular import copied
 
@@ -94,7 +94,8 @@ class CypherQuery:
         if strategy is ExecutionStrategy.LanceNative:
             raise QueryError("the LanceNative strategy is not implemented; use DataFusion")
         engine = self._engine(datasets)
-        return _own(engine.execute(self._text, self._parameters, **options), engine)
+        rows = engine.execute(self._text, self._parameters, **options)
+        return owned(rows, engine._tables.values())
 
     def execute_with_namespace(
         self,
@@ -112,7 +113,8 @@ class CypherQuery:
         """Run the query and keep the rows nearest to a vector."""
         engine = self._engine(datasets)
         rerank = engine.execute_with_vector_rerank
-        return _own(rerank(self._text, vector_search, self._parameters, **options), engine)
+        rows = rerank(self._text, vector_search, self._parameters, **options)
+        return owned(rows, engine._tables.values())
 
     def stream(self, datasets: Datasets, **options: Unpack[QueryOptions]) -> pa.RecordBatchReader:
         """Run the query, producing its rows a batch at a time as they are read."""
@@ -144,10 +146,3 @@ class CypherQuery:
             return CypherEngine(self._required_config(), datasets, self._embedder)
         engine: CypherEngine = datasets.engine
         return engine if self._embedder is None else engine.with_embedder(self._embedder)
-
-
-def _own(result: pa.Table, engine: CypherEngine) -> pa.Table:
-    """The result of a query over borrowed tables, of which it may hold slices."""
-    if not any(isinstance(table, pa.Table) for table in engine.datasets.values()):
-        return result
-    return pa.Table.from_arrays([*map(kept, result.columns)], schema=result.schema)

@@ -72,7 +72,7 @@ class CypherEngine:
     @property
     def datasets(self) -> dict[str, Any]:
         """The tables that queries read, by name."""
-        return {name: table.data for name, table in self._tables.items()}
+        return {name: table.for_user() for name, table in self._tables.items()}
 
     def config(self) -> GraphConfig:
         """The labels and edge types."""

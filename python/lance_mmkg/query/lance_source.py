@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,8 +34,17 @@ class LanceSource:
     Implements `_native.Source`.
     """
 
-    def __init__(self, dataset: lance.LanceDataset, appended_since: float = math.inf) -> None:
-        """`appended_since` is a version since which the rows are known only to have grown."""
+    def __init__(
+        self,
+        dataset: lance.LanceDataset,
+        appended_since: float = math.inf,
+        for_user: Callable[[lance.LanceDataset], lance.LanceDataset] = copy.copy,
+    ) -> None:
+        """`appended_since` is a version since which the rows are known only to have grown.
+
+        `for_user` makes the form of the dataset that `CypherEngine.datasets` gives out.
+        """
+        self.for_user = for_user
         self._appended_since = appended_since
         # Writing through a dataset object moves it to the new version; a copy stays put.
         self.dataset = copy.copy(dataset)

@@ -1,6 +1,7 @@
 """Hands the user's tables, of whatever library, to the engine."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -22,6 +23,10 @@ class BoundTable:
     data: Any
     native: _native.Table
     lance: "LanceSource | None" = None
+
+    def for_user(self) -> Any:
+        """The table, in a form through which nobody can change what the engine reads."""
+        return self.lance.for_user(self.data) if self.lance else self.data
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ def lance_source(data: Any) -> "LanceSource | None":
 
 
 def arrow_table(name: str, data: Any, *, keep: bool = False) -> pa.Table:
-    """The rows of `data`. To `keep` them, all but the payloads are copied out of its memory."""
+    """The rows of `data`. To `keep` them, all but read-only payloads are copied."""
     if hasattr(data, "lance_schema"):
         return data.to_table(blob_handling="all_binary")
     if not hasattr(data, "__arrow_c_stream__"):
@@ -76,13 +81,29 @@ def arrow_table(name: str, data: Any, *, keep: bool = False) -> pa.Table:
         is_lent = (
             keep and not isinstance(values, list) and not isinstance(data, pa.RecordBatchReader)
         )
-        columns.append(kept(array) if is_lent else array)
+        columns.append(detached(array) if is_lent and not _is_fixed_payload(array) else array)
     return pa.Table.from_arrays(columns, [column for column, _ in given])
 
 
-def kept(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A copy, unless it holds payloads: they are large, and never a view of a numpy array."""
-    return column if column.type in (pa.binary(), pa.large_binary()) else detached(column)
+def owned(result: pa.Table, tables: Iterable[BoundTable]) -> pa.Table:
+    """The result of a query over borrowed tables, of which it may hold slices."""
+    lent = [c for table in tables if isinstance(table.data, pa.Table) for c in table.data.columns]
+    if not lent:
+        return result
+    # Arrow calls every buffer that comes back from the engine read-only, so the inputs decide.
+    shares = all(map(_is_fixed_payload, filter(_is_payload, lent)))
+    columns = [c if shares and _is_payload(c) else detached(c) for c in result.columns]
+    return pa.Table.from_arrays(columns, schema=result.schema)
+
+
+def _is_payload(column: pa.ChunkedArray) -> bool:
+    return column.type in (pa.binary(), pa.large_binary())
+
+
+def _is_fixed_payload(column: pa.ChunkedArray) -> bool:
+    """Payloads are large enough to be worth sharing, where their memory is read-only."""
+    buffers = (buffer for chunk in column.chunks for buffer in chunk.buffers())
+    return _is_payload(column) and not any(buffer and buffer.is_mutable for buffer in buffers)
 
 
 def bind(name: str, data: Any, previous: BoundTable | None = None) -> BoundTable:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack
@@ -306,7 +307,8 @@ class GraphReader:
                 tables = base.tables([name for name in TABLES if name != TEXT_VECTORS])
                 source = SourceWithoutPaths if self._hides_paths else LanceSource
                 since = base.record.appended_since
-                sources = {name: source(t, since.get(name, inf)) for name, t in tables.items()}
+                read_only = partial(ReadOnlyTable.of, storage_options=self.storage_options)
+                sources = {n: source(t, since.get(n, inf), read_only) for n, t in tables.items()}
                 embedder = self._embedder_of(base.record, _LazyModel)
                 view.engine = media_engine(sources, embedder, view.earlier_engine)
                 view.earlier_engine = None
