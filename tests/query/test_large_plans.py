@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from lance_mmkg import CypherEngine, _native
 from support.random_cypher import CONFIG
-from support.random_joins import hub_graph, random_join
+from support.random_joins import hub_graph, join_conditions, random_join
 from support.small_graph import config_of, rows_of
 
 
@@ -26,6 +26,16 @@ def test_no_rule_and_no_thread_changes_the_rows(seed):
         due = sorted(texts(engine, query, disabled_rules=_native.RULES))
         for rules in ([], rng.sample(_native.RULES, 3)):
             assert sorted(texts(engine, query, disabled_rules=rules)) == due, (rules, query)
+
+
+@pytest.mark.parametrize("condition", join_conditions("a", "b"))
+def test_a_join_finds_the_pairs_that_testing_every_pair_does(condition):
+    engine = CypherEngine(CONFIG, hub_graph(0, loops=False, repeated_ids=False))
+    query = f"MATCH (a:A), (b:B) WHERE {condition} RETURN a.id, b.id ORDER BY a.id, b.id"
+    due = engine.execute(query, disabled_rules=_native.RULES)
+    assert due.num_rows > 0
+    assert engine.execute(query, disabled_rules=["index_lookup"]) == due
+    assert "Join" in engine.explain(query, disabled_rules=["index_lookup"])
 
 
 ORDERED = "UNWIND range(1, 400000) AS n WITH n ORDER BY n * 7919 % 400009"

@@ -70,6 +70,18 @@ PLANS = [
         "Scan Filter / OuterRows Scan Filter",
     ),
     (
+        "hash_join",
+        f"{PAIR} abs(a.age - b.age) <= 2 RETURN a.id, b.id",
+        "Scan IntervalJoin Filter / Scan",
+        "Scan Scan Filter",
+    ),
+    (
+        "hash_join",
+        f"{PAIR} [a.age, a.name] = [b.age, b.name] RETURN a.id, b.id",
+        "Scan HashJoin Filter / Scan",
+        "Scan Scan Filter",
+    ),
+    (
         "intersect",
         f"MATCH {KNOWN}-[:KNOWS]->(c:Person)-[:KNOWS]->(a) RETURN c.id",
         "Scan Hop Intersect",

@@ -22,6 +22,8 @@ def hub_graph(seed, *, loops, repeated_ids):
             "id": np.arange(NODES) - repeated_ids * (np.arange(NODES) % 40 == 9),
             "x": with_nulls(random.integers(-2, 6, NODES)),
             "f": with_nulls(random.choice([-0.0, 0.0, 0.5, 2.0, 40.0, np.nan], NODES)),
+            "narrow": with_nulls(random.choice(np.float32([0.1, 0.4, 0.5, 8, np.inf]), NODES)),
+            "exact": with_nulls(random.integers(5, size=NODES) / 2).cast(pa.decimal128(9, 2)),
             "s": with_nulls(random.choice(["a", "A", "b", "é", "É", ""], NODES)),
             "since": with_nulls(starts.astype("M8[s]")),
             "until": with_nulls((starts + lengths).astype("M8[s]").astype("M8[ms]")),
@@ -61,18 +63,26 @@ def _condition(rng, nodes, edges):
     )
 
 
-def _join(rng, a, b):
-    conditions = [
+def join_conditions(a, b):
+    return [
         f"{a}.x = {b}.x",
         f"{a}.x + 1 = {b}.f",
         f"{a}.f = {b}.f",
         f"toUpper({a}.s) = toUpper({b}.s)",
         f"{a}.since = {b}.until",
         f"{a}.f <= {b}.x",
+        f"[{a}.x, {a}.s] = [{b}.f, {b}.s]",
+        f"coalesce({a}.s, {a}.x) = coalesce({b}.f, {b}.s)",
+        f"{a}.narrow = {b}.f / 5",
+        f"{a}.exact = {b}.f",
+        f"abs({a}.x - {b}.f) <= 1",
+        f"abs({a}.narrow - {b}.f) = 1.5",
+        f"{a}.exact - {b}.x > {b}.f",
+        f"duration('PT1S') <= {a}.since - {b}.until <= duration('PT3S')",
+        f"duration.between({a}.until, {b}.since) = duration('PT2S')",
         f"{a}.since < {b}.until AND {b}.since < {a}.until",
         f"{a}.until <= {b}.since <= {a}.until + duration({{seconds: 2}})",
     ]
-    return rng.sample(conditions, rng.randint(1, 3))
 
 
 def random_join(rng):
@@ -88,7 +98,7 @@ def random_join(rng):
     conditions = [_condition(rng, nodes, edges) for _ in range(rng.randint(0, 2))]
     if len(edges) == 1:
         other = rng.choice(["(z:B)", "(z:A)", "(z:B)-[:R]->(:A {x: 1})"])
-        joins = _join(rng, rng.choice(nodes), "z")
+        joins = rng.sample(join_conditions(rng.choice(nodes), "z"), rng.randint(1, 3))
         if rng.random() < 0.3:
             exists = f"EXISTS {{ MATCH {other} WHERE {' AND '.join(joins)} }}"
             conditions.append(rng.choice(["", "NOT "]) + exists)

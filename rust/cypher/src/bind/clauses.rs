@@ -7,6 +7,7 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::{LogicalPlan, Union};
 use itertools::Itertools;
 
+use super::query_graph::Predicate;
 use super::{Binder, Typed};
 use crate::error::{Result, refuse};
 use crate::syntax::{Clause, Expr, Kind, Logic, Name, Query, Span};
@@ -127,9 +128,19 @@ impl Binder<'_> {
     pub(super) fn filter_by<'e>(&mut self, conditions: impl IntoIterator<Item = &'e Expr>) -> Result<()> {
         let mut waiting = vec![];
         for condition in conditions {
-            match self.predicate(condition, "WHERE")? {
-                condition if condition.waits_for_matches() => waiting.push(condition),
-                condition => self.filter(condition)?,
+            let bound = self.predicate(condition, "WHERE")?;
+            if bound.waits_for_matches() {
+                waiting.push(bound);
+                continue;
+            }
+            let implied = if self.frame.graph.is_some() { self.implied(condition, &bound)? } else { vec![] };
+            self.filter(bound)?;
+            if let Some(graph) = &mut self.frame.graph {
+                graph.predicates.extend(implied.into_iter().map(|it| Predicate {
+                    expr: it.expr,
+                    is_costly: false,
+                    is_implied: true,
+                }));
             }
         }
         waiting.sort_by_key(|condition| condition.reads_payload);

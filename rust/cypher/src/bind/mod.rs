@@ -24,6 +24,7 @@ mod collections;
 mod conditionals;
 mod expressions;
 mod functions;
+mod implied;
 mod kernels;
 mod lazy;
 mod matching;
@@ -39,7 +40,7 @@ mod subqueries;
 mod typed;
 
 pub(crate) use functions::aggregates::find as find_aggregate;
-pub(crate) use query_graph::{Edge, MatchGraph, QueryGraph, element_field};
+pub(crate) use query_graph::{Edge, MatchGraph, Predicate, QueryGraph, element_field};
 pub(crate) use typed::{Origin, Typed};
 
 /// What a plan is bound against.

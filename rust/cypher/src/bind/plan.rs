@@ -113,7 +113,11 @@ impl Binder<'_> {
     pub(super) fn filter(&mut self, condition: Typed) -> Result<()> {
         match self.frame.graph.as_mut().filter(|_| !condition.waits_for_matches()) {
             Some(graph) => {
-                graph.predicates.push(Predicate { expr: condition.expr, is_costly: condition.is_costly });
+                graph.predicates.push(Predicate {
+                    expr: condition.expr,
+                    is_costly: condition.is_costly,
+                    is_implied: false,
+                });
                 self.count_step()
             }
             None => {

@@ -76,6 +76,8 @@ pub(crate) struct Predicate {
     pub expr: Expr,
     /// Whether it runs a subquery or reads vectors.
     pub is_costly: bool,
+    /// Whether it follows from another, so that it serves a join and need never be tested.
+    pub is_implied: bool,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -5,8 +5,7 @@ use std::any::Any;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, Float64Array, Scalar};
-
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, Float64Array, Int64Array, Scalar};
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit};
 use datafusion::common::ScalarValue;
@@ -14,10 +13,10 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-
-use crate::value::exact_cast;
-use crate::value::{Comparison, compare_int_with_float, narrowed};
 use mmkg_fusion::one_value_or_all;
+use mmkg_index::{Key, Keys};
+
+use crate::value::{Comparison, compare_int_with_float, exact_cast, narrowed};
 
 /// Compares two integers or floats, texts, times, booleans, byte strings or elements.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -91,6 +90,19 @@ impl Compare {
             })
         })
     }
+}
+
+/// Times or durations in any unit as whole microseconds, which keeps their order.
+pub fn microseconds(array: &ArrayRef) -> Result<Int64Array> {
+    let times = Keys::new(array)?;
+    let microseconds = |row| match times.get(row) {
+        Some(Key::Whole(nanoseconds)) => match i64::try_from(nanoseconds) {
+            Ok(nanoseconds) => nanoseconds / 1000,
+            Err(_) => (nanoseconds / 1000).clamp(i64::MIN.into(), i64::MAX.into()) as i64,
+        },
+        _ => 0,
+    };
+    Ok(Int64Array::new((0..array.len()).map(microseconds).collect(), array.nulls().cloned()))
 }
 
 fn common_type(left: &DataType, right: &DataType) -> DataType {

@@ -13,7 +13,7 @@ mod weight;
 
 pub use accumulators::{Accumulator, Compaction, collects};
 pub use closure::Closure;
-pub use compare::Compare;
+pub use compare::{Compare, microseconds};
 pub use compiled::{batch_of, column, compile, expanded, is_repeated, repeat, repeated_list};
 pub use elements::{in_set, shares_no_edge};
 pub use in_list::InList;

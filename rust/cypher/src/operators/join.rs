@@ -10,11 +10,11 @@ use arrow::datatypes::{DataType, Float64Type};
 use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 use itertools::Itertools;
-use mmkg_index::{Groups, Intervals, Key, KeyIndex, Keys};
+use mmkg_index::{Groups, Intervals, KeyIndex, Keys};
 use parking_lot::Mutex;
 
 use super::{BATCH_ROWS, Executable, Expansion, Expansions, Operator};
-use crate::expressions::repeat;
+use crate::expressions::{microseconds, repeat};
 use crate::guard::{Guard, array_bytes};
 
 /// What the indexes take for each row, beyond its values.
@@ -73,15 +73,7 @@ fn ordered(array: &ArrayRef) -> Result<Int64Array> {
     if !array.data_type().is_temporal() {
         return Ok(cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().unary_opt(in_order));
     }
-    let times = Keys::new(array)?;
-    let microseconds = |row| match times.get(row) {
-        Some(Key::Whole(nanoseconds)) => match i64::try_from(nanoseconds) {
-            Ok(nanoseconds) => nanoseconds / 1000,
-            Err(_) => (nanoseconds / 1000).clamp(i64::MIN.into(), i64::MAX.into()) as i64,
-        },
-        _ => 0,
-    };
-    Ok(Int64Array::new((0..array.len()).map(microseconds).collect(), array.nulls().cloned()))
+    microseconds(array)
 }
 
 /// One bound of a row: `Some(None)` if the join has no such bound, and `None` if it is null.

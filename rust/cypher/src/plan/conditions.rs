@@ -5,7 +5,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use mmkg_fusion::{Similarity, as_call};
 
-use crate::bind::QueryGraph;
+use crate::bind::{Predicate, QueryGraph};
 use crate::expressions::{Compare, InList, Property};
 use crate::value::Comparison;
 
@@ -66,16 +66,18 @@ pub(super) struct Condition {
     pub whole: Operand,
     pub relation: Option<(Relation, [Operand; 2])>,
     pub is_costly: bool,
+    pub is_implied: bool,
     /// The share of rows that it is expected to keep.
     pub selectivity: f64,
 }
 
 impl Condition {
-    pub fn new(expr: &Expr, is_costly: bool, graph: &QueryGraph, schema: &DFSchema) -> Self {
+    pub fn new(predicate: &Predicate, graph: &QueryGraph, schema: &DFSchema) -> Self {
+        let Predicate { ref expr, is_costly, is_implied } = *predicate;
         let relation = relation(expr, schema);
         let relation =
             relation.map(|(relation, sides)| (relation, sides.map(|side| Operand::new(side, graph))));
-        Self { whole: Operand::new(expr, graph), relation, is_costly, selectivity: 1.0 }
+        Self { whole: Operand::new(expr, graph), relation, is_costly, is_implied, selectivity: 1.0 }
     }
 
     /// The work of testing one row.

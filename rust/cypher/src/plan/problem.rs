@@ -33,8 +33,7 @@ impl<'a> Problem<'a> {
         rules: Rules,
     ) -> Result<Self> {
         let graph = node.graph.as_ref();
-        let conditions =
-            graph.predicates.iter().map(|it| Condition::new(&it.expr, it.is_costly, graph, &node.schema));
+        let conditions = graph.predicates.iter().map(|it| Condition::new(it, graph, &node.schema));
         let conditions: Vec<_> = conditions.collect();
         let sizes =
             graph.nodes.iter().map(|node| Ok(node.set.count()?.max(1) as f64)).collect::<Result<Vec<_>>>()?;

@@ -344,6 +344,7 @@ impl Problem<'_> {
                 .into_iter()
                 .flatten()
                 .map(|pair| pair.condition)
+                .filter(|&at| !self.conditions[at].is_implied)
                 .collect_vec();
             next.push(
                 Step::Join(Rc::new(joining)),
@@ -413,6 +414,9 @@ impl Problem<'_> {
                 continue;
             }
             order.is_applied[at] = true;
+            if condition.is_implied {
+                continue;
+            }
             let size = match condition.whole.variables[..] {
                 [node] if !condition.whole.reads_input && !condition.compares_vectors() => {
                     self.graph.nodes.get(node).filter(|it| !it.is_given).map(|_| self.sizes[node])

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use crate::value::{Comparison, compare_int_with_float, narrowed};
 use itertools::Itertools;
@@ -81,6 +82,24 @@ impl Value {
             }
             _ => time::instant(self)?.partial_cmp(&time::instant(other)?),
         })
+    }
+
+    /// A hash that equal values share. If `is_narrow`, so do numbers that round to one `float32`.
+    pub(crate) fn fingerprint(&self, is_narrow: bool) -> u64 {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        let number = |it: f64| ((if is_narrow { f64::from(it as f32) } else { it }) + 0.0).to_bits();
+        let of = |value: &Self| value.fingerprint(is_narrow);
+        match self {
+            Self::List(items) => hasher.hash_one(items.iter().map(of).collect_vec()),
+            Self::Map(entries) => entries
+                .iter()
+                .map(|(key, value)| hasher.hash_one((key, of(value))))
+                .fold(0, u64::wrapping_add),
+            Self::Int(whole) => number(*whole as f64),
+            Self::Float(float) => number(*float),
+            Self::Decimal(decimal) => number(decimal.to_float()),
+            _ => time::instant(self).map_or_else(|| hasher.hash_one(self.sort_key()), |micros| micros as u64),
+        }
     }
 
     /// Bytes that order as ORDER BY does, and are equal for values that DISTINCT merges.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{AsArray, ListBuilder, StringArray, StringBuilder, UInt64Array};
-use arrow::datatypes::UInt64Type;
+use arrow::datatypes::{Int64Type, UInt64Type};
 
 use super::{Function, only_argument};
 use crate::bind::{Binder, Typed};
@@ -115,7 +115,9 @@ fn id(values: &[&Value]) -> Result<Value> {
 }
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("id", &[Kinds::ELEMENT], |_| Type::Int, id),
+    Function::new("id", &[Kinds::ELEMENT], |_| Type::Int, id).with_kernel(|elements| {
+        Some(Arc::new(elements.as_primitive_opt::<UInt64Type>()?.unary::<_, Int64Type>(|it| it as i64)))
+    }),
     Function::custom("labels", labels),
     Function::custom("type", edge_type),
     Function::custom("startNode", |binder, call| end_node(binder, call, 0)),

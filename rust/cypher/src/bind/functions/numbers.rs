@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::Float64Array;
+use arrow::array::{AsArray, Float64Array};
+use arrow::datatypes::Int64Type;
 
 use super::{Function, check_count};
 use crate::bind::{Binder, Typed, kernels};
@@ -65,7 +66,12 @@ fn random(binder: &mut Binder, call: &Call) -> Result<Typed> {
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("abs", &[NUMBER], |types| types[0].clone(), abs).with_kernel(|numbers| {
-        numbers.data_type().is_floating().then(|| kernels::of_floats(numbers, f64::abs))?
+        match numbers.as_primitive_opt::<Int64Type>() {
+            Some(whole) => {
+                Some(Arc::new(whole.try_unary::<_, Int64Type, ()>(|it| it.checked_abs().ok_or(())).ok()?))
+            }
+            None => numbers.data_type().is_floating().then(|| kernels::of_floats(numbers, f64::abs))?,
+        }
     }),
     Function::new(
         "sign",
