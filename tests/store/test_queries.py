@@ -1,5 +1,6 @@
 """Queries as the graph under them changes."""
 
+import os
 from datetime import timedelta
 from pathlib import Path
 
@@ -7,7 +8,9 @@ import pyarrow as pa
 import pytest
 from lance_mmkg.errors import StoreError
 from lance_mmkg.graph import MediaGraph
+from lance_mmkg.messages import public_message
 from lance_mmkg.store import VersionRetiredError
+from support.files import data_files
 from support.rows import asset, payload
 
 CLIPS = "MATCH (c:Clip)-->(:Person) RETURN c.id, c.text, c.blob_data ORDER BY c.id"
@@ -77,3 +80,13 @@ def test_a_lost_file_is_the_stores_error(graph):
     for read in (graph.query, lambda cypher: graph.stream(cypher).read_all()):
         with pytest.raises(StoreError, match="check --repair"):
             read("MATCH (p:Person) RETURN p.name")
+
+
+@pytest.mark.parametrize("damage", [lambda f: os.truncate(f, 1), lambda f: (f.unlink(), f.mkdir())])
+def test_a_payload_that_cannot_be_mapped_is_the_stores_error(graph, damage):
+    graph.query("MATCH (c:Clip) RETURN size(c.blob_data)")  # Now it knows where they lie.
+    damage(data_files(graph, "MediaNodes")[0])
+    for read in (graph.query, lambda cypher: graph.stream(cypher).read_all()):
+        with pytest.raises(StoreError, match="check --repair") as raised:
+            read("MATCH (c:Clip) RETURN c.blob_data")
+        assert Path(graph.uri).parent.name not in public_message(raised.value, graph.uri)

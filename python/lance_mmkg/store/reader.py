@@ -1,5 +1,6 @@
 """Reading a graph: a handle on one version, which moves only when told to."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack
 import lance
 import pyarrow as pa
 
-from lance_mmkg.errors import InvalidInputError, MmkgError, ModelError, StoreError
+from lance_mmkg.errors import InvalidInputError, MmkgError, ModelError, QueryError, StoreError
 from lance_mmkg.models import picture_model
 from lance_mmkg.query.lance_source import LanceSource, readable_columns
 from lance_mmkg.store.ids import Id, as_ids
@@ -317,16 +318,20 @@ class GraphReader:
 
 @contextmanager
 def _explaining_reads(snapshot: Snapshot) -> Iterator[None]:
-    """Report Lance's failures in a query as `StoreError`, and leave an embedder's as they are."""
+    """Report a query's failed reads as `StoreError`, and leave an embedder's as they are."""
     try:
         with snapshot.explaining_retirement():
             yield
     except (OSError, ValueError) as error:
-        cause = plain_message(error)
+        cause, uri = plain_message(error), snapshot.location.uri
         # Lance has no exception class of its own, but ends each message with a place in its source.
-        if isinstance(error, MmkgError) or cause == str(error):
+        from_lance = not isinstance(error, MmkgError) and cause != str(error)
+        # The engine maps data files itself, and names the one that it cannot.
+        from_engine = isinstance(error, QueryError) and re.match(
+            rf"(cannot read )?{re.escape(uri)}/\w+\.lance/data/", cause
+        )
+        if not (from_lance or from_engine):
             raise
-        uri = snapshot.location.uri
         raise StoreError(f"cannot read the graph at {uri}: {cause}; {REPAIR_HINT}") from error
 
 
