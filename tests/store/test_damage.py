@@ -304,3 +304,17 @@ def test_the_command_says_what_was_lost(graph, mmkg):
     assert "lost blob_data of 1 row" in result.out
     assert "\n  b-f1\nb.mp4 (b) is incomplete" in result.out
     assert mmkg("check", graph.uri, "--repair", "--json").json["lost"] == []
+
+
+def test_a_file_that_is_out_of_reach_is_not_dropped_as_damaged(graph, monkeypatch):
+    def refuse(*arguments):
+        raise PermissionError("permission denied")
+
+    with monkeypatch.context() as patch:
+        # As in format 1, where no checksum has been read by then.
+        patch.setattr("lance_mmkg.store.inspection.stored_checksum", lambda *arguments: None)
+        patch.setattr("lance_mmkg.store.inspection.read_rows", refuse)
+        patch.setattr("lance.file.LanceFileSession.read_range", refuse)
+        with pytest.raises(StoreError, match="permission denied"):
+            graph.check(repair=True)
+    assert_holds(MediaGraph.open(graph.uri), "ab")

@@ -13,6 +13,7 @@ from lance_mmkg.store.checksums import (
     columns_of,
     data_path,
     deletion_path,
+    file_crc,
     find_change,
     fragment_files,
     stored_checksum,
@@ -114,6 +115,7 @@ class Inspector:
                 for rows in read_rows(name, table, [fragment.id], columns):
                     self._inspect_payloads(name, rows, found)
         except OSError as error:
+            self._require_reachable(name, fragment)
             files = ", ".join(fragment_files([fragment]))
             found.damage.append(f"{name}: cannot read {files}: {plain_message(error)}")
             left = [c for c in columns if _can_read(name, table, fragment, [c])]
@@ -122,6 +124,11 @@ class Inspector:
                 left = []
             found.lost_columns |= set(columns) - set(left)
             found.lost_deletions = not _can_read_deletions(table, fragment)
+
+    def _require_reachable(self, name: str, fragment: FragmentMetadata) -> None:
+        """Raise if the fault lies with permissions or the network. A repair would drop the rows."""
+        for path in filter(self._location.files(name).contains, fragment_files([fragment])):
+            file_crc(self._location, name, path)
 
     def _inspect_payloads(self, name: str, rows: pa.RecordBatch, found: Findings) -> None:
         if name != MEDIA or not {"id", "blob_data"} <= set(rows.schema.names):
