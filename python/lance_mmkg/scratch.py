@@ -2,7 +2,9 @@
 
 import fcntl
 import os
+import re
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +12,7 @@ from tempfile import TemporaryDirectory, gettempdir
 
 _PREFIX = "mmkg-"
 _MARKER = ".mmkg-scratch"
+_OLD_SECONDS = 24 * 3600
 
 
 @contextmanager
@@ -25,9 +28,19 @@ def clear_abandoned() -> None:
     """Delete the scratch folders of this user's dead processes."""
     for folder in Path(gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
-            if (folder / _MARKER).stat().st_uid == os.getuid():
+            is_ours = (folder / _MARKER).exists() or _is_old_upload(folder)
+            if is_ours and folder.stat().st_uid == os.getuid():
                 with _locked(folder):
                     shutil.rmtree(folder)
+
+
+def _is_old_upload(folder: Path) -> bool:
+    """Release 0.1.0 neither marked nor locked its folders, so only age shows that one is dead."""
+    return (
+        re.fullmatch(rf"{_PREFIX}[a-z0-9_]{{8}}", folder.name) is not None
+        and list(folder.iterdir()) == [folder / "upload"]
+        and time.time() - (folder / "upload").stat().st_mtime > _OLD_SECONDS
+    )
 
 
 @contextmanager

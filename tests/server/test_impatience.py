@@ -3,18 +3,20 @@
 import asyncio
 import http.client
 import json
+import os
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 
 import pytest
 from lance_mmkg import MediaGraph
 from lance_mmkg.cancellation import cancel_event, cancellable
 from lance_mmkg.errors import QueryCancelledError
 from lance_mmkg.mcp_server import create_server
-from lance_mmkg.scratch import scratch_folder
+from lance_mmkg.scratch import clear_abandoned, scratch_folder
 from lance_mmkg.server import Limits
 from mcp import Client
 from support.searching import ScriptedChat
@@ -121,6 +123,20 @@ def test_a_killed_servers_uploads_are_cleared_at_the_next_start(graph, tmp_path,
     assert [file.read_bytes() for file in temporary.glob("*/upload")] == [b"private"]
     with scratch_folder() as in_use, running(graph):
         assert set(temporary.iterdir()) == {in_use, temporary / "mmkg-mine"}
+
+
+def test_the_first_releases_uploads_are_cleared_once_they_are_old(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    days = {"mmkg-dead_123/upload": 2, "mmkg-live_123/upload": 0, "mmkg-my_notes/notes": 2}
+    for path, age in days.items():
+        (tmp_path / path).parent.mkdir()
+        (tmp_path / path).touch()
+        os.utime(tmp_path / path, (time.time() - age * 86400,) * 2)
+    clear_abandoned()
+    assert sorted(path.name for path in tmp_path.glob("mmkg-*")) == [
+        "mmkg-live_123",
+        "mmkg-my_notes",
+    ]
 
 
 @pytest.mark.parametrize("work", ["search", "supercut"])
