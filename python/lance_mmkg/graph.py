@@ -1,6 +1,6 @@
 """`MediaGraph`: the store, with the operations that are built on it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ from lance_mmkg.models import DEFAULT_PICTURE_MODEL, picture_model
 from lance_mmkg.store import CompactReport, GraphStore
 from lance_mmkg.store.graph_store import DEFAULT_KEEP
 from lance_mmkg.store.ids import Id
+from lance_mmkg.store.location import Location, Uri
 from lance_mmkg.store.reader import NamedEmbedder
 
 if TYPE_CHECKING:
@@ -48,6 +49,15 @@ class MediaGraph(GraphStore):
         report = super().compact(keep)
         forget_removed(self, unsourced=not keep)
         return report
+
+    def backup(self, uri: Uri, *, storage_options: Mapping[str, str] | None = None) -> int:
+        """As `GraphStore.backup`. A local copy also gets the conversations in the folder."""
+        from lance_mmkg.agent.conversations import copy_conversations
+
+        version = super().backup(uri, storage_options=storage_options)
+        if folder := Location(uri, None).folder:
+            copy_conversations(self, folder)
+        return version
 
     def search(
         self,

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 from lance_mmkg import MediaGraph
+from lance_mmkg.errors import StoreError
+from lance_mmkg.store import GraphStore
 from support.searching import ScriptedChat, node
 
 SECRET, MERGER, LUNCH = "Zanzibar", "What about the merger?", "What about lunch?"
@@ -90,13 +92,28 @@ def test_an_answer_that_is_under_way_during_a_removal_is_not_kept(graph, questio
     assert SECRET.encode() not in on_disk(graph)
 
 
-@pytest.mark.parametrize("command", [("rm", "boardroom.mp4"), ("compact", "--keep", "0")])
-def test_turns_of_the_first_release_last_until_something_may_be_gone(graph, mmkg, command):
+def add_turns_of_the_first_release(graph):
     with closing(sqlite3.connect(Path(graph.uri, "conversations.sqlite"))) as old, old:
         old.execute("CREATE TABLE turns (session_id TEXT, question TEXT, query TEXT, answer TEXT)")
         old.execute("CREATE INDEX turns_by_session ON turns (session_id)")
         turns = [(f"s{n % 7}", MERGER, "merger", f"With {SECRET}.") for n in range(500)]
         old.executemany("INSERT INTO turns VALUES (?, ?, ?, ?)", turns)
+
+
+@pytest.mark.parametrize("compacts", [False, True])
+def test_what_the_first_release_removed_is_not_repeated(graph, compacts):
+    add_turns_of_the_first_release(graph)
+    GraphStore.remove(graph, "a")  # It left conversations alone.
+    if compacts:
+        GraphStore.compact(graph, timedelta(0))
+    assert remembered(graph, "s0") == []
+    ask(graph, LUNCH, "s1", "At noon [1].")
+    assert remembered(graph, "s1") == ["At noon."]
+
+
+@pytest.mark.parametrize("command", [("rm", "boardroom.mp4"), ("compact", "--keep", "0")])
+def test_turns_of_the_first_release_last_until_something_may_be_gone(graph, mmkg, command):
+    add_turns_of_the_first_release(graph)
     graph.compact()
     assert remembered(graph, "s0") == [f"With {SECRET}."] * 8
     graph.ask("Repeat your answer.", "s1", model=ScriptedChat(f"{SECRET}, I said."))
@@ -112,3 +129,21 @@ def test_graphs_that_share_a_file_forget_only_their_own_turns(tmp_path):
     first.remove("a")
     assert SECRET.encode() not in (tmp_path / "conversations.sqlite").read_bytes()
     assert remembered(second, "s") == ["It is on."]
+
+
+def test_a_backup_has_the_conversations_about_what_it_holds(graph, tmp_path):
+    earlier = graph.snapshot()
+    ask(graph, LUNCH, "lunch", "At noon [1].")
+    graph.append([node("w", "AUDIO_SEGMENT", 0, 1, "c", text="The wombat escaped.")])
+    ask(graph, "What about the wombat?", "later", "The wombat escaped [1].")
+    earlier.backup(tmp_path / "a copy?")
+    copy = MediaGraph.open(tmp_path / "a copy?")
+    assert b"wombat" in on_disk(graph) and b"wombat" not in on_disk(copy)
+    assert remembered(copy, "lunch") == ["At noon."]
+
+
+def test_damaged_conversations_say_what_was_done_and_what_to_do(graph):
+    Path(graph.uri, "conversations.sqlite").write_bytes(b"x" * 4096)
+    with pytest.raises(StoreError, match=r"graph is up to date.* delete .*conversations\.sqlite"):
+        graph.remove("a")
+    assert graph.assets()["id"].to_pylist() == ["b"]

@@ -15,9 +15,12 @@ from typing import NamedTuple
 from uuid import NAMESPACE_URL, uuid5
 
 from lance_mmkg.errors import StoreError
-from lance_mmkg.store import GraphStore
+from lance_mmkg.store import MEDIA, GraphStore
+from lance_mmkg.store.manifests import UNREADABLE
 
 REMEMBERED_TURNS = 8
+
+_FILE = "conversations.sqlite"
 
 # One row a turn, not a LangGraph checkpoint: two questions at once would overwrite each other's.
 # A file's `user_version` counts the statements that it has had. Release 0.1.0 made the first two
@@ -62,11 +65,13 @@ class Conversation:
         with _opened(self._path) as database:
             _delete_outdated(database, self._graph, self.session_id)
             rows = database.execute(
-                f"SELECT question, query, answer FROM turns WHERE {_IN_SESSION} "
+                f"SELECT question, query, answer, sources FROM turns WHERE {_IN_SESSION} "
                 "ORDER BY rowid DESC LIMIT ?",
                 (*self._key, REMEMBERED_TURNS),
-            )
-            return [Turn(*row) for row in rows][::-1]
+            ).fetchall()
+        # A turn with no sources may quote what release 0.1.0 went on to remove.
+        shows_all = all(sources for *_, sources in rows) or _has_only_grown(self._graph)
+        return [Turn(*turn) for *turn, sources in rows[::-1] if sources or shows_all]
 
     def add(self, turn: Turn, history: Sequence[Turn], node_ids: Sequence[str]) -> None:
         """Store a turn that drew on earlier turns and on nodes, unless they have gone since."""
@@ -89,13 +94,41 @@ def forget_removed(graph: GraphStore, *, unsourced: bool) -> None:
     With `unsourced`, also the sessions with turns that list no sources, which may quote anything.
     """
     for path in filter(Path.is_file, _databases_of(graph)):
-        with _opened(path) as database:
-            if unsourced:
-                database.execute(_DELETE_UNSOURCED)
-            _delete_outdated(database, graph, None)
-            database.commit()
-            # Rows that SQLite has moved between pages leave copies, which only this clears.
-            database.execute("VACUUM")
+        _erase(path, graph, unsourced)
+
+
+def copy_conversations(graph: GraphStore, folder: Path) -> None:
+    """Give a backup the turns in the graph's folder, but for those about what it lacks."""
+    source, target = Path(graph.uri, _FILE), folder / _FILE
+    if not source.is_file():
+        return
+    with (
+        _explained(source, "the graph is backed up, but not its conversations"),
+        closing(sqlite3.connect(f"{source.as_uri()}?mode=ro", timeout=60, uri=True)) as original,
+        closing(sqlite3.connect(target)) as copy,
+    ):
+        original.backup(copy)
+    _erase(target, GraphStore.open(folder), unsourced=False)
+
+
+def _erase(path: Path, graph: GraphStore, unsourced: bool) -> None:
+    with _opened(path, "the graph is up to date, but its conversations are not") as database:
+        if unsourced:
+            database.execute(_DELETE_UNSOURCED)
+        _delete_outdated(database, graph, None)
+        database.commit()
+        # Rows that SQLite has moved between pages leave copies, which only this clears.
+        database.execute("VACUUM")
+
+
+def _has_only_grown(graph: GraphStore) -> bool:
+    """Whether the graph's history is whole, and shows that no node was ever removed."""
+    try:
+        versions = graph.table(MEDIA).versions()
+    except UNREADABLE:
+        return False
+    counts = [int(version["metadata"]["total_rows"]) for version in versions]
+    return versions[0]["version"] == 1 and counts == sorted(counts)
 
 
 def _delete_outdated(database: sqlite3.Connection, graph: GraphStore, session: str | None) -> None:
@@ -125,9 +158,9 @@ def _sources(graph: GraphStore, cypher: str, **parameters: object) -> set[Source
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+def _opened(path: Path, failure: str = "cannot keep conversations") -> Iterator[sqlite3.Connection]:
     """The file, in a transaction that keeps other writers out."""
-    try:
+    with _explained(path, failure):
         path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path, timeout=60)) as database, database:
             database.execute("PRAGMA secure_delete = ON")
@@ -137,11 +170,18 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
                 database.execute(statement)
                 database.execute(f"PRAGMA user_version = {count}")
             yield database
+
+
+@contextmanager
+def _explained(path: Path, failure: str) -> Iterator[None]:
+    try:
+        yield
     except (sqlite3.Error, OSError) as error:
-        raise StoreError(
-            f"cannot keep conversations ({error}); "
-            f"MMKG_CONVERSATIONS can name another file than {path}"
-        ) from error
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            remedy = f"their file is damaged, so delete {path}"
+        else:
+            remedy = f"MMKG_CONVERSATIONS can name another file than {path}"
+        raise StoreError(f"{failure} ({error}); {remedy}") from error
 
 
 def _databases_of(graph: GraphStore) -> list[Path]:
@@ -149,6 +189,6 @@ def _databases_of(graph: GraphStore) -> list[Path]:
     chosen = os.environ.get("MMKG_CONVERSATIONS")
     paths = [Path(chosen).expanduser()] if chosen else []
     if os.access(graph.uri, os.W_OK):
-        paths.append(Path(graph.uri, "conversations.sqlite"))
+        paths.append(Path(graph.uri, _FILE))
     name = f"{uuid5(NAMESPACE_URL, graph.uri)}.sqlite"
     return [*paths, Path("~/.local/state/lance-mmkg", name).expanduser()]
