@@ -9,10 +9,11 @@ from pyarrow import types
 
 from lance_mmkg.errors import InvalidInputError
 from lance_mmkg.store.commit import Draft
-from lance_mmkg.store.schema import TABLES
+from lance_mmkg.store.schema import TABLES, schemas
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.tabular.casts import is_bytes, is_list, is_text
 
+_OUR_COLUMNS = {name: set(schema.names) for name, schema in schemas(1).items()}
 _DEEPEST = 16
 _DROPPED = "_dropped"
 _COMPRESSIONS = [(b"lance-encoding:compression", name) for name in (b"lz4", b"none", b"zstd")]
@@ -114,8 +115,12 @@ def _is_utf8(text: bytes) -> bool:
 def blocking_columns(base: Snapshot) -> dict[str, list[str]]:
     """By table, the columns that 0.1.0 let in and that stop writes. They hold no value."""
     tables = base.tables(TABLES).items()
-    found = {name: [f.name for f in table.schema if _blocks(f)] for name, table in tables}
+    found = {name: _blocking(table.schema, _OUR_COLUMNS[name]) for name, table in tables}
     return {name: columns for name, columns in found.items() if columns}
+
+
+def _blocking(schema: pa.Schema, ours: set[str]) -> list[str]:
+    return [name for name in schema.names if name not in ours and _blocks(schema.field(name))]
 
 
 def _blocks(field: pa.Field) -> bool:

@@ -156,8 +156,8 @@ class Location:
         """Make a table's files outlast a power cut. Lance leaves them in the page cache."""
         if self.folder is None:
             return
-        files = {Path(self.table_uri(name), path) for path in paths}
-        for path in [*files, *{file.parent for file in files}]:
+        files = {f"{self.table_uri(name)}/{path}" for path in paths}
+        for path in [*files, *{file.rpartition("/")[0] for file in files}]:
             descriptor = os.open(path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)

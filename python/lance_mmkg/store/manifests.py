@@ -1,5 +1,6 @@
 """Lance's manifests as files: their spare copies, their tags, and those left unreadable."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -43,9 +44,8 @@ def spare_versions(location: Location, name: str) -> list[int]:
     """The versions that have a spare manifest, the newest first."""
     if location.folder:
         with suppress(FileNotFoundError, NotADirectoryError):
-            return _versions(
-                map(str, Path(location.table_uri(name), SPARES, "_versions").iterdir())
-            )
+            found = os.scandir(f"{location.table_uri(name)}/{SPARES}/_versions")
+            return _versions(entry.path for entry in found)
     return []
 
 
