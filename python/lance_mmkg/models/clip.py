@@ -115,9 +115,14 @@ class Clip:
 
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         for text in texts if self._knows_only_english else ():
-            require_readable(text, self._name)
+            require_readable(text, self._name, self._knows)
         with torch.inference_mode():
             return self.model.encode_text(self.tokenize(list(texts)).to(self.device)).cpu().numpy()
+
+    def _knows(self, word: str) -> bool:
+        """Whether the word is one token: it then displaces as much padding as "a" does."""
+        empty, one, own = self.tokenize(["", "a", word])
+        return bool((own != empty).sum() == (one != empty).sum())
 
     def encode_pictures(self, pictures: Sequence[Image]) -> np.ndarray:
         pixels = torch.stack([self.preprocess(picture) for picture in pictures])

@@ -9,7 +9,7 @@ import numpy as np
 
 from lance_mmkg.models.framing import with_framings
 from lance_mmkg.models.loading import converted, loading, once
-from lance_mmkg.models.runtime import model_threads, open_session
+from lance_mmkg.models.runtime import model_threads, open_with_tokenizer
 from lance_mmkg.models.vectors import unit_vectors
 
 _DIM = 384
@@ -56,10 +56,10 @@ class _Encoder:
         # It starts sooner than `tokenizers` does with so large a vocabulary.
         from sentencepiece import SentencePieceProcessor
 
-        self._pieces = SentencePieceProcessor(model_file=str(folder / "tokenizer.model"))
+        tokenizer = partial(SentencePieceProcessor, model_file=str(folder / "tokenizer.model"))
+        self._pieces, self._session = open_with_tokenizer(folder, tokenizer, threads=1)
         self._table = np.load(folder / "tokens.npy", mmap_mode="r")
         self._positions = np.load(folder / "positions.npy")
-        self._session = open_session(folder / "model.onnx", threads=1)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Texts run one at a time: in a batch, int8's scales would depend on their neighbours."""

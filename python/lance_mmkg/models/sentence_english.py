@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lance_mmkg.models.english import WORD, require_readable
+from lance_mmkg.models.english import ONLY_ENGLISH, WORD, require_readable
 from lance_mmkg.models.hub import hub_file
 from lance_mmkg.models.loading import loading, once
 from lance_mmkg.models.runtime import open_session
@@ -13,7 +13,6 @@ from lance_mmkg.models.sentence import SentenceModel
 
 _AS_ONNX = "Xenova/all-MiniLM-L6-v2"
 _MAX_TOKENS = 256
-_ONLY_ENGLISH = {"the", "and", "of", "to", "is", "it", "that", "this", "with", "you", "they", "we"}
 
 
 class EnglishSentenceModel(SentenceModel):
@@ -22,7 +21,8 @@ class EnglishSentenceModel(SentenceModel):
     def embed_query(self, text: str) -> np.ndarray:
         """The text's own vector, or `UnreadableQueryError`."""
         tokens = _load(self.name)[0].encode(text, add_special_tokens=False).tokens
-        require_readable(text, self.name, tokens.count("[UNK]") / max(len(tokens), 1))
+        unknown_share = tokens.count("[UNK]") / max(len(tokens), 1)
+        require_readable(text, self.name, _vocabulary(self.name).__contains__, unknown_share)
         return self.embed([text])[0]
 
     def understands(self, texts: Sequence[str]) -> np.ndarray:
@@ -35,8 +35,7 @@ class EnglishSentenceModel(SentenceModel):
         def is_english(text: str) -> bool:
             words = WORD.findall(text.lower())
             known = "".join(word for word in words if word in english)
-            # Other languages share many words with English, but few of its smallest.
-            enough = 0.75 if _ONLY_ENGLISH.isdisjoint(words) else 0.5
+            enough = 0.75 if ONLY_ENGLISH.isdisjoint(words) else 0.5
             return len(known) > enough * len("".join(words))
 
         return np.array([is_english(text) for text in texts], bool)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from lance_mmkg.models.english import require_readable
-from lance_mmkg.models.runtime import open_session
+from lance_mmkg.models.runtime import open_with_tokenizer
 from lance_mmkg.models.siglip_checkpoints import Siglip
 
 _CONTEXT = 64
@@ -34,7 +34,7 @@ class _MultilingualTokenizer:
         self._pieces = SentencePieceProcessor(model_file=str(folder / "tokenizer.model"))
 
     def encode(self, text: str) -> list[int]:
-        return [*self._pieces.encode(text)[: _CONTEXT - 1], self._END]
+        return [*self._pieces.encode(_canonical(text))[: _CONTEXT - 1], self._END]
 
 
 class _EnglishTokenizer:
@@ -49,24 +49,28 @@ class _EnglishTokenizer:
         self._model = model
 
     def encode(self, text: str) -> list[int]:
-        ids = self._tokenizer.encode(text).ids
-        require_readable(text, self._model, ids.count(self._UNKNOWN) / max(len(ids) - 1, 1))
+        ids = self._tokenizer.encode(_canonical(text)).ids
+        unknown_share = ids.count(self._UNKNOWN) / max(len(ids) - 1, 1)
+        require_readable(text, self._model, self._knows, unknown_share)
         return ids
+
+    def _knows(self, word: str) -> bool:
+        return len(self._tokenizer.encode(word, add_special_tokens=False)) == 1
 
 
 class TextTower:
     """Runs a folder that `export_text` wrote. Safe to share between threads."""
 
     def __init__(self, model: Siglip, folder: Path) -> None:
-        self._tokenizer = (
-            _MultilingualTokenizer(folder)
-            if model.multilingual
-            else _EnglishTokenizer(folder, model.name)
-        )
+        def tokenizer() -> _MultilingualTokenizer | _EnglishTokenizer:
+            if model.multilingual:
+                return _MultilingualTokenizer(folder)
+            return _EnglishTokenizer(folder, model.name)
+
+        self._tokenizer, self._session = open_with_tokenizer(folder, tokenizer, spin=True)
         self._fixed = list(model.registers)
         self._table = np.load(folder / "tokens.npy", mmap_mode="r")
         self._positions = np.load(folder / "positions.npy")
-        self._session = open_session(folder / "model.onnx", spin=True)
 
         names = [it.name for it in self._session.get_inputs()[1:]]
         self._nothing_kept = dict.fromkeys(names, self._positions[None, :0])
@@ -86,7 +90,7 @@ class TextTower:
 
     def _embed(self, text: str) -> tuple[np.ndarray, int]:
         """The model's input, and how many of its tokens are not padding."""
-        ids = self._tokenizer.encode(_canonical(text))
+        ids = self._tokenizer.encode(text)
         padded = ids + [self._tokenizer.padding] * (_CONTEXT - len(ids))
         return (self._table[padded] + self._positions)[None], len(ids)
 
