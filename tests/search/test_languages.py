@@ -2,6 +2,7 @@
 
 import csv
 import io
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -142,6 +143,9 @@ def test_what_is_never_shown_is_no_match(footage, language):
         "the slide about {}",
         "Which slide covers {}?",
         "the {} slide",
+        "the slide with {}",
+        "the slide where they explain {}",
+        "the slide all about {}",
         "the page of the deck dealing with {}",
         "die Folie über {}",
         "слайд про {}",
@@ -172,7 +176,13 @@ def test_a_question_about_the_red_car_does_not_lift_white_ones(shared_media, tmp
         assert all(14 <= m.timestamp_start < m.timestamp_end <= 20 for m in likely), query
 
 
-@pytest.mark.parametrize("query", ["ракета", "红色的汽车", "a red 汽车", "سيارة", "\N{BICYCLE}"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        *("ракета", "红色的汽车", "a red 汽车", "سيارة", "\N{BICYCLE}", "Une voiture rouge"),
+        *("ein rotes Fahrrad", "el perro pequeño", "chiếc xe màu đỏ", "żółty samochód"),
+    ],
+)
 def test_english_models_refuse_what_they_cannot_read(english, query):
     similarity = "MATCH (f:Frame) RETURN visual_similarity(f, $text)"
     for ask in (
@@ -185,14 +195,24 @@ def test_english_models_refuse_what_they_cannot_read(english, query):
             ask()
 
 
-@pytest.mark.parametrize("query", ["Zoë and Łukasz", "a 5 μm filter", "???"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        *("Zoë and Łukasz", "a 5 μm filter", "???", "Łukasz Żółć", "Das Boot", "crème brûlée"),
+        *("el nino", "los angeles skyline", "yin yang", "Erdoğan speaks", "leonardo da vinci"),
+    ],
+)
 def test_english_models_still_take_names_and_symbols(english, query):
     assert english.search(query, 1)
 
 
 @pytest.mark.parametrize("language", ["en", "de", "fr", "es", "tr"])
 def test_english_models_take_no_foreign_text_for_a_match(english, language):
-    assert max(heard(english, case["query"]).score for case in cases(language, "never said")) < 0.5
+    scores = []
+    for case in cases(language, "never said"):
+        with suppress(UnreadableQueryError):
+            scores.append(heard(english, case["query"]).score)
+    assert max(scores) < 0.5
 
 
 def test_english_models_still_find_english_and_exact_words(english):

@@ -41,6 +41,8 @@ def test_the_topic_is_found_inside_a_question(query, topic, speech, pictures):
         "Do we ever see the red car?",
         "Find all clips with the red car, please",
         "Where in the video is the red car first seen?",
+        "when's the red car on screen",
+        "Point me to the red car",
     ],
 )
 def test_layers_of_wording_leave_one_topic(query):
@@ -54,6 +56,9 @@ def test_layers_of_wording_leave_one_topic(query):
         "show jumping",
         "a child on a slide",
         "a car seen from above",
+        "the water slide",
+        "a slide with bullet points",
+        "猫が映画を見る",
     ],
 )
 def test_a_description_is_kept_whole(query):
@@ -62,10 +67,32 @@ def test_a_description_is_kept_whole(query):
 
 @pytest.mark.parametrize(
     "query",
-    ["the slide about taxes", "Which slide talks about taxes?", "Is there a slide on taxes?"],
+    [
+        "the slide about taxes",
+        "Which slide talks about taxes?",
+        "Is there a slide on taxes?",
+        "where's the slide with taxes on it",
+        "the slide where they explain taxes",
+        "Which slide are taxes on?",
+        "a slide that introduces taxes",
+        "slide regarding taxes",
+    ],
 )
 def test_a_topic_may_be_written_on_something(query):
     assert read_query(query) == Wording("taxes", False, False, "slide")
+
+
+@pytest.mark.parametrize(
+    ("query", "topic"),
+    [
+        ("赤い車はいつ画面に映りますか", "赤い車"),
+        ("赤い車が映っている場面", "赤い車"),
+        ("빨간 차는 언제 화면에 나오나요?", "빨간 차"),
+        ("고양이가 나오는 장면", "고양이"),
+    ],
+)
+def test_a_japanese_or_korean_question_leaves_its_topic(query, topic):
+    assert read_query(query) == Wording(topic, False, True)
 
 
 def test_words_compare_without_case_accents_or_endings():

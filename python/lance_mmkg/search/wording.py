@@ -1,7 +1,8 @@
 """Reading a query: what it is about, and whether it asks for speech or for pictures.
 
 This is a small grammar of English requests. Its rules take layers off both ends of a query until
-none applies, so any mix of them leaves the same topic.
+none applies, so any mix of them leaves the same topic. It also knows "when does it appear" in
+Japanese and Korean, where the picture model would otherwise lose the topic.
 """
 
 import re
@@ -40,12 +41,14 @@ def _rule(*alternatives: str) -> re.Pattern[str]:
 
 
 _ASKS = _rule(
-    rf"^(?:when|where|what|why|who|how)(?: exactly)?(?: {_WITHIN})? {_AUXILIARY} (?:there )?",
+    rf"^(?:when|where|what|why|who|how)(?: exactly)?(?: {_WITHIN})?(?: {_AUXILIARY}|'s) "
+    r"(?:there )?",
     rf"^(?:(?:at|in|during) )?(?:what|which) (?:{_PART}|colou?r)(?: {_WITHIN})? "
     rf"(?:{_AUXILIARY}|{_SHOWS}) (?:there )?",
-    rf"^(?:{_AUXILIARY} there (?:any )?|how many |please |(?:can|could|would) you )",
+    rf"^(?:{_AUXILIARY} there (?:any )?|how many |please |(?:can|could|would) (?:you|u) )",
     r"^(?:i(?: want| need| would like|'d like) to (?:see|find|know)|i(?:'m| am) looking for"
-    r"|(?:search|look) for|find(?: me)?|locate|(?:show|give|get|tell) me|(?:take me|jump|skip) to"
+    r"|(?:search|look) for|find(?: me)?|locate|(?:show|give|get|tell) me"
+    r"|(?:(?:take|point) me|jump|skip) to"
     rf"|(?:show|play|list|go to)(?= {_DETERMINER} ))(?: when| where| if| whether)? ",
     rf"^(?:{_DETERMINER} )?(?:first |last )?(?:{_MEDIUM} of|{_PART}(?: {_WITHIN})? "
     rf"(?:when|where|with|in which|(?:that |which )?{_SHOWS})) ",
@@ -62,14 +65,37 @@ _SHOWN = _rule(
     rf"^(?:we|i|you|one) {_HELPERS}(?:see|spot) ",
     rf" {_HELPERS}{_IS_SHOWN}(?: {_AFTERTHOUGHT})?(?: {_WITHIN})?(?: {_AFTERTHOUGHT})?$",
     rf" {_HELPERS}on[ -]?screen$",
+    "[はが](?:いつ|どこ[でに]?)?(?:画面|動画|映像)?に?"
+    "(?:映|写っ|出て|現れ|登場)[ぁ-ん]*(?:場面|シーン)?$",
+    r"[은는이가]? (?:언제 |어디에? )?(?:(?:화면|영상)에서? )?(?:언제 )?"
+    r"(?:나오|나와|나옵|나타|보이|등장)\w*(?: 장면)?$",
 )
-_ON_A_DOCUMENT = _rule(
-    rf"^(?:{_DETERMINER} |which |what )?(?:{_DOCUMENT} )?({_DOCUMENT})(?: {_WITHIN})? "
-    rf"(?:(?:that |which )?(?:is )?(?:about|cover(?:s|ing)|titled|{_SAYS})|on(?! an? | the )) "
+_A_DOCUMENT = (
+    rf"(?:{_DETERMINER} |which |what )?(?:{_DOCUMENT} )?(?P<document>{_DOCUMENT})"
+    rf"(?: (?:{_WITHIN}|(?:in|of|from) the {_DOCUMENT}))?"
+)
+_THE_SLIDE = r"(?:the |which |what )?(?P<document>slide|page)s?"
+_TREATS = (
+    r"(?:about|regarding|concerning|(?:en)?titled|called|named|headed|related to|devoted to"
+    r"|(?:cover|list|present|outlin|describ|introduc|compar|summari[sz])(?:e?s|e|ing)?"
+    rf"|deal(?:s|ing) with|{_SAYS})"
+)
+_ON_A_DOCUMENT = (
+    _rule(
+        rf"{_A_DOCUMENT} (?:(?:(?:that|which) |(?:where|in which|on which) {_SPEAKER} )?(?:is )?"
+        rf"{_TREATS}|on(?! an? | the )) (?P<topic>.+)"
+    ),
+    # "A slide with bullet points" describes a slide, and "the water slide" is no document.
+    _rule(
+        rf"{_THE_SLIDE} (?:(?:that |which )?{_SHOWS}|with|for) (?!an? )(?P<topic>.+?)(?: on it)?"
+    ),
+    _rule(rf"{_THE_SLIDE} (?:is|are|was|were) (?P<topic>.+) (?:on|in)"),
+    _rule(r"the (?P<topic>(?-i:[A-Z]).*) (?P<document>slide|page)s?"),
 )
 _A_MEDIUM = _rule(
     r"\bscreen(?:shot)?s?\b",
-    rf"^(?:{_DETERMINER} )?(?:presentation |powerpoint |title )?(?:slide|presentation)s?\b",
+    rf"^(?:{_DETERMINER} )?(?:presentation |powerpoint |title )?(?:slide|presentation)s?"
+    r"(?:$| (?:slides?|with|showing|\w+ an?)\b)",
 )
 
 
@@ -93,7 +119,7 @@ class Wording:
 
 
 def read_query(text: str) -> Wording:
-    """Find the topic of a query. Only English requests are recognised; the rest is kept whole."""
+    """Find the topic of a query. A request that is not recognised is kept whole."""
     whole = " ".join(unicodedata.normalize("NFKC", text).replace("\u2019", "'").split())
     topic, before, said, shown = whole.rstrip("?!. "), "", False, False
     if whole.endswith("?"):
@@ -105,8 +131,8 @@ def read_query(text: str) -> Wording:
         said, shown = said or bool(saying), shown or bool(showing)
         topic = _ASKS.sub("", topic) if topic == before else topic
     document = ""
-    if written := _ON_A_DOCUMENT.match(topic):
-        topic, document = topic[written.end() :], written[1].lower()
+    if written := next(filter(None, (rule.fullmatch(topic) for rule in _ON_A_DOCUMENT)), None):
+        topic, document = written["topic"], written["document"].lower()
     if quoted := _quotation(topic):
         return Wording(quoted, not (shown or document), shown, document)
     return Wording(topic or whole, said, shown, document)
