@@ -79,6 +79,13 @@ def test_a_voice_at_a_hundredth_of_the_last_ones_loudness_is_heard(sounds):
     assert DASHWOOD in heard and "had he married" in heard and AMIABLE in heard
 
 
+def test_a_constant_offset_hides_no_faint_voice(sounds):
+    loud, soft, _ = sounds
+    sound = np.concatenate([loud[: 7 * SAMPLE_RATE], soft / 50]) + np.float32(0.1)
+    heard = plain(list(transcribe([sound])))
+    assert DASHWOOD in heard and AMIABLE in heard
+
+
 def hiss(seed):
     return np.random.default_rng(seed).normal(0, 0.003, 8 * SAMPLE_RATE).astype(np.float32)
 

@@ -45,6 +45,9 @@ def levelled(samples: np.ndarray, beside: float = 0) -> np.ndarray:
     if not samples.size:
         return samples
     steps = np.arange(0, len(samples), _LEVEL_STEP)
+    # A recorder's constant offset would pass for loudness.
+    offsets = np.add.reduceat(samples, steps) / np.diff(steps, append=len(samples))
+    samples = samples - np.median(offsets).astype(np.float32)
     peaks = np.pad(np.maximum.reduceat(np.abs(samples), steps), _LEVEL_REACH)
     nearby = sliding_window_view(peaks, 2 * _LEVEL_REACH + 1).max(axis=1)
     least = max(_LEAST_PEAK, beside / _WIDEST_RANGE)
