@@ -83,6 +83,14 @@ def test_a_change_of_slide_is_a_cut(tmp_path, slides, rate):
     assert cuts(talk(tmp_path / "talk.mp4", slides, rate=rate)) == [2, 4]
 
 
+def test_titles_that_stand_for_a_second_each_are_cut(tmp_path):
+    slides = [slide(title, "The same line") for title in TITLES]
+    ffmpeg(
+        "-itsscale", 0.5, "-i", talk(tmp_path / "a.mp4", slides), "-c", "copy", tmp_path / "b.mp4"
+    )
+    assert cuts(tmp_path / "b.mp4") == [1, 2]
+
+
 def test_slides_are_cut_beside_a_speaker(tmp_path, carphone):
     inset = [
         "-stream_loop",

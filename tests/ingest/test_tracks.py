@@ -100,6 +100,23 @@ def test_a_clip_keeps_channels_apart_on_request_and_plays_only_their_mix(tmp_pat
     assert pitches(read_samples((tmp_path / "cut.mp4").read_bytes())) == [300, 500, 700, 900]
 
 
+def test_a_broadcast_that_turns_to_surround_sound_keeps_its_channels_apart(tmp_path):
+    sounds = tone(300, 300), tone(*PITCHES, layout="5.1")
+    parts = (film(tmp_path / "part.ts", it, options=["-c:a", "ac3"]).read_bytes() for it in sounds)
+    (path := tmp_path / "evening.ts").write_bytes(b"".join(parts))
+    channels = joined(list(read_channels(Source(clip_of(path, keep_channels=True)))))
+    assert [pitches(channel) for channel in channels[:3]] == [[300], [500], [700]]
+    assert len(channels) == 6
+
+
+def test_an_iphones_spatial_copy_of_its_sound_is_no_loss(tmp_path):
+    options = ["-c:a:1", "pcm_s16le", "-metadata:s:a", "handler_name=Core Media Audio"]
+    data = film(tmp_path / "phone.mov", tone(300), tone(700), options=options).read_bytes()
+    source = Source(data.replace(b"sowt", b"apac"))
+    assert source.losses(2) == []
+    assert [pitches(channel) for channel in next(read_channels(source))] == [[300]]
+
+
 def test_a_track_with_no_decoder_is_reported(tmp_path):
     options = ["-c:a:0", "flac", "-c:a:1", "mp2"]
     data = film(tmp_path / "odd.mkv", tone(300), tone(700), options=options).read_bytes()

@@ -13,7 +13,7 @@ from lance_mmkg.ingest.likeness import thumbnail
 from lance_mmkg.ingest.scenes import split_into_clips
 from lance_mmkg.media.filters import Canvas
 from lance_mmkg.media.pictures import encode_jpeg
-from lance_mmkg.media.sound import SoundReader, read_channels
+from lance_mmkg.media.sound import SoundReader, most_channels, read_channels
 from lance_mmkg.media.source import Source
 from lance_mmkg.media.video import Picture, read_video
 from lance_mmkg.media.writer import Mp4Writer, track_reader
@@ -64,10 +64,8 @@ class _Cutter:
     def __init__(self, source: Source, frames_per_second: Fraction, keep_channels: bool) -> None:
         self._source = source
         self._sound = track_reader(source)
-        is_mixed = len(source.tracks) > 1 or any(track.channels > 2 for track in source.tracks)
-        self._unmixed = sum(track.channels for track in source.tracks) * (
-            keep_channels and is_mixed
-        )
+        channels = [most_channels(source, track) for track in source.tracks if keep_channels]
+        self._unmixed = sum(channels) if len(channels) > 1 or sum(channels) > 2 else 0
         self._channels = SoundReader(read_channels(source))
         self._frames_per_second = frames_per_second
         self._frame_due = Fraction(0)

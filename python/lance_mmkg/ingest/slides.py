@@ -33,9 +33,12 @@ class _Change:
     redraws: bool = False
     """Whether to count only where something is drawn now."""
     on_plain_ground: bool = False
+    least_width: float = 0
+    """Of what changes, in its heights. Words are wider than a clock's digits."""
 
 
 _PAGE = _Change(500, rest=0.5, erases=False)
+_HEADING = _Change(60, rest=0.5, most_moving=0.001, least_width=3)
 _WORD = _Change(30)
 _DIGIT = _Change(3, contrast=24, most_moving=0.001, redraws=True)
 _FADE = _Change(60, contrast=32, transition=1.0, on_plain_ground=True)
@@ -53,7 +56,7 @@ def is_new_slide(glances: Glances, since_cut: float) -> bool:
     """Whether the present picture is the first of a slide."""
     return any(
         since_cut > change.transition and _is_seen(change, glances)
-        for change in (_PAGE, _WORD, _DIGIT, _FADE)
+        for change in (_PAGE, _HEADING, _WORD, _DIGIT, _FADE)
     )
 
 
@@ -82,7 +85,8 @@ def _is_seen(change: _Change, glances: Glances) -> bool:
         changed &= _drawn(new)
     if change.on_plain_ground:
         changed &= _near_ground(old) & _near_ground(new)
-    return cv2.countNonZero(changed) >= change.least_cells
+    _, _, width, height = cv2.boundingRect(changed)
+    return cv2.countNonZero(changed) >= change.least_cells and width >= change.least_width * height
 
 
 def _keeps_changing(changed: np.ndarray, moving: np.ndarray) -> bool:

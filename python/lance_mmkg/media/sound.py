@@ -44,6 +44,12 @@ def read_channels(source: Source) -> Iterator[np.ndarray]:
     return map(np.concatenate, _side_by_side(sounds, SAMPLE_RATE))
 
 
+def most_channels(source: Source, track: Track) -> int:
+    """The most that a track ever has. A broadcast's sound is decoded to find out."""
+    frames = source.decode("audio", track) if track.is_broadcast else ()
+    return max((frame.layout.nb_channels for _, frame in frames), default=track.channels)
+
+
 class SoundReader:
     """Hands out sound in consecutive spans, and silence once it has ended."""
 

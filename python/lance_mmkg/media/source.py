@@ -16,7 +16,7 @@ from lance_mmkg.errors import MediaError
 from lance_mmkg.media.container import Payload, open_container
 from lance_mmkg.media.holes import HoleFinder, loses_sync
 from lance_mmkg.media.timing import SLACK, Leaps, Splices, check_length, stamp_reader
-from lance_mmkg.media.tracks import Track
+from lance_mmkg.media.tracks import Track, is_spatial_copy
 
 Kind = Literal["video", "audio"]
 
@@ -45,9 +45,8 @@ class Source:
             streams = _best_streams(container)
             self._indexes = {kind: stream.index for kind, stream in streams.items()}
             main = streams.get("audio")
-            sounds: list[Any] = sorted(
-                container.streams.audio, key=lambda stream: stream is not main
-            )
+            sounds: list[Any] = [s for s in container.streams.audio if not is_spatial_copy(s, main)]
+            sounds.sort(key=lambda stream: stream is not main)
             self.tracks = [Track.of(stream, main) for stream in sounds]
             """The sound tracks that decode, the main one first."""
             self.stated_duration = _stated_duration(container, streams)
@@ -190,7 +189,6 @@ def _best_streams(container: InputContainer) -> dict[Kind, Any]:
     moving = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
     kinds: dict[Kind, Any] = {"video": moving, "audio": container.streams.audio}
     for kind, candidates in kinds.items():
-        # A phone's spatial sound has no decoder, and comes with a plain track that has.
         if candidates := [each for each in candidates if each.codec_context] or list(candidates):
             best = container.streams.best(kind)
             streams[kind] = best if best in candidates else candidates[0]
