@@ -74,7 +74,8 @@ class MediaGraph(GraphStore):
         """
         from lance_mmkg.search import search
 
-        return search(self, query, top_k, include_visual, include_audio, video_ids)
+        with self._explaining():
+            return search(self, query, top_k, include_visual, include_audio, video_ids)
 
     def supercut(self, node_ids: Sequence[Id], path: "str | PathLike[str]") -> "Supercut":
         """Join nodes, in the order given, into an MP4 file, from their stored bytes alone.
@@ -84,7 +85,8 @@ class MediaGraph(GraphStore):
         """
         from lance_mmkg.supercut import supercut
 
-        return supercut(self, node_ids, path)
+        with self._explaining():
+            return supercut(self, node_ids, path)
 
     def ask(
         self,
@@ -101,7 +103,8 @@ class MediaGraph(GraphStore):
         """
         from lance_mmkg.agent import ask
 
-        return ask(self, question, session_id, video_ids, model)
+        with self._explaining():
+            return ask(self, question, session_id, video_ids, model)
 
     def ask_stream(
         self,
@@ -114,7 +117,14 @@ class MediaGraph(GraphStore):
         """As `ask`, giving each `Step` as it is done and the `Answer` last."""
         from lance_mmkg.agent import ask_stream
 
-        return ask_stream(self, question, session_id, video_ids, model)
+        steps = ask_stream(self, question, session_id, video_ids, model)
+        explaining = self._explaining()
+
+        def explained() -> "Iterator[Step | Answer]":
+            with explaining:
+                yield from steps
+
+        return explained()
 
     def enrich(
         self,
@@ -135,7 +145,10 @@ class MediaGraph(GraphStore):
         with needs_extra("ingest"):
             from lance_mmkg.knowledge.enrich import enrich
 
-        return enrich(self, speech, captions, entities, video_ids, speech_model, language, on_asset)
+        with self._explaining():
+            return enrich(
+                self, speech, captions, entities, video_ids, speech_model, language, on_asset
+            )
 
     def reembed(
         self,
@@ -161,7 +174,8 @@ class MediaGraph(GraphStore):
         pictures = None if text_only else embedder or picture_model(model or DEFAULT_PICTURE_MODEL)
         with self._reading() as base:
             self._writable(base)
-        report = reembed(self, self._commit, pictures, discard, on_progress)
+        with self._explaining():
+            report = reembed(self, self._commit, pictures, discard, on_progress)
         self._embedder = embedder or self._embedder
         if pictures and report.embeddings and self._view.snapshot.record.index:
             report.version = self.index()
@@ -187,4 +201,5 @@ class MediaGraph(GraphStore):
         """
         from lance_mmkg.knowledge.tag import tag
 
-        return tag(self, name, type, node_ids, video_id, start, end, like, threshold)
+        with self._explaining():
+            return tag(self, name, type, node_ids, video_id, start, end, like, threshold)

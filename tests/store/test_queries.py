@@ -12,6 +12,7 @@ from lance_mmkg.messages import public_message
 from lance_mmkg.store import VersionRetiredError
 from support.files import data_files
 from support.rows import asset, payload
+from support.searching import ScriptedChat
 
 CLIPS = "MATCH (c:Clip)-->(:Person) RETURN c.id, c.text, c.blob_data ORDER BY c.id"
 
@@ -90,3 +91,23 @@ def test_a_payload_that_cannot_be_mapped_is_the_stores_error(graph, damage):
         with pytest.raises(StoreError, match="check --repair") as raised:
             read("MATCH (c:Clip) RETURN c.blob_data")
         assert Path(graph.uri).parent.name not in public_message(raised.value, graph.uri)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda graph: graph.search("a taxi", include_visual=False),
+        lambda graph: graph.supercut(["a-f0"], Path(graph.uri).parent / "film.mp4"),
+        lambda graph: graph.tag("Ada", node_ids=["a-f0"]),
+        lambda graph: graph.enrich(),
+        lambda graph: graph.reembed(text_only=True),
+        lambda graph: graph.ask("Any taxi?", model=ScriptedChat("")),
+        lambda graph: list(graph.ask_stream("Any taxi?", model=ScriptedChat(""))),
+    ],
+)
+def test_all_work_on_a_damaged_graph_points_to_the_repair(graph, work, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    for name in ("MediaNodes", "Entities", "TemporalEdges"):
+        os.truncate(data_files(graph, name)[0], 1)
+    with pytest.raises(StoreError, match="check --repair"):
+        work(MediaGraph.open(graph.uri))

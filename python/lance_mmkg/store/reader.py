@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
@@ -200,7 +200,7 @@ class GraphReader:
 
     def explain(self, cypher: str, params: Mapping[str, Any] | None = None, **options: Any) -> str:
         """A query's plan: a line for each step, the last first, with the rows expected of it."""
-        with _explaining_reads(self._view.snapshot):
+        with self._explaining():
             return self.engine.explain(cypher, params, **options)
 
     def profile(
@@ -210,7 +210,7 @@ class GraphReader:
         **options: "Unpack[QueryOptions]",
     ) -> str:
         """Run a query and give its plan, with the rows and the time that each step took."""
-        with _explaining_reads(self._view.snapshot):
+        with self._explaining():
             return self.engine.profile(cypher, params, **options)
 
     def nearest(self, query: Any, k: int = 10, *, where: str | None = None) -> pa.Table:
@@ -283,6 +283,10 @@ class GraphReader:
         with self._location.errors("read"), snapshot.explaining_retirement():
             yield snapshot
 
+    def _explaining(self) -> AbstractContextManager[None]:
+        """As `_reading`, for work that also runs models or writes the user's own files."""
+        return _explaining_reads(self._view.snapshot)
+
     def _move(self, snapshot: Snapshot, *, keep_loaded: bool = True) -> bool:
         with self._moving:
             view = self._open_view
@@ -318,7 +322,7 @@ class GraphReader:
 
 @contextmanager
 def _explaining_reads(snapshot: Snapshot) -> Iterator[None]:
-    """Report a query's failed reads as `StoreError`, and leave an embedder's as they are."""
+    """Report failed reads as `StoreError`, and leave a model's failures as they are."""
     try:
         with snapshot.explaining_retirement():
             yield
