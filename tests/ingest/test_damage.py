@@ -8,6 +8,7 @@ import pytest
 from lance_mmkg.errors import MediaError
 from lance_mmkg.media.payloads import verify_payload
 from lance_mmkg.media.pictures import has_more_pictures, read_photo, read_picture
+from lance_mmkg.media.source import Source
 from PIL import Image
 from support.footage import ffmpeg, nodes
 
@@ -135,6 +136,26 @@ def test_a_hole_in_a_recording_is_reported(tmp_path, carphone, name, options):
     middle, size = len(data) // 2, len(data) // 12
     with pytest.raises(MediaError, match="damaged"):
         verify_payload(data[:middle] + bytes(size) + data[middle + size :])
+
+
+@pytest.mark.parametrize("name", ["a.ogg", "a.opus", "a.ts", "a.m2ts"])
+def test_a_recording_that_states_no_length_is_seen_to_be_cut_off(tmp_path, name):
+    ffmpeg("-f", "lavfi", "-i", "anoisesrc=d=4:seed=1", tmp_path / name)
+    data = (tmp_path / name).read_bytes()
+    verify_payload(data)
+    kept = data[: len(data) * 2 // 3 + 11]
+    for broken in kept, kept.ljust(len(data), b"\0"):
+        with pytest.raises(MediaError, match=r"truncated|damaged"):
+            verify_payload(broken)
+
+
+def test_a_stream_that_begins_midway_stops_nothing(tmp_path):
+    picture = ["-f", "lavfi", "-i", "testsrc2=s=64x64:r=10:d=10"]
+    ffmpeg(*picture, "-f", "lavfi", "-i", "sine=d=10", "-f", "flv", tmp_path / "a.flv")
+    # A packet of sound in another codec, for which FFmpeg starts a new stream.
+    packet = b"\x08\0\0\x05\0\x27\x10\0\0\0\0" + b"\x3e\0\0\0\0" + (16).to_bytes(4)
+    source = Source((tmp_path / "a.flv").read_bytes() + packet)
+    assert len(list(source.decode("video"))) == 100
 
 
 def test_packets_that_a_broadcast_dropped_are_reported(tmp_path, carphone):

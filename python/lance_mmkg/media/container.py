@@ -1,8 +1,8 @@
 """Open a file or a payload with FFmpeg, in such a way that it can reach nothing else."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -45,6 +45,13 @@ def open_container(data: Path | Payload) -> Iterator[InputContainer]:
             raise MediaError(_why_unopened(file)) from error
         with container:
             yield container
+
+
+def read_packets(container: InputContainer, streams: Sequence[int]) -> Iterator[av.Packet]:
+    """The packets of these streams, in the file's order."""
+    # After the last one, PyAV may trip over a stream that began midway, as damage can make one.
+    with suppress(IndexError):
+        yield from container.demux(streams=list(streams))
 
 
 def _why_unopened(file: BinaryIO) -> str:

@@ -1,5 +1,6 @@
 """Finding the damage that FFmpeg passes over: it skips to the next good packet with no error."""
 
+import io
 import math
 import re
 from bisect import bisect_left
@@ -26,6 +27,7 @@ _OVERHEAD = {
 }
 # Reordering and interleaving put the signs of one hole up to this many packets apart.
 _NEAR = 12
+_LONGEST_OGG_PAGE = 65_307
 _TS_PACKETS = re.compile(rb"G(?:(?:.{187}G){4}|(?:.{191}G){4}|(?:.{203}G){4})", re.DOTALL)
 
 
@@ -107,10 +109,33 @@ def loses_sync(data: Path | Payload) -> bool:
         start = _TS_PACKETS.search(file.read(65536))
         if start is None:
             return False
-        size = (len(start[0]) - 1) // 4
+        size = _packet_size(start)
         file.seek(start.start())
         marks = b"".join(block[::size] for block in iter(lambda: file.read(size * 4096), b""))
     return re.search(rb"[^G]G", marks) is not None
+
+
+def ends_midway(data: Path | Payload, format_name: str) -> bool:
+    """Whether an Ogg file or a transport stream, which state no length, stops inside a packet."""
+    if format_name not in ("ogg", "mpegts"):
+        return False
+    with open_bytes(data) as file:
+        file.seek(max(file.seek(0, io.SEEK_END) - _LONGEST_OGG_PAGE, 0))
+        tail = file.read()
+    if format_name == "mpegts":
+        start = _TS_PACKETS.search(tail)
+        return start is not None and 0 < (len(tail) - start.start()) % _packet_size(start) < 188
+    # An Ogg page's header has 27 bytes, and ends in the number of its segments' sizes.
+    page = tail[tail.rfind(b"OggS\0") :]
+    if len(page) < 27:
+        return True
+    end = 27 + page[26] + sum(page[27 : 27 + page[26]])
+    # A download that broke off may have been given its full size in zeros.
+    return len(page) < end or (len(page) > end and not any(page[end - 8 :]))
+
+
+def _packet_size(start: re.Match[bytes]) -> int:
+    return (len(start[0]) - 1) // 4
 
 
 def _near(number: int, others: list[int], distance: int = _NEAR) -> bool:

@@ -13,8 +13,8 @@ from av.container import InputContainer
 from av.stream import Discard, Disposition
 
 from lance_mmkg.errors import MediaError
-from lance_mmkg.media.container import Payload, open_container
-from lance_mmkg.media.holes import HoleFinder, loses_sync
+from lance_mmkg.media.container import Payload, open_container, read_packets
+from lance_mmkg.media.holes import HoleFinder, ends_midway, loses_sync
 from lance_mmkg.media.timing import SLACK, Leaps, Splices, check_length, stamp_reader
 from lance_mmkg.media.tracks import Track, is_spatial_copy
 
@@ -154,7 +154,7 @@ class Source:
                 stream.discard = Discard.all
         cut_short, sound_ends = False, {}
         try:
-            for packet in container.demux(streams=read):
+            for packet in read_packets(container, read):
                 holes.see(packet)
                 # An empty one repeats a picture, but a decoder takes it for the end.
                 if not packet.size or packet.stream.index not in wanted:
@@ -171,7 +171,7 @@ class Source:
             self._damaged.add(kind)
         if holes.found_any() or (container.format.name == "mpegts" and loses_sync(self._data)):
             self._damaged.add(kind)
-        self._ends_abruptly |= cut_short
+        self._ends_abruptly |= cut_short or ends_midway(self._data, container.format.name)
         yield None
 
 
