@@ -69,6 +69,22 @@ def test_a_float32_equals_the_number_that_was_stored(stored):
             assert ids_where(engine, f"$v > {stored}", v=value) == list(range(at))
 
 
+def test_a_float16_equals_the_number_that_was_stored():
+    engine = engine_over(x=np.float16(TENTHS))
+    for at, written in enumerate(TENTHS):
+        for value in (written, float(np.float16(written))):
+            assert ids_where(engine, "n.x = $v", v=value) == [at]
+            assert ids_where(engine, "n.x IN [$v, 7]", v=value) == [at]
+            assert ids_where(engine, "$v <= n.x", v=value) == list(range(at, 9))
+
+
+def test_a_struct_is_not_compared_with_a_map_of_other_types():
+    engine = engine_over(x=[{"a": 1}, {"a": 2}])
+    assert ids_where(engine, "n.x = {a: 2.0}") == [1]
+    with pytest.raises(ValueError, match="cannot compare an integer with text"):
+        ids_where(engine, "n.x = {a: '2'}")
+
+
 def test_a_float32_stays_one_through_groups_and_lists():
     engine = engine_over(x=pa.array(TENTHS, pa.float32()))
     for clauses in [

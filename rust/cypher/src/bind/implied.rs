@@ -84,6 +84,7 @@ impl Binder<'_> {
         let (a, b, gap) = (a?, b?, gap?);
         let are_all = |test: fn(&DataType) -> bool| [&a, &b, &gap].iter().all(|it| test(&it.arrow));
         let resolution = match () {
+            () if gap.arrow == DataType::Float16 => return Ok(None),
             () if are_all(DataType::is_temporal) && gap.ty == Type::Duration => 4.0,
             () if are_all(DataType::is_numeric) => 1e-30,
             () => return Ok(None),
@@ -104,7 +105,7 @@ impl Binder<'_> {
 
     fn same_fingerprint(&mut self, sides: [&Expr; 2], span: Span) -> Result<Typed> {
         let [left, right] = sides.map(|side| self.expression(side));
-        let (left, right) = (left?, right?);
+        let (left, right) = self.to_match_each_other(left?, right?, span)?;
         let is_narrow = left.origin == Origin::Float32 || right.origin == Origin::Float32;
         let [left, right] = [left, right].map(|side| {
             self.strict("fingerprint", vec![side], Type::Int, span, move |values| {

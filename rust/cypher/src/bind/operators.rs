@@ -65,6 +65,9 @@ fn are_keys(left: &Type, right: &Type) -> bool {
 
 /// The refusal of a test on stored values that their types keep from ever holding.
 fn never_equal(left: &Type, right: &Type) -> Error {
+    if let Some((left, right)) = left.clashing_entries(right) {
+        return never_equal(left, right);
+    }
     let kinds = left.kinds().or(right.kinds());
     let remedy = match () {
         () if kinds.admits(Kinds::INSTANT) && kinds.admits(Kinds::NUMBER.or(Kinds::DURATION)) => {
@@ -103,8 +106,7 @@ impl Binder<'_> {
         right: Typed,
         span: Span,
     ) -> Result<Typed> {
-        let (left, right) =
-            (self.to_match(left.clone(), &right.ty, span)?, self.to_match(right, &left.ty, span)?);
+        let (left, right) = self.to_match_each_other(left, right, span)?;
         // openCypher makes this false, which for stored values would silently match nothing.
         let is_strict = |side: &Typed| side.origin != Origin::Query || Kinds::TIME.covers(side.ty.kinds());
         if !left.ty.may_equal(&right.ty) && (is_strict(&left) || is_strict(&right)) {
@@ -129,10 +131,24 @@ impl Binder<'_> {
         })
     }
 
-    /// Text that is compared with a time is read as one, as in lance-graph.
-    fn to_match(&self, value: Typed, other: &Type, span: Span) -> Result<Typed> {
+    pub(super) fn to_match_each_other(
+        &self,
+        left: Typed,
+        right: Typed,
+        span: Span,
+    ) -> Result<(Typed, Typed)> {
+        Ok((self.to_match(left.clone(), &right, span)?, self.to_match(right, &left, span)?))
+    }
+
+    /// Text that is compared with a time is read as one, as in lance-graph. A float that is compared
+    /// with a `float16` is rounded to one.
+    fn to_match(&self, value: Typed, other: &Typed, span: Span) -> Result<Typed> {
         match value.ty {
-            Type::Text if Kinds::INSTANT.covers(other.kinds()) => {
+            Type::Float | Type::Any | Type::List(_) if other.arrow == DataType::Float16 => {
+                let ty = value.ty.clone();
+                self.strict("to_float16", vec![value], ty, span, |it| Ok(it[0].halved()))
+            }
+            Type::Text if Kinds::INSTANT.covers(other.ty.kinds()) => {
                 let value = Typed { may_fail: value.may_fail || self.is_unplanned(&value), ..value };
                 self.strict("to_time", vec![value], Type::LocalDateTime, span, |it| {
                     time::to_instant(it[0]).map(Value::LocalDateTime)
@@ -170,6 +186,7 @@ impl Binder<'_> {
 
     pub(super) fn contains(&self, value: Typed, list: Typed, span: Span) -> Result<Typed> {
         let (list, item) = (list.clone().expect(Kinds::LIST, "IN", span)?, list.ty.item());
+        let list = self.to_match(list, &value, span)?;
         if are_keys(&value.ty, &item) {
             let list = self.coerce(list, &Type::list(item), span)?;
             return value.binary(list, InList::call);

@@ -27,8 +27,8 @@ pub(super) fn true_rows(condition: &ColumnarValue, rows: usize) -> Result<Vec<u3
     let mask = truths.nulls().map_or_else(|| values.clone(), |nulls| values & nulls.inner());
     let count = mask.count_set_bits();
     let mut found = Vec::with_capacity(count);
-    match count == rows {
-        true => found.extend(0..rows as u32),
+    match count > rows / 8 * 7 {
+        true => mask.set_slices().for_each(|(start, end)| found.extend(start as u32..end as u32)),
         false => found.extend(mask.set_indices().map(|row| row as u32)),
     }
     Ok(found)

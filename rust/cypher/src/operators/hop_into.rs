@@ -27,7 +27,7 @@ impl fmt::Display for HopInto {
 }
 
 fn runs(nodes: &UInt64Array) -> usize {
-    1 + nodes.values().windows(2).filter(|pair| pair[0] != pair[1]).count()
+    1 + nodes.values().iter().zip(&nodes.values()[1..]).map(|(a, b)| usize::from(a != b)).sum::<usize>()
 }
 
 fn set_marks(marks: &mut [bool], walker: &Walker, node: u64, mark: bool) {
@@ -35,6 +35,11 @@ fn set_marks(marks: &mut [bool], walker: &Walker, node: u64, mark: bool) {
         .lanes(node)
         .flat_map(|lane| lane.neighbours(node))
         .for_each(|&row| marks[row as usize % MARKS] = mark);
+}
+
+/// How many of some nodes come before the first that is marked.
+fn unmarked(marks: &[bool], nodes: &[u64]) -> usize {
+    nodes.iter().take_while(|&&node| !marks[row_of(node) % MARKS]).count()
 }
 
 impl Operator for HopInto {
@@ -56,16 +61,17 @@ impl Operator for HopInto {
                     marks.resize(MARKS, false);
                     set_marks(&mut marks, &walker, node, true);
                 }
-                for &other in &to.values()[row..row + run] {
-                    if (!is_marked || marks[row_of(other) % MARKS]) && from.is_valid(row) && to.is_valid(row)
-                    {
+                let others = &to.values()[..row + run];
+                while row < others.len() && edges.len() < BATCH_ROWS {
+                    if is_marked {
+                        row += unmarked(&marks[..MARKS], &others[row..]);
+                    }
+                    let Some(&other) = others.get(row) else { break };
+                    if from.is_valid(row) && to.is_valid(row) {
                         walker.for_each_edge_between(node, other, |edge| edges.push(edge));
                         parents.resize(edges.len(), row as u32);
                     }
                     row += 1;
-                    if edges.len() >= BATCH_ROWS {
-                        break;
-                    }
                 }
                 if is_marked {
                     set_marks(&mut marks, &walker, node, false);

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use crate::value::{Comparison, compare_int_with_float, narrowed};
+use arrow::datatypes::{ArrowPrimitiveType, Float16Type};
 use itertools::Itertools;
 
-use super::{Value, time};
+use super::{Comparison, Value, compare_int_with_float, narrowed, time};
 
 fn all_equal<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Option<bool> {
     let mut verdict = Some(true);
@@ -54,6 +54,18 @@ impl Value {
                 items.iter().zip(stored).map(|(a, b)| a.narrowed_to(b).into_owned()).collect(),
             )),
             _ => Cow::Borrowed(self),
+        }
+    }
+
+    /// This with its floats as a `float16` column would hold them.
+    pub(crate) fn halved(&self) -> Self {
+        match self {
+            Self::Float(float) => {
+                let half = <Float16Type as ArrowPrimitiveType>::Native::from_f64(*float);
+                Self::Float(if half.is_normal() { half.to_f64() } else { *float })
+            }
+            Self::List(items) => Self::List(items.iter().map(Self::halved).collect()),
+            other => other.clone(),
         }
     }
 

@@ -269,8 +269,17 @@ impl Type {
         match (self, other) {
             (Self::Null, _) | (_, Self::Null) => true,
             (Self::List(a), Self::List(b)) => a.may_equal(b),
-            _ => family(self).admits(family(other)),
+            _ => family(self).admits(family(other)) && self.clashing_entries(other).is_none(),
         }
+    }
+
+    /// If both are maps, the types under one key whose values cannot be equal.
+    pub(crate) fn clashing_entries<'t>(&'t self, other: &'t Self) -> Option<(&'t Self, &'t Self)> {
+        let (Self::Map(own), Self::Map(others)) = (self, other) else { return None };
+        own.iter().find_map(|(key, ty)| {
+            let (_, other) = others.iter().find(|it| it.0 == *key)?;
+            (!ty.may_equal(other)).then_some((ty, other))
+        })
     }
 
     /// The type of its items, if it is a list.

@@ -54,9 +54,12 @@ fn fold(
 fn counted(operands: &Operands) -> Result<(Accumulator, Typed)> {
     let arguments = vec![operands.values[0].clone().present()?, operands.weight.clone()];
     let counted = Typed::computed("counted", arguments, (Type::Int, WIDE), |arguments, rows| {
-        let (present, weights) = (arguments[0].to_array(rows)?, arguments[1].to_array(rows)?);
-        let nulls =
-            Some(NullBuffer::new(present.as_boolean().values().clone())).filter(|it| it.null_count() > 0);
+        let (present, weights) = (arguments[0].to_array(1)?, arguments[1].to_array(rows)?);
+        let nulls = match present.as_boolean() {
+            present if present.false_count() == 0 => None,
+            present if present.len() == rows => Some(NullBuffer::new(present.values().clone())),
+            _ => Some(NullBuffer::new_null(rows)),
+        };
         let weights = weights.as_primitive::<Int64Type>().values().iter().map(|&weight| i128::from(weight));
         Ok(Arc::new(Decimal128Array::new(weights.collect::<Vec<_>>().into(), nulls).with_data_type(WIDE)))
     })?;
