@@ -1,6 +1,7 @@
-"""The Rust engine. Private: `lance_mmkg.query` is its only caller."""
+"""The Rust engine. Private: only `lance_mmkg.query` and `lance_mmkg.store` call it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from threading import Event
 from typing import Any, Protocol
 
@@ -28,11 +29,71 @@ class Source(Protocol):
         and `size` (uint64). A null `file` sends that row to `take`.
         """
 
+class StoredFile(Protocol):
+    """An index file, for the rows whose numbers lie from `start` to `end`."""
+
+    @property
+    def kind(self) -> str:
+        """`tier`, `codes` or `payloads`."""
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+    @property
+    def path(self) -> str:
+        """Its path in the table's folder."""
+
+class Stored(Protocol):
+    """What a store says of one version of a table.
+
+    A row's number is its place among all the rows that were ever added. The store sees to it that
+    no two rows have one `id`, that no edge outlives a node, and that each file is true of this
+    version but for the rows deleted since it was written.
+    """
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def folder(self) -> str: ...
+    @property
+    def deleted(self) -> Sequence[Sequence[int]]:
+        """The start and the end of each run of deleted rows, ascending."""
+    @property
+    def files(self) -> Sequence[StoredFile]: ...
+
 class Table:
     """A table with its lazily loaded resident columns and indexes."""
 
-    def __init__(self, source: Source, previous: Table | None = None) -> None:
-        """`previous` is a version whose rows are a prefix of these; what it loaded is reused."""
+    def __init__(
+        self,
+        source: Source,
+        previous: Table | None = None,
+        stored: Stored | None = None,
+        edited: Sequence[str] = (),
+    ) -> None:
+        """What `previous` loaded is reused.
+
+        It is a version whose rows are a prefix of these, but for the deleted ones and the `edited`
+        columns.
+        """
+    def write_tier(
+        self,
+        path: Path,
+        rows: tuple[int, int],
+        keys: Sequence[str],
+        type_column: str | None,
+        type_groups: Sequence[Sequence[str]],
+        ends: Sequence[tuple[str, Table, str]],
+    ) -> None:
+        """Write the indexes of some rows: by each of `keys`, by type, by time and by their ends.
+
+        An end is (column, nodes, their id column). Adjacency is written for each type alone, for
+        each of `type_groups`, and for all types.
+        """
+    def write_codes(self, path: Path, rows: tuple[int, int], column: str) -> None:
+        """Write the quantised vectors of some rows."""
+    def write_payloads(self, path: Path, rows: tuple[int, int], column: str) -> None:
+        """Write where the payloads of some rows lie."""
     @staticmethod
     def from_arrow(stream: Any) -> Table:
         """Wrap anything that has `__arrow_c_stream__`, without copying."""

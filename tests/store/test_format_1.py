@@ -13,6 +13,7 @@ import pytest
 from lance_mmkg.graph import MediaGraph
 from support import writers
 from support.files import all_files, contents, data_files, flip
+from support.indexed import assert_true, pinned_files
 from support.rows import assert_holds, asset, column, payload
 
 
@@ -42,6 +43,17 @@ def test_it_can_be_written(stored):
     stored.compact(timedelta(0))
     assert_holds(stored, "abc")
     assert column(stored, "Assets", "rating") == [None, None, 5]
+
+
+def test_its_first_write_indexes_its_rows_under_the_numbers_that_they_had(stored):
+    query = "MATCH (n:Media) RETURN id(n), n.id"
+    before = stored.query(query).to_pylist()
+    stored.append(**asset("c", frames=300))
+    assert stored.query(query).to_pylist()[: len(before)] == before
+    assert pinned_files(stored, "tier-0-309-*")
+    assert_true(stored)
+    stored.restore(9)
+    assert_true(stored, "x")
 
 
 def test_reading_it_writes_nothing(stored, tmp_path):

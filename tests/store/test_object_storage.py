@@ -8,6 +8,7 @@ from lance_mmkg.errors import StoreError
 from lance_mmkg.graph import MediaGraph
 from lance_mmkg.store import VersionRetiredError, backup, commit
 from support import writers
+from support.indexed import assert_true
 from support.rows import DIM, assert_holds, asset, payload
 from support.s3 import BUCKET, SECRET, recording_proxy, s3_server
 
@@ -42,6 +43,22 @@ def stored_payloads(s3, graph):
         entry["Key"] for entry in client.list_objects_v2(Bucket=BUCKET, Prefix=prefix)["Contents"]
     ]
     return b"".join(client.get_object(Bucket=BUCKET, Key=key)["Body"].read() for key in keys)
+
+
+def test_index_files_and_numbers_stay_true_through_an_object_store(empty, s3, tmp_path):
+    for name in "abc":
+        empty.append(**asset(name, frames=300, size=1))
+    query = "MATCH (n:Media {id: 'c-f7'}) RETURN id(n)"
+    number = empty.query(query)
+    empty.backup(s3.uri(tmp_path.name), storage_options=s3.storage_options)
+    remote = MediaGraph.open(s3.uri(tmp_path.name), storage_options=s3.storage_options)
+    remote.remove("a")
+    remote.append(**asset("d"))
+    remote.compact(NOW)
+    remote.backup(tmp_path / "back")
+    for graph in (reopen(remote, s3), MediaGraph.open(tmp_path / "back")):
+        assert graph.query(query) == number
+        assert_true(graph, "c")
 
 
 def test_a_remote_graph_does_what_a_local_one_does(remote, s3):

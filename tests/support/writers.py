@@ -73,6 +73,10 @@ def append(uri, name, options=None):
     GraphStore.open(uri, storage_options=options).append(**asset(name))
 
 
+def append_long(uri, name):
+    GraphStore.open(uri).append(**asset(name, frames=300, size=10))
+
+
 def remove(uri, name):
     GraphStore.open(uri).remove(name)
 

@@ -1,8 +1,6 @@
 """A Lance dataset as the engine's table source."""
 
 import copy
-import math
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,8 @@ import lance
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from lance_mmkg import _native
 
 # Far below the 2 GiB that 32-bit offsets can address. Small batches also reuse memory, where
 # large ones fault in new pages.
@@ -34,18 +34,7 @@ class LanceSource:
     Implements `_native.Source`.
     """
 
-    def __init__(
-        self,
-        dataset: lance.LanceDataset,
-        appended_since: float = math.inf,
-        for_user: Callable[[lance.LanceDataset], lance.LanceDataset] = copy.copy,
-    ) -> None:
-        """`appended_since` is a version since which the rows are known only to have grown.
-
-        `for_user` makes the form of the dataset that `CypherEngine.datasets` gives out.
-        """
-        self.for_user = for_user
-        self._appended_since = appended_since
+    def __init__(self, dataset: lance.LanceDataset) -> None:
         # Writing through a dataset object moves it to the new version; a copy stays put.
         self.dataset = copy.copy(dataset)
 
@@ -108,16 +97,24 @@ class LanceSource:
             }
         )
 
+    def for_user(self) -> lance.LanceDataset:
+        """The dataset as `CypherEngine.datasets` gives it out."""
+        return copy.copy(self.dataset)
+
+    def table(self, earlier: "tuple[LanceSource, _native.Table] | None" = None) -> _native.Table:
+        """The engine's table, with what an `earlier` one has loaded if that still holds."""
+        if earlier is None or not self.extends(earlier[0]):
+            return _native.Table(self)
+        source, loaded = earlier
+        return loaded if self.num_rows == source.num_rows else _native.Table(self, loaded)
+
     def extends(self, earlier: "LanceSource") -> bool:
         """Whether the rows of `earlier` are, unchanged, the first rows of this version."""
         return (
             self.dataset.uri == earlier.dataset.uri
             # Unlike Arrow's schema, Lance's tells a column from a new one of the same name.
             and self.dataset.lance_schema == earlier.dataset.lance_schema
-            and (
-                self._appended_since <= earlier.dataset.version <= self.dataset.version
-                or self._fragments[: len(earlier._fragments)] == earlier._fragments
-            )
+            and self._fragments[: len(earlier._fragments)] == earlier._fragments
         )
 
     def _read(self, column: str, **selection: Any) -> pa.Table:

@@ -26,7 +26,7 @@ class BoundTable:
 
     def for_user(self) -> Any:
         """The table, in a form through which nobody can change what the engine reads."""
-        return self.lance.for_user(self.data) if self.lance else self.data
+        return self.lance.for_user() if self.lance else self.data
 
 
 @dataclass(frozen=True)
@@ -114,21 +114,12 @@ def bind(name: str, data: Any, previous: BoundTable | None = None) -> BoundTable
     data = data if keep else data.data
     if source := lance_source(data):
         if previous and previous.lance:
-            return BoundTable(
-                source.dataset, _follow(source, previous.lance, previous.native), source
-            )
-        last = _last_bound.get(data)
-        native = _follow(source, *last) if last else _native.Table(source)
+            return BoundTable(source, source.table((previous.lance, previous.native)), source)
+        native = source.table(_last_bound.get(data))
         if source is not data:  # An entry that held its own key would never be dropped.
             _last_bound[data] = source, native
-        return BoundTable(source.dataset, native, source)
+        return BoundTable(source, native, source)
     if hasattr(type(data), "locate"):
         return BoundTable(data, _native.Table(data))
     rows = arrow_table(f"table {name}", data, keep=keep)
     return BoundTable(rows, _native.Table.from_arrow(rows))
-
-
-def _follow(source: "LanceSource", earlier: "LanceSource", loaded: _native.Table) -> _native.Table:
-    if not source.extends(earlier):
-        return _native.Table(source)
-    return loaded if source.num_rows == earlier.num_rows else _native.Table(source, loaded)

@@ -37,7 +37,7 @@ def add_columns(draft: Draft, table: str, fields: Sequence[pa.Field]) -> None:
         except TypeError as error:
             raise InvalidInputError(f"cannot add the column {field.name!r}: {error}") from error
     if columns:
-        draft.change(table, lambda head: head.add_columns(pa.schema(columns)))
+        draft.change(table, lambda head: head.add_columns(pa.schema(columns)), keeps_numbers=True)
 
 
 def _storable_field(field: pa.Field, depth: int) -> pa.Field:

@@ -19,10 +19,13 @@ from lance.commit import CommitConflictError
 
 from lance_mmkg.errors import StoreError
 from lance_mmkg.store.checksums import fragment_files, fragments_of
+from lance_mmkg.store.index_files import write_index_files
+from lance_mmkg.store.invalidation import renumber
 from lance_mmkg.store.location import Location
 from lance_mmkg.store.manifests import keep_spare, manifest_path, past_unreadable
 from lance_mmkg.store.probe import require_safe_store
 from lance_mmkg.store.record import FORMAT_VERSION, RECORDS, Record
+from lance_mmkg.store.schema import schemas
 from lance_mmkg.store.sealing import pin_files, seal_fragments, seal_manifest, with_index_files
 from lance_mmkg.store.snapshot import Snapshot
 
@@ -53,12 +56,14 @@ class Draft:
         self.base = base
         self.record = base.record
         self.is_first_attempt = not heads.attempts
+        self.writes_index_files = True
         self._id = uuid4().hex
         self._location = base.location
         self._heads = heads
         self._changed: dict[str, LanceDataset] = {}
         self._edited: set[str] = set()
         self._unsealed: set[str] = set()
+        self._renumbered: set[str] = set()
 
     @property
     def current(self) -> Snapshot:
@@ -66,18 +71,33 @@ class Draft:
         return self.base.with_tables(self._changed)
 
     def apply(
-        self, name: str, operation: LanceOperation.BaseOperation, only_appends: bool = False
+        self,
+        name: str,
+        operation: LanceOperation.BaseOperation,
+        only_appends: bool = False,
+        keeps_numbers: bool = False,
     ) -> None:
         """Commit an operation, made against the current version, to one table.
 
         With `only_appends`, every row keeps its place, and new fragments carry their checksums.
+        With `keeps_numbers`, `invalidation` has been told of all but the rows added at the end.
         """
+        if not (only_appends or keeps_numbers):
+            self._renumbered.add(name)
         if not only_appends:
             self._edited.add(name)
         self._write(name, lambda head: LanceDataset.commit(head, operation, head.version))
 
-    def change(self, name: str, write: Callable[[LanceDataset], LanceDataset | None]) -> None:
+    def change(
+        self,
+        name: str,
+        write: Callable[[LanceDataset], LanceDataset | None],
+        *,
+        keeps_numbers: bool = False,
+    ) -> None:
         """Run `write`, which makes at most one version, in place or as its result."""
+        if not keeps_numbers:
+            self._renumbered.add(name)
         self._edited.add(name)
         self._write(name, write)
 
@@ -96,13 +116,17 @@ class Draft:
         self._unsealed.add(name)
 
     def void_addresses(self) -> None:
-        """Say that a fragment's id is being given to other rows."""
+        """Say that a fragment's id, or a row's number, is being given to other rows."""
         self.record = replace(self.record, generation=self.base.record.generation + 1)
+
+    def pinned(self, name: str) -> dict[str, int]:
+        """A table's side files, each with its CRC-32."""
+        return self.record.side_files.get(name, {})
 
     def pin_side_files(self, name: str, paths: Iterable[str]) -> None:
         """Make these the table's side files, which `check`, `backup` and `compact` look after.
 
-        They lie in its folder `SIDE_FILES`, never change, and can be made again from the rows.
+        They lie in its folder `SIDE_FILES` and never change. No row is lost with one.
         """
         known = self.record.side_files
         pinned = pin_files(self._location, name, paths, known.get(name, {}))
@@ -146,6 +170,10 @@ class Draft:
     def publish(self) -> Snapshot:
         if not self._changed and self.record == self.base.record:
             return self.base
+        for name in self._renumbered:
+            renumber(self, name)
+        if self.writes_index_files:
+            write_index_files(self)
         operation = LanceOperation.Overwrite(self._sealed_record().as_schema(), [])
         records = LanceDataset.commit(self.base.records, operation, self.base.version)
         return Snapshot(self._location, records, self.base, self._changed)
@@ -159,17 +187,22 @@ class Draft:
         for name in edited:
             sealed = [] if name in self._unsealed else fragments_of(self.base.table(name))
             seal_fragments(self._location, name, tables[name], set(fragment_files(sealed)))
-            pinned = self.record.side_files.get(name, {})
+            pinned = self.pinned(name)
             self.pin_side_files(name, with_index_files(self._location, name, tables[name], pinned))
         pins = {name: table.version for name, table in tables.items()}
         manifests = {name: seal_manifest(self._location, name, tables[name]) for name in tables}
+        counts = {name: n for name, n in self.record.row_counts.items() if name not in tables}
+        standard = schemas(self.record.embedding_dim)
+        counts |= {
+            n: table.count_rows() for n, table in tables.items() if table.schema == standard[n]
+        }
         return replace(
             self.record,
             commit_id=self._id,
             format_version=FORMAT_VERSION,
             pins=self.record.pins | pins,
             manifests=self.record.manifests | manifests,
-            appended_since=self.record.appended_since | {name: pins[name] for name in edited},
+            row_counts=counts,
         )
 
     def outrun(self) -> bool:

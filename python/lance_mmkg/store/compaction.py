@@ -13,8 +13,10 @@ from lance_mmkg.errors import StoreError
 from lance_mmkg.store.checksums import DamageError, columns_of, fragment_files, fragments_of
 from lance_mmkg.store.commit import Draft, commit
 from lance_mmkg.store.edits import TableEdit
+from lance_mmkg.store.index_files import write_index_files
 from lance_mmkg.store.indexing import refresh_index
 from lance_mmkg.store.info import stored_bytes
+from lance_mmkg.store.invalidation import unpin_holding_removed
 from lance_mmkg.store.location import reading_damaged
 from lance_mmkg.store.merging import MERGED_BYTES, file_bytes, merge, verify_fragment
 from lance_mmkg.store.probe import require_safe_store
@@ -89,7 +91,7 @@ def compact(
             pending[name].update(fragment_files(_holding_removed(base.table(name))))
         if len(groups) < len(plan):
             retired += retire(base, keep)
-    base = commit(base, _reset_heads)
+    base = commit(base, _finish)
     if base.record.index is not None:
         base = refresh_index(base)
     release(base)
@@ -202,15 +204,22 @@ def _swap_in(draft: Draft, groups: list[_Group]) -> None:
         edit = TableEdit(draft.base, name)
         for group in (group for group in groups if group.name == name):
             if group.rewritten and all(current.get(old.id) == old for old in group.sources):
-                edit.put_in_place(group.sources[0].id, group.rewritten)
-                edit.dropped += [old.id for old in group.sources[1:]]
+                edit.put_merged([old.id for old in group.sources], group.rewritten)
             else:
                 group.rewritten = None
         edit.apply(draft)
-    _reset_heads(draft)
+    _let_go(draft)
+    # The next round may move the same rows again, and needs the room.
+    draft.writes_index_files = False
 
 
-def _reset_heads(draft: Draft) -> None:
-    """A dead writer's change must not keep its files, or show in plain Lance."""
+def _finish(draft: Draft) -> None:
+    _let_go(draft)
+    write_index_files(draft, thoroughly=True)
+
+
+def _let_go(draft: Draft) -> None:
     for name in TABLES:
+        # A dead writer's change must not keep its files, or show in plain Lance.
         draft.reset_head(name)
+        unpin_holding_removed(draft, name)

@@ -36,7 +36,7 @@ def create_graph(location: Location, embedding_dim: int, model: str | None) -> b
                 embedding_dim,
                 model,
                 manifests={n: seal_manifest(location, n, table) for n, table in tables.items()},
-                appended_since=pins,
+                row_counts=dict.fromkeys(tables, 0),
             )
             lance.LanceDataset.commit(
                 location.table_uri(RECORDS),

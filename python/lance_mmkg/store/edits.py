@@ -19,6 +19,7 @@ from lance_mmkg.store.checksums import (
     with_checksums,
 )
 from lance_mmkg.store.commit import Draft
+from lance_mmkg.store.invalidation import note_deleted, note_edited, note_moved
 from lance_mmkg.store.keys import ADDRESS, Keys, by_fragment
 from lance_mmkg.store.merging import merge_tail
 from lance_mmkg.store.record import FORMAT_VERSION
@@ -36,13 +37,18 @@ class TableEdit:
     base: Snapshot
     name: str
     added: list[FragmentMetadata] = field(default_factory=list)
-    dropped: list[int] = field(default_factory=list)
+    _dropped: list[int] = field(default_factory=list)
     _updated: list[FragmentMetadata] = field(default_factory=list)
     _updated_fields: list[int] = field(default_factory=list)
     _reuses_ids: bool = False
+    _deleted: list[np.ndarray] = field(default_factory=list)
+    _edited_columns: set[str] = field(default_factory=set)
+    _moved: list[int] = field(default_factory=list)
+    _keeps_numbers: bool = True
 
     def delete(self, addresses: Keys) -> None:
         """Mark rows deleted. A fragment with none left is dropped."""
+        self._deleted.append(np.asarray(addresses))
         offsets = np.asarray(addresses) & np.uint64(0xFFFFFFFF)
         for id_, rows in by_fragment(addresses).items():
             fragment = LanceFragment(self.base.table(self.name), id_)
@@ -50,7 +56,7 @@ class TableEdit:
                 require_intact(self.base.location, self.name, fragment.metadata, path, None)
             remaining = fragment.delete_rows(offsets[rows])
             if remaining is None:
-                self.dropped.append(id_)
+                self._dropped.append(id_)
             else:
                 self._updated.append(remaining)
 
@@ -66,21 +72,38 @@ class TableEdit:
                 self._verify_column(old.metadata, column)
             fragment, self._updated_fields = old.update_columns(new.take(rows), ADDRESS)
             self._updated.append(fragment)
+            self._edited_columns.add(column)
+
+    def drop(self, id_: int) -> None:
+        """Drop a fragment whose rows cannot be read."""
+        self._dropped.append(id_)
+        self._keeps_numbers = False
 
     def put_in_place(self, id_: int, fragment: FragmentMetadata) -> None:
-        """Give a fragment's place in the table to another. Lance orders fragments by their ids."""
+        """Give a fragment's place in the table to another, which may hold any rows."""
+        self._take_place(id_, fragment)
+        self._keeps_numbers = False
+
+    def put_merged(self, ids: list[int], merged: FragmentMetadata) -> None:
+        """Give the place of neighbouring fragments to one that holds just their rows."""
+        self._take_place(ids[0], merged)
+        self._dropped += ids[1:]
+        self._moved += ids
+
+    def _take_place(self, id_: int, fragment: FragmentMetadata) -> None:
+        # Lance orders fragments by their ids.
         self._updated.append(replace(fragment, id=id_))
         # This takes the fragment out of Lance's indexes, which know its rows by address.
         self._updated_fields = list(columns_of(self.base.table(self.name)))
         self._reuses_ids = True
 
     def apply(self, draft: Draft) -> None:
-        only_appends = not (self._updated or self.dropped) and all(
+        only_appends = not (self._updated or self._dropped) and all(
             carries_checksum(fragment, path)
             for fragment in self.added
             for path in fragment_files([fragment])
         )
-        dropped, added = self.dropped, self.added
+        dropped, added, moved = self._dropped, self.added, self._moved
         # The upgrade from format 1 rewrites nothing, and a retry must be quick to win its race.
         if added and draft.is_first_attempt and self.base.record.format_version == FORMAT_VERSION:
             touched = {*dropped, *(fragment.id for fragment in self._updated)}
@@ -89,7 +112,9 @@ class TableEdit:
                 old, new = merge_tail(
                     self.base.location, self.name, self.base.table(self.name), touched
                 )
-                dropped, added = [*dropped, *old], [*new, *added]
+                dropped, added, moved = [*dropped, *old], [*new, *added], [*moved, *old]
+        if self._keeps_numbers:
+            self._invalidate(draft, moved)
         self.base.location.flush(self.name, fragment_files(added))
         if self._reuses_ids:
             draft.void_addresses()
@@ -101,9 +126,16 @@ class TableEdit:
                 fields_modified=self._updated_fields,
                 update_mode="rewrite_columns" if self._updated_fields else "",
             )
-            draft.apply(self.name, operation, only_appends)
+            draft.apply(self.name, operation, only_appends, self._keeps_numbers)
         elif added:
-            draft.apply(self.name, LanceOperation.Append(added), only_appends)
+            draft.apply(self.name, LanceOperation.Append(added), only_appends, self._keeps_numbers)
+
+    def _invalidate(self, draft: Draft, moved: list[int]) -> None:
+        note_moved(draft, self.name, moved)
+        if self._deleted:
+            note_deleted(draft, self.name, np.concatenate(self._deleted))
+        for column in self._edited_columns:
+            note_edited(draft, self.name, column)
 
     def _verify_column(self, fragment: FragmentMetadata, column: str) -> None:
         names = columns_of(self.base.table(self.name))

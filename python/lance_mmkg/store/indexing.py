@@ -38,7 +38,7 @@ def refresh_index(base: Snapshot, retrain: bool = False) -> Snapshot:
 def drop_index(draft: Draft) -> None:
     """Drop the index, but not the wish for one: the next refresh builds it again."""
     if any(index.name == INDEX_NAME for index in draft.current.table(MEDIA).describe_indices()):
-        draft.change(MEDIA, lambda head: head.drop_index(INDEX_NAME))
+        draft.change(MEDIA, lambda head: head.drop_index(INDEX_NAME), keeps_numbers=True)
 
 
 def _build(base: Snapshot, untuned: IndexTuning) -> Snapshot:
@@ -49,6 +49,7 @@ def _build(base: Snapshot, untuned: IndexTuning) -> Snapshot:
         draft.change(
             MEDIA,
             lambda head: head.commit_existing_index_segments(INDEX_NAME, "embedding", [built]),
+            keeps_numbers=True,
         )
         _record(draft, untuned)
 
@@ -67,7 +68,11 @@ def _build(base: Snapshot, untuned: IndexTuning) -> Snapshot:
 
 
 def _extend(draft: Draft) -> None:
-    draft.change(MEDIA, lambda head: head.optimize.optimize_indices(num_indices_to_merge=1))
+    draft.change(
+        MEDIA,
+        lambda head: head.optimize.optimize_indices(num_indices_to_merge=1),
+        keeps_numbers=True,
+    )
 
 
 def _record(draft: Draft, tuning: IndexTuning) -> None:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from dataclasses import dataclass, field
-from functools import partial
-from math import inf
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack
 
@@ -15,7 +13,7 @@ import pyarrow as pa
 
 from lance_mmkg.errors import InvalidInputError, MmkgError, ModelError, QueryError, StoreError
 from lance_mmkg.models import picture_model
-from lance_mmkg.query.lance_source import LanceSource, readable_columns
+from lance_mmkg.query.lance_source import readable_columns
 from lance_mmkg.store.ids import Id, as_ids
 from lance_mmkg.store.info import describe
 from lance_mmkg.store.location import REPAIR_HINT, Location, Uri, plain_message
@@ -25,8 +23,9 @@ from lance_mmkg.store.payloads import read_payloads
 from lance_mmkg.store.read_only import ReadOnlyTable
 from lance_mmkg.store.record import Record
 from lance_mmkg.store.removal import resolve_asset
-from lance_mmkg.store.schema import ASSETS, MEDIA, TABLES, TEXT_VECTORS
+from lance_mmkg.store.schema import ASSETS, MEDIA
 from lance_mmkg.store.snapshot import Snapshot
+from lance_mmkg.store.sources import pinned_sources
 
 if TYPE_CHECKING:
     import numpy as np
@@ -305,15 +304,10 @@ class GraphReader:
 
     def _build_engine(self, view: _View) -> "CypherEngine":
         from lance_mmkg.query import media_engine
-        from lance_mmkg.query.without_paths import SourceWithoutPaths
 
         with view.lock, self._reading(view) as base:
             if view.engine is None:
-                tables = base.tables([name for name in TABLES if name != TEXT_VECTORS])
-                source = SourceWithoutPaths if self._hides_paths else LanceSource
-                since = base.record.appended_since
-                read_only = partial(ReadOnlyTable.of, storage_options=self.storage_options)
-                sources = {n: source(t, since.get(n, inf), read_only) for n, t in tables.items()}
+                sources = pinned_sources(base, self._hides_paths)
                 embedder = self._embedder_of(base.record, _LazyModel)
                 view.engine = media_engine(sources, embedder, view.earlier_engine)
                 view.earlier_engine = None

@@ -43,7 +43,7 @@ class IndexTuning:
 
 @dataclass(frozen=True)
 class Record:
-    """Every commit writes a whole record, so nothing in it may grow with rows or commits.
+    """Every commit writes a whole record, so nothing in it may grow with the commits.
 
     A field that format 1 lacks has a default, which is what a format-1 record means.
     """
@@ -60,10 +60,12 @@ class Record:
     """The CRC-32 of each table's pinned manifest."""
     side_files: dict[str, dict[str, int]] = field(default_factory=dict)
     """By table and path, the CRC-32 of each pinned file that is derived from the rows."""
-    appended_since: dict[str, int] = field(default_factory=dict)
-    """For each table, a version since which rows have only been added at its end."""
+    row_counts: dict[str, int] = field(default_factory=dict)
+    """The rows of each table that has only the standard columns, which need not be opened."""
+    edited_at: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By table and column, the last version that gave stored rows other values."""
     generation: int = 0
-    """Rises when a row address comes to mean another row, which voids what is kept by address."""
+    """Rises when an address or a number comes to mean another row, voiding what is kept by it."""
 
     def as_schema(self) -> pa.Schema:
         text = json.dumps(self, default=vars, separators=(",", ":")).encode()

@@ -12,12 +12,14 @@ from lance_mmkg.store.fallback import fall_back, restore_spares
 from lance_mmkg.store.history import DamagedRecordError, discard_damaged_records
 from lance_mmkg.store.indexing import drop_index, refresh_index
 from lance_mmkg.store.inspection import Inspector
+from lance_mmkg.store.invalidation import unpin
 from lance_mmkg.store.keys import ADDRESS
 from lance_mmkg.store.losses import Losses, naming_columns
 from lance_mmkg.store.record import RECORDS
 from lance_mmkg.store.salvage import salvage_table
 from lance_mmkg.store.schema import ASSETS, MEDIA, REFERENCES, TABLES, UNIQUE
 from lance_mmkg.store.sealing import INDEX_FILES
+from lance_mmkg.store.side_files import INDEX_KINDS
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.store.staged import repeats
 
@@ -71,12 +73,13 @@ def repair_graph(start: Snapshot, decode: bool) -> tuple[Snapshot, CheckReport]:
 
 
 def _drop_side_files(draft: Draft) -> None:
-    """Side files are made again from the rows, so nothing is lost with them."""
+    """No row is lost with a side file. An index file that is sound may be made from damage."""
     for name, files in draft.record.side_files.items():
         changed = changed_side_files(draft.base.location, draft.record, name)
         draft.pin_side_files(name, files.keys() - changed.keys())
         if any(path.startswith(INDEX_FILES) for path in changed):
             drop_index(draft)
+        unpin(draft, name, *INDEX_KINDS)
 
 
 def _drop_repeats(draft: Draft, losses: Losses) -> None:

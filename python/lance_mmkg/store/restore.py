@@ -28,10 +28,7 @@ def adopt(draft: Draft, earlier: Snapshot, tables: tuple[str, ...] = TABLES) -> 
     """Take an earlier version's models and side files, and those of its `tables` that differ."""
     latest = draft.base.record
     draft.record = replace(
-        earlier.record,
-        pins=latest.pins,
-        manifests=latest.manifests,
-        appended_since=latest.appended_since,
+        earlier.record, pins=latest.pins, manifests=latest.manifests, row_counts=latest.row_counts
     )
     draft.void_addresses()
     for name in tables:

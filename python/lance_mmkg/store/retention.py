@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import cast
 
@@ -21,7 +22,7 @@ from lance_mmkg.store.manifests import (
 )
 from lance_mmkg.store.record import RECORDS, Record
 from lance_mmkg.store.schema import TABLES
-from lance_mmkg.store.sealing import SIDE_FILES
+from lance_mmkg.store.side_files import DELETED, INDEX_KINDS, SIDE_FILES, side_files
 from lance_mmkg.store.snapshot import Snapshot
 
 HANDOVER_SECONDS = 24 * 3600
@@ -140,9 +141,19 @@ def _delete_unpinned_side_files(latest: Snapshot, kept: list[int], unverified: b
     """One that no record pins may be a writer's, and gets the time that Lance gives its own."""
     location = latest.location
     unpinned = {(name, p) for name in TABLES for p in location.files(name).list(SIDE_FILES)}
-    for version in kept if unpinned else ():
+    named = side_files((path for _, path in unpinned), DELETED, *INDEX_KINDS)
+    made_for = {file.path: file.version for file in named}
+    # Most files are pinned by the version that they were made for, which spares reading the rest.
+    likely = {*kept[:1], *made_for.values()}
+    for version in sorted(kept, key=lambda version: version not in likely):
+        if not unpinned:
+            return
         record = Record.read(latest.records.checkout_version(version))
         unpinned -= {(name, path) for name, files in record.side_files.items() for path in files}
+    # No writer can still pin a file that was made for a version that exists.
+    for name, path in [file for file in unpinned if made_for.get(file[1], inf) <= latest.version]:
+        location.delete(name, [path])
+        unpinned.remove((name, path))
     cutoff = datetime.now(UTC) - (timedelta(0) if unverified else timedelta(days=7))
     for name in {name for name, _ in unpinned}:
         files = latest.table(name).all_files().read_all()

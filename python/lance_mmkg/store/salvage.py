@@ -69,7 +69,7 @@ def _keep_what_is_left(
     if naming := [column for column in naming_columns(name) if column in sound]:
         known = pa.Table.from_batches(read_rows(name, table, [fragment.id], naming))
     if _loses_rows(name, found):
-        edit.dropped.append(fragment.id)
+        edit.drop(fragment.id)
         losses.add_rows(name, fragment.num_rows, known, reason)
         return
     changed: list[pa.Array] = []

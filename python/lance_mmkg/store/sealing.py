@@ -19,9 +19,6 @@ from lance_mmkg.store.checksums import (
 from lance_mmkg.store.location import Location
 from lance_mmkg.store.manifests import manifest_path, tag
 
-SIDE_FILES = "_side"
-"""A table's folder for the files that the store derives from its rows, and a record pins."""
-
 INDEX_FILES = "_indices"
 """Where Lance keeps its own indexes, which are pinned as side files too."""
 

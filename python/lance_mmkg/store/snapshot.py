@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
+from dataclasses import replace
 
 import lance
 import pyarrow as pa
@@ -75,6 +76,8 @@ class Snapshot:
         """This version as it would be with other versions of some tables."""
         other = copy(self)
         other._tables, other._keys = self._tables | changed, defaultdict(dict)
+        counts = {name: n for name, n in self.record.row_counts.items() if name not in changed}
+        other.record = replace(self.record, row_counts=counts)
         return other
 
     def in_copy(self, target: Location) -> "Snapshot":
@@ -93,6 +96,10 @@ class Snapshot:
 
     def table(self, name: str) -> lance.LanceDataset:
         return self.tables([name])[name]
+
+    def count_rows(self, name: str) -> int:
+        counts = self.record.row_counts
+        return counts[name] if name in counts else self.table(name).count_rows()
 
     def tables(self, names: Collection[str]) -> dict[str, lance.LanceDataset]:
         """Some tables, by name. Opening them together reads the record again only once."""

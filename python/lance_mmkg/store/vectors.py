@@ -9,6 +9,7 @@ import pyarrow as pa
 from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.edits import TableEdit, write_rows
 from lance_mmkg.store.indexing import drop_index
+from lance_mmkg.store.invalidation import note_edited
 from lance_mmkg.store.keys import ADDRESS
 from lance_mmkg.store.record import IndexTuning
 from lance_mmkg.store.rows import Batch
@@ -22,8 +23,9 @@ def replace_embeddings(draft: Draft, model: str, dim: int, vectors_of_ids: Vecto
     drop_index(draft)
     if dim != draft.record.embedding_dim:
         column = pa.field("embedding", pa.list_(pa.float32(), dim))
-        draft.change(MEDIA, lambda head: head.drop_columns([column.name]))
-        draft.change(MEDIA, lambda head: head.add_columns(column))
+        draft.change(MEDIA, lambda head: head.drop_columns([column.name]), keeps_numbers=True)
+        draft.change(MEDIA, lambda head: head.add_columns(column), keeps_numbers=True)
+        note_edited(draft, MEDIA, column.name)
     _set_vectors(draft, MEDIA, "id", "embedding", vectors_of_ids).apply(draft)
     index = draft.record.index and IndexTuning(trained_rows=0)
     draft.record = replace(draft.record, embedding_model=model, embedding_dim=dim, index=index)

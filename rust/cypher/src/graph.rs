@@ -9,6 +9,7 @@ use crate::guard::Limits;
 use crate::plan::Rules;
 use ahash::AHashMap;
 use itertools::Itertools;
+use mmkg_kernels::past_damage;
 
 use crate::bind::{self, Bound};
 use crate::catalog::{Catalog, GraphSchema};
@@ -85,27 +86,39 @@ impl Graph {
 
     /// Runs a query to its end.
     pub fn execute(&self, text: &str, parameters: &[(String, Value)], options: &Options) -> Result<Rows> {
-        contained(text, || self.start(text, parameters, options)?.into_rows())
+        attempted(text, || self.start(text, parameters, options)?.into_rows())
     }
 
     /// Runs a query as its batches are asked for.
     pub fn stream(&self, text: &str, parameters: &[(String, Value)], options: &Options) -> Result<Batches> {
-        contained(text, || self.start(text, parameters, options)?.settled())
+        let damaged = || self.catalog.tables.iter().map(|table| table.data.damaged_tiers()).sum::<usize>();
+        attempted(text, || {
+            loop {
+                let (before, batches) = (damaged(), self.start(text, parameters, options)?.settled()?);
+                if !batches.has_ended() {
+                    self.verify_indexes();
+                }
+                if damaged() == before {
+                    return Ok(batches);
+                }
+            }
+        })
     }
 
     /// The plan that the query would run, with those of its subqueries.
     pub fn explain(&self, text: &str, parameters: &[(String, Value)], options: &Options) -> Result<String> {
-        contained(text, || Ok(self.prepare(&*self.cached(text)?, parameters, options)?.program.explain()))
+        attempted(text, || Ok(self.prepare(&*self.cached(text)?, parameters, options)?.program.explain()))
     }
 
     /// Runs a query, drops its rows, and gives its plan with the rows and the time of each step.
     pub fn profile(&self, text: &str, parameters: &[(String, Value)], options: &Options) -> Result<String> {
-        contained(text, || {
+        attempted(text, || {
             // A plan of its own, which no other run counts in or takes over.
             let uncached =
                 Arc::new(Cached { statement: Statement::parse(text)?, idle: ForkSafeMutex::default() });
             let prepared = self.prepare_as(&uncached, parameters, options, true)?;
             let program = prepared.program.clone();
+            self.verify_indexes();
             Batches::new(self.catalog.clone(), uncached, prepared).try_for_each(|batch| batch.map(drop))?;
             Ok(program.explain())
         })
@@ -113,7 +126,7 @@ impl Graph {
 
     /// The query as SQL over its tables, if SQL can say it.
     pub fn to_sql(&self, text: &str, parameters: &[(String, Value)]) -> Result<String> {
-        contained(text, || {
+        attempted(text, || {
             let cached = self.cached(text)?;
             let prepared = self.prepare(&cached, parameters, &Options::default())?;
             crate::sql::translate(
@@ -123,6 +136,11 @@ impl Graph {
                 &prepared.bound.outputs,
             )
         })
+    }
+
+    /// A run that has given rows cannot start again, so it must not meet a damaged index.
+    fn verify_indexes(&self) {
+        self.catalog.tables.iter().for_each(|table| table.data.verify_tiers());
     }
 
     fn start(&self, text: &str, parameters: &[(String, Value)], options: &Options) -> Result<Batches> {
@@ -200,6 +218,11 @@ impl Graph {
         let pinned = bound.pinned.iter().map(|&at| (at, values[at].clone())).collect();
         Ok(Prepared { bound, program, run, types, pinned, rules, thread })
     }
+}
+
+/// Runs a stage, and again with an index built in memory if a stored one proves to be damaged.
+fn attempted<T>(text: &str, stage: impl FnMut() -> Result<T>) -> Result<T> {
+    contained(text, || past_damage(stage))
 }
 
 /// The value of each parameter that a statement uses. As in lance-graph, case can differ.

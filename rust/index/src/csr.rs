@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use mmkg_kernels::fill_in_parallel;
+use arrow::buffer::Buffer;
+use mmkg_kernels::{Buffers, Flat, Storable, fill_in_parallel};
 
 use crate::Result;
 
@@ -22,9 +23,9 @@ pub struct Link {
 pub struct Csr {
     /// The first node that has an edge. `offsets` counts from it.
     first_node: usize,
-    offsets: Vec<u32>,
-    neighbours: Vec<u32>,
-    edges: Vec<u32>,
+    offsets: Flat<u32>,
+    neighbours: Flat<u32>,
+    edges: Flat<u32>,
     has_loops: bool,
 }
 
@@ -59,7 +60,7 @@ impl Csr {
         })?;
         Ok(Self {
             first_node,
-            offsets,
+            offsets: offsets.into(),
             neighbours: pairs.iter().map(|pair| (pair >> 32) as u32).collect(),
             edges: pairs.iter().map(|&pair| pair as u32).collect(),
             has_loops: links.iter().any(|link| link.near == link.far),
@@ -70,8 +71,9 @@ impl Csr {
     #[inline]
     pub fn span(&self, node: usize) -> Range<usize> {
         let at = node.wrapping_sub(self.first_node);
-        if at < self.offsets.len() - 1 {
-            self.offsets[at] as usize..self.offsets[at + 1] as usize
+        if at < self.offsets.count() - 1 {
+            let span = self.offsets.slice(at..at + 2);
+            span[0] as usize..span[1] as usize
         } else {
             0..0
         }
@@ -81,22 +83,22 @@ impl Csr {
     #[inline]
     pub fn span_between(&self, node: usize, neighbour: u32) -> Range<usize> {
         let span = self.span(node);
-        let list = &self.neighbours[span.clone()];
+        let list = self.neighbours(span.clone());
         let first = list.partition_point(|&own| own < neighbour);
         let count = list[first..].iter().take_while(|&&own| own == neighbour).count();
         span.start + first..span.start + first + count
     }
 
-    /// The far end of every link.
+    /// The far ends of some links.
     #[inline]
-    pub fn neighbours(&self) -> &[u32] {
-        &self.neighbours
+    pub fn neighbours(&self, span: Range<usize>) -> &[u32] {
+        self.neighbours.slice(span)
     }
 
-    /// The edge of every link.
+    /// The edges of some links.
     #[inline]
-    pub fn edges(&self) -> &[u32] {
-        &self.edges
+    pub fn edges(&self, span: Range<usize>) -> &[u32] {
+        self.edges.slice(span)
     }
 
     /// Whether any link has the same row at both ends.
@@ -106,7 +108,25 @@ impl Csr {
 
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
-        size_of::<u32>() * (self.offsets.len() + 2 * self.edges.len())
+        size_of::<u32>() * (self.offsets.count() + 2 * self.edges.count())
+    }
+}
+
+impl Storable for Csr {
+    fn buffers(&self) -> Vec<Buffer> {
+        let numbers = Buffer::from_vec(vec![self.first_node as u64, self.has_loops.into()]);
+        vec![numbers, self.offsets.buffer(), self.neighbours.buffer(), self.edges.buffer()]
+    }
+
+    fn from_buffers(buffers: &mut Buffers) -> Option<Self> {
+        let [first_node, has_loops] = buffers.numbers()?;
+        Some(Self {
+            first_node: first_node as usize,
+            has_loops: has_loops != 0,
+            offsets: buffers.lazy()?,
+            neighbours: buffers.lazy()?,
+            edges: buffers.lazy()?,
+        })
     }
 }
 
@@ -126,7 +146,9 @@ mod tests {
             let own = links.iter().filter(|link| link.near == node);
             let mut due: Vec<_> = own.map(|link| (link.far, link.edge)).collect();
             due.sort_unstable();
-            let pairs = |span: Range<usize>| span.map(|at| (csr.neighbours()[at], csr.edges()[at]));
+            let pairs = |span: Range<usize>| {
+                csr.neighbours(span.clone()).iter().copied().zip(csr.edges(span).to_vec())
+            };
             assert!(pairs(csr.span(node as usize)).eq(due.iter().copied()));
             assert!(pairs(csr.span_between(node as usize, 4)).eq(due.into_iter().filter(|it| it.0 == 4)));
         }

@@ -1,10 +1,13 @@
 //! Rows, listed by the group that each is in.
 
+use arrow::buffer::Buffer;
+use mmkg_kernels::{Buffers, Flat, Storable};
+
 /// The rows of each group, in ascending order.
 #[derive(Debug)]
 pub struct Groups {
-    offsets: Vec<u32>,
-    rows: Vec<u32>,
+    offsets: Flat<u32>,
+    rows: Flat<u32>,
 }
 
 impl Groups {
@@ -19,23 +22,24 @@ impl Groups {
             offsets[group as usize] -= 1;
             rows[offsets[group as usize] as usize] = row as u32;
         }
-        Self { offsets, rows }
+        Self { offsets: offsets.into(), rows: rows.into() }
     }
 
     /// The number of groups.
     pub fn count(&self) -> usize {
-        self.offsets.len() - 1
+        self.offsets.count() - 1
     }
 
     /// The rows of a group.
     #[inline]
     pub fn rows(&self, group: u32) -> &[u32] {
-        &self.rows[self.offsets[group as usize] as usize..self.offsets[group as usize + 1] as usize]
+        let span = self.offsets.slice(group as usize..group as usize + 2);
+        self.rows.slice(span[0] as usize..span[1] as usize)
     }
 
     /// The group of each row.
     pub fn of_each_row(&self) -> Vec<u32> {
-        let mut group_of = vec![0; self.rows.len()];
+        let mut group_of = vec![0; self.rows.count()];
         for group in 0..self.count() as u32 {
             self.rows(group).iter().for_each(|&row| group_of[row as usize] = group);
         }
@@ -44,6 +48,16 @@ impl Groups {
 
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
-        size_of::<u32>() * (self.offsets.len() + self.rows.len())
+        size_of::<u32>() * (self.offsets.count() + self.rows.count())
+    }
+}
+
+impl Storable for Groups {
+    fn buffers(&self) -> Vec<Buffer> {
+        vec![self.offsets.buffer(), self.rows.buffer()]
+    }
+
+    fn from_buffers(buffers: &mut Buffers) -> Option<Self> {
+        Some(Self { offsets: buffers.lazy()?, rows: buffers.lazy()? })
     }
 }

@@ -1,6 +1,9 @@
 //! Finding the intervals that start within a range and end after a point.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
+
+use arrow::buffer::Buffer;
+use mmkg_kernels::{Buffers, Flat, Storable};
 
 use crate::Groups;
 
@@ -11,13 +14,13 @@ const BLOCK_BITS: usize = 4;
 /// finds, however long some of the others are.
 #[derive(Debug)]
 pub struct Intervals {
-    offsets: Vec<u32>,
-    rows: Vec<u32>,
-    starts: Vec<i64>,
+    offsets: Flat<u32>,
+    rows: Flat<u32>,
+    starts: Flat<i64>,
     /// Every end, then the latest end of each block of them, and so on up.
-    ends: Vec<Vec<i64>>,
+    ends: Vec<Flat<i64>>,
     /// The latest end so far in each group, which only grows and so can be searched.
-    latest_ends: Vec<i64>,
+    latest_ends: Flat<i64>,
 }
 
 impl Intervals {
@@ -35,17 +38,17 @@ impl Intervals {
             }));
             offsets.push(sorted.len() as u32);
         }
-        let blocks = |ends: &Vec<i64>| {
+        let blocks = |ends: &Flat<i64>| {
             let latest = |block: &[i64]| block.iter().fold(i64::MIN, |latest, &end| latest.max(end));
-            (ends.len() > 1).then(|| ends.chunks(1 << BLOCK_BITS).map(latest).collect())
+            (ends.count() > 1).then(|| ends.all().chunks(1 << BLOCK_BITS).map(latest).collect())
         };
         Self {
-            offsets,
+            offsets: offsets.into(),
             rows: sorted.iter().map(|&(_, row, _)| row).collect(),
             starts: sorted.iter().map(|&(start, ..)| start).collect(),
             ends: std::iter::successors(Some(sorted.iter().map(|&(.., end)| end).collect()), blocks)
                 .collect(),
-            latest_ends,
+            latest_ends: latest_ends.into(),
         }
     }
 
@@ -59,31 +62,52 @@ impl Intervals {
         earliest_end: i64,
         mut visit: impl FnMut(i64, u32),
     ) {
-        let Range { start: first, end } =
-            self.offsets[group as usize] as usize..self.offsets[group as usize + 1] as usize;
-        let mut at = first;
+        let span = self.offsets.slice(group as usize..group as usize + 2);
+        let (mut first, end) = (span[0] as usize, span[1] as usize);
         if *starts.start() > i64::MIN {
-            at += self.starts[at..end].partition_point(|start| start < starts.start());
+            first += self.starts.slice(first..end).partition_point(|start| start < starts.start());
         }
         if earliest_end > i64::MIN {
-            at += self.latest_ends[at..end].partition_point(|&latest| latest < earliest_end);
+            first += self.latest_ends.slice(first..end).partition_point(|&latest| latest < earliest_end);
         }
-        while at < end && self.starts[at] <= *starts.end() {
-            let too_early =
-                |(level, ends): &(usize, &Vec<i64>)| ends[at >> (BLOCK_BITS * level)] < earliest_end;
-            match self.ends.iter().enumerate().take_while(too_early).last() {
-                Some((level, _)) => at = ((at >> (BLOCK_BITS * level)) + 1) << (BLOCK_BITS * level),
-                None => {
-                    visit(self.starts[at], self.rows[at]);
-                    at += 1;
-                }
+        let [own_starts, own_ends] = [&self.starts, &self.ends[0]].map(|times| times.slice(first..end));
+        let (rows, mut at) = (self.rows.slice(first..end), 0);
+        while at < rows.len() && own_starts[at] <= *starts.end() {
+            if own_ends[at] >= earliest_end {
+                visit(own_starts[at], rows[at]);
+                at += 1;
+                continue;
             }
+            let block = |level: usize| (first + at) >> (BLOCK_BITS * level);
+            let too_early = |&level: &usize| self.ends[level].at(block(level)) < earliest_end;
+            let level = (1..self.ends.len()).take_while(too_early).last().unwrap_or(0);
+            at = ((block(level) + 1) << (BLOCK_BITS * level)) - first;
         }
     }
 
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
-        size_of::<u32>() * self.offsets.len() + (size_of::<u32>() + 3 * size_of::<i64>()) * self.rows.len()
+        size_of::<u32>() * self.offsets.count()
+            + (size_of::<u32>() + 3 * size_of::<i64>()) * self.rows.count()
+    }
+}
+
+impl Storable for Intervals {
+    fn buffers(&self) -> Vec<Buffer> {
+        let levels = Buffer::from_vec(vec![self.ends.len() as u64]);
+        let own = [levels, self.offsets.buffer(), self.rows.buffer(), self.starts.buffer()];
+        own.into_iter().chain(self.ends.iter().chain([&self.latest_ends]).map(Flat::buffer)).collect()
+    }
+
+    fn from_buffers(buffers: &mut Buffers) -> Option<Self> {
+        let [levels] = buffers.numbers()?;
+        Some(Self {
+            offsets: buffers.lazy()?,
+            rows: buffers.lazy()?,
+            starts: buffers.lazy()?,
+            ends: (0..levels).map(|_| buffers.lazy()).collect::<Option<_>>()?,
+            latest_ends: buffers.lazy()?,
+        })
     }
 }
 

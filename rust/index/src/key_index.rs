@@ -1,9 +1,12 @@
 //! A hash index from a column's values to its rows.
 
 use ahash::RandomState;
+use arrow::buffer::Buffer;
 use hashbrown::HashTable;
+use mmkg_kernels::{Buffers, Storable};
 
-use crate::{Groups, Key, Keys};
+use crate::text_keys::TextKeys;
+use crate::{Groups, Key, Keys, Result};
 
 /// If this many rows in a row have keys of their own, the rest are expected to.
 const SAMPLE_ROWS: u32 = 1024;
@@ -19,6 +22,7 @@ struct Entry {
 pub struct KeyIndex {
     keys: Keys,
     hasher: RandomState,
+    /// Empty if the keys are stored ones, which have a hash table of their own.
     entries: HashTable<Entry>,
     groups: Groups,
 }
@@ -75,7 +79,7 @@ impl KeyIndex {
 
     /// Whether no two rows have the same key.
     pub fn is_unique(&self) -> bool {
-        self.entries.len() + self.groups.rows(Self::NULLS).len() == self.keys.count()
+        self.groups.count() - 1 + self.groups.rows(Self::NULLS).len() == self.keys.count()
     }
 
     #[inline]
@@ -87,13 +91,19 @@ impl KeyIndex {
     /// The group of a key, if any row has it.
     #[inline]
     pub fn group(&self, key: Key) -> Option<u32> {
-        self.entry(key).map(|entry| entry.group)
+        match self.keys.as_stored() {
+            Some(stored) => stored.group(key),
+            None => self.entry(key).map(|entry| entry.group),
+        }
     }
 
     /// The first row that has a key.
     #[inline]
     pub fn first_row(&self, key: Key) -> Option<u32> {
-        self.entry(key).map(|entry| entry.first_row)
+        match self.keys.as_stored() {
+            Some(_) => self.rows(key).first().copied(),
+            None => self.entry(key).map(|entry| entry.first_row),
+        }
     }
 
     /// The rows that have a key, in ascending order.
@@ -108,9 +118,40 @@ impl KeyIndex {
     }
 }
 
+/// A [`KeyIndex`] of text, in the form that a file holds.
+#[derive(Debug)]
+pub struct StoredKeys {
+    keys: TextKeys,
+    groups: Groups,
+}
+
+impl StoredKeys {
+    /// Fails unless every key is text.
+    pub fn new(index: &KeyIndex) -> Result<Self> {
+        let groups = Groups::new(&index.groups.of_each_row(), index.groups.count());
+        Ok(Self { keys: TextKeys::new(index)?, groups })
+    }
+}
+
+impl Storable for StoredKeys {
+    fn buffers(&self) -> Vec<Buffer> {
+        [self.keys.buffers(), self.groups.buffers()].concat()
+    }
+
+    fn from_buffers(buffers: &mut Buffers) -> Option<Self> {
+        Some(Self { keys: TextKeys::from_buffers(buffers)?, groups: Groups::from_buffers(buffers)? })
+    }
+}
+
+impl From<StoredKeys> for KeyIndex {
+    fn from(StoredKeys { keys, groups }: StoredKeys) -> Self {
+        Self { keys: Keys::from_stored(keys), hasher: RandomState::new(), entries: HashTable::new(), groups }
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use arrow::array::{Float64Array, Int32Array};
+    use arrow::array::{Float64Array, Int32Array, StringArray};
 
     use super::*;
 
@@ -123,5 +164,19 @@ mod tests {
         assert_eq!(rows, [&[0, 1, 4][..], &[3], &[]]);
         assert_eq!(index.groups().rows(KeyIndex::NULLS), [2]);
         assert!(!index.is_unique());
+    }
+
+    #[test]
+    fn stored_keys_find_the_same_rows() {
+        for count in [0, 1, 2, 500] {
+            let text = |row: usize| (row % 9 != 1).then(|| "é".repeat(row % 200));
+            let built = KeyIndex::new(Keys::new(&StringArray::from_iter((0..count).map(text))).unwrap());
+            let stored = KeyIndex::from(StoredKeys::new(&built).unwrap());
+            assert!((0..count).all(|row| stored.keys().get(row) == built.keys().get(row)));
+            for text in (0..210).map(|length| "é".repeat(length)) {
+                assert_eq!(stored.rows(Key::Text(&text)), built.rows(Key::Text(&text)));
+            }
+            assert_eq!(stored.is_unique(), built.is_unique());
+        }
     }
 }

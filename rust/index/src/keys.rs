@@ -6,6 +6,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use arrow::error::ArrowError;
 
 use crate::Result;
+use crate::text_keys::TextKeys;
 
 /// A value that can name a row. Whole numbers, and times, are equal whatever their Arrow type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -34,6 +35,7 @@ enum Encoding {
     Text(StringArray),
     LargeText(LargeStringArray),
     Bytes(LargeBinaryArray),
+    Stored(Box<TextKeys>),
 }
 
 impl Keys {
@@ -42,9 +44,18 @@ impl Keys {
         Encoding::new(array).map(Self)
     }
 
+    pub(crate) fn from_stored(keys: TextKeys) -> Self {
+        Self(Encoding::Stored(Box::new(keys)))
+    }
+
+    #[inline]
+    pub(crate) fn as_stored(&self) -> Option<&TextKeys> {
+        if let Encoding::Stored(keys) = &self.0 { Some(keys) } else { None }
+    }
+
     /// The number of rows.
     pub fn count(&self) -> usize {
-        self.0.array().len()
+        self.0.array().map(Array::len).or(self.as_stored().map(TextKeys::count)).unwrap_or(0)
     }
 
     /// The key at a row, or `None` for a null or a NaN.
@@ -55,7 +66,7 @@ impl Keys {
 
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
-        self.0.array().to_data().get_slice_memory_size().unwrap_or(0)
+        self.0.array().and_then(|array| array.to_data().get_slice_memory_size().ok()).unwrap_or(0)
     }
 }
 
@@ -91,15 +102,16 @@ impl Encoding {
         })
     }
 
-    fn array(&self) -> &dyn Array {
-        match self {
+    fn array(&self) -> Option<&dyn Array> {
+        Some(match self {
             Self::Signed(array) | Self::Time(array, _) => array,
             Self::Unsigned(array) => array,
             Self::Float(array) => array,
             Self::Text(array) => array,
             Self::LargeText(array) => array,
             Self::Bytes(array) => array,
-        }
+            Self::Stored(_) => return None,
+        })
     }
 
     #[inline]
@@ -113,6 +125,7 @@ impl Encoding {
             Self::Text(array) => array.is_valid(at).then(|| Key::Text(array.value(at))),
             Self::LargeText(array) => array.is_valid(at).then(|| Key::Text(array.value(at))),
             Self::Bytes(array) => array.is_valid(at).then(|| Key::Bytes(array.value(at))),
+            Self::Stored(keys) => keys.get(at),
             // pandas turns a column of whole ids into floats as soon as one is missing.
             Self::Float(array) => match array.value(at) {
                 value if array.is_null(at) || value.is_nan() => None,

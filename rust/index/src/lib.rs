@@ -1,15 +1,19 @@
 //! Indexes over Arrow arrays: from keys to rows, from nodes to their neighbours, and from a time to
 //! the intervals around it. None changes once it is built, and each numbers its rows with a `u32`.
+//! Each is built in memory, or mapped from an [`IndexFile`].
 
 mod csr;
+mod file;
 mod groups;
 mod intervals;
 mod key_index;
 mod keys;
+mod text_keys;
 
 pub use csr::{Csr, Link};
+pub use file::{IndexFile, IndexWriter};
 pub use groups::Groups;
 pub use intervals::Intervals;
-pub use key_index::KeyIndex;
+pub use key_index::{KeyIndex, StoredKeys};
 pub use keys::{Key, Keys};
 pub use mmkg_kernels::Result;

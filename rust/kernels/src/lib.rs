@@ -1,7 +1,10 @@
-//! Vector arithmetic on SIMD instructions and on every core.
+//! Vector arithmetic on SIMD instructions and on every core, and the flat arrays that it and the
+//! indexes read.
 
+mod blocks;
 mod candidates;
 mod exact;
+mod flat;
 mod integer_dot;
 mod parallel;
 mod quantized;
@@ -9,8 +12,10 @@ mod runs;
 mod scan;
 mod vectors;
 
+pub use blocks::{BLOCK_BYTES, Blocks};
 pub use candidates::{Bounds, Candidates};
 pub use exact::{Measure, Query};
+pub use flat::{Buffers, Flat, Storable, past_damage};
 pub use parallel::{fill_in_parallel, threads};
 pub use quantized::Quantized;
 pub use scan::{SegmentScan, scan_segments};

@@ -5,13 +5,15 @@
 //! by at most its own length (Cauchy-Schwarz), which is measured and stored. So the bounds always
 //! hold, and an exact re-check of the rows that they cannot rule out gives the exact answer.
 
+use arrow::buffer::{Buffer, ScalarBuffer};
+
 use crate::Result;
 
 use crate::candidates::ROUNDING;
 use crate::exact::{dot, length, sum_of};
 use crate::integer_dot::integer_dot;
 use crate::runs::{RUN_COSINE, RUN_ROWS, Run, Runs};
-use crate::{Bounds, Vectors, fill_in_parallel, vectorised};
+use crate::{Bounds, Buffers, Flat, Storable, Vectors, fill_in_parallel, vectorised};
 
 const SAMPLE_ROWS: usize = 512;
 
@@ -38,10 +40,15 @@ const NO_COSINE: RowCode = RowCode { scale: f32::NAN, residue: 0.0, reach: 0.0 }
 /// The codes of some consecutive rows.
 #[derive(Debug)]
 pub struct Quantized {
-    mean: Vec<f32>,
-    spread: Vec<f32>,
-    codes: Vec<i8>,
-    rows: Vec<RowCode>,
+    mean: ScalarBuffer<f32>,
+    spread: ScalarBuffer<f32>,
+    /// The first row of every run comes first, so that a search reads those in one stretch. A row
+    /// with no cosine has none.
+    codes: Flat<i8>,
+    /// For each row, the place of its code.
+    places: ScalarBuffer<u32>,
+    /// For each row, the numbers of its [`RowCode`].
+    rows: ScalarBuffer<f32>,
     pub(crate) runs: Runs,
 }
 
@@ -54,12 +61,12 @@ fn to_unit(vector: &[f32], unit: &mut [f32]) -> bool {
 impl Quantized {
     /// The memory that the codes of so many vectors would hold.
     pub fn bytes_for(rows: usize, dimension: usize) -> usize {
-        rows * (dimension + size_of::<RowCode>() + size_of::<Run>()) + 8 * dimension
+        rows * (dimension + size_of::<RowCode>() + size_of::<u32>() + size_of::<Run>()) + 8 * dimension
     }
 
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
-        Self::bytes_for(self.rows.len(), self.mean.len())
+        Self::bytes_for(self.places.len(), self.mean.len())
     }
 
     /// The vectors of some consecutive arrays, which need not be copied into one.
@@ -93,7 +100,22 @@ impl Quantized {
             }
             Ok(())
         })?;
-        Ok(Self { mean, spread, codes, rows, runs: Runs::new(closeness) })
+        let with_cosines = (0..rows.len()).filter(|&row| !rows[row].scale.is_nan());
+        let (leaders, others): (Vec<_>, Vec<_>) = with_cosines.partition(|&row| closeness[row].is_none());
+        let mut ordered = Vec::with_capacity((leaders.len() + others.len()) * dimension);
+        let mut places = vec![0; rows.len()];
+        for (place, row) in (0..).zip(leaders.into_iter().chain(others)) {
+            places[row] = place;
+            ordered.extend_from_slice(&codes[row * dimension..][..dimension]);
+        }
+        Ok(Self {
+            mean: mean.into(),
+            spread: spread.into(),
+            codes: ordered.into(),
+            places: places.into(),
+            rows: rows.iter().flat_map(|row| [row.scale, row.residue, row.reach]).collect(),
+            runs: Runs::new(closeness),
+        })
     }
 
     pub(crate) fn weights(&self, query: &[f32]) -> Option<Weights> {
@@ -109,12 +131,24 @@ impl Quantized {
 
     pub(crate) fn bounds(&self, rows: &[usize], weights: &Weights) -> Result<Vec<Bounds>> {
         let dimension = self.mean.len();
-        let code = |at: usize| &self.codes[rows[at.min(rows.len() - 1)] * dimension..][..dimension];
+        let span = |at: usize| {
+            let start = self.places[rows[at.min(rows.len() - 1)]] as usize * dimension;
+            start..start + dimension
+        };
         let mut bounds = vec![Bounds::default(); rows.len()];
         fill_in_parallel(&mut bounds, dimension / 2, |first, bounds| {
             for (bound, at) in bounds.iter_mut().zip(first..) {
-                let RowCode { scale, residue, reach } = self.rows[rows[at]];
-                let product = integer_dot(code(at), &weights.integers, code(at + 4));
+                let [scale, residue, reach] = self.rows.as_chunks().0[rows[at]];
+                if scale.is_nan() {
+                    *bound = Bounds::around(f64::NAN);
+                    continue;
+                }
+                // A damaged code rules nothing out, and its row is scored in full.
+                let Some(code) = self.codes.get(span(at)) else {
+                    *bound = Bounds { low: f32::NEG_INFINITY, high: f32::INFINITY };
+                    continue;
+                };
+                let product = integer_dot(code, &weights.integers, self.codes.unverified(span(at + 4)));
                 let centre = weights.base + product as f32 * weights.step * scale;
                 let error = residue + weights.miss * reach + ROUNDING;
                 *bound = Bounds { low: centre - error, high: centre + error };
@@ -122,6 +156,29 @@ impl Quantized {
             Ok(())
         })?;
         Ok(bounds)
+    }
+}
+
+impl Storable for Quantized {
+    fn buffers(&self) -> Vec<Buffer> {
+        let [mean, spread, rows] = [&self.mean, &self.spread, &self.rows].map(|it| it.inner().clone());
+        [
+            vec![mean, spread, self.places.inner().clone(), rows],
+            self.runs.buffers(),
+            vec![self.codes.buffer()],
+        ]
+        .concat()
+    }
+
+    fn from_buffers(buffers: &mut Buffers) -> Option<Self> {
+        Some(Self {
+            mean: buffers.verified()?,
+            spread: buffers.verified()?,
+            places: buffers.verified()?,
+            rows: buffers.verified()?,
+            runs: Runs::from_buffers(buffers)?,
+            codes: buffers.lazy()?,
+        })
     }
 }
 

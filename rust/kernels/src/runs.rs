@@ -3,7 +3,10 @@
 
 use std::ops::Range;
 
+use arrow::buffer::Buffer;
+
 use crate::candidates::ROUNDING;
+use crate::{Buffers, Storable};
 
 /// The least cosine between a row and the first of its run, and the most rows in a run.
 pub(crate) const RUN_COSINE: f32 = 0.8;
@@ -75,5 +78,16 @@ impl Runs {
             (place, number) = (place + count, (number + 1).min(self.0.len() - 1));
         }
         groups
+    }
+}
+
+impl Storable for Runs {
+    fn buffers(&self) -> Vec<Buffer> {
+        vec![self.0.iter().flat_map(|run| [run.end, run.closeness.to_bits()]).collect()]
+    }
+
+    fn from_buffers(buffers: &mut Buffers) -> Option<Self> {
+        let run = |&[end, closeness]: &[u32; 2]| Run { end, closeness: f32::from_bits(closeness) };
+        Some(Self(buffers.verified::<u32>()?.as_chunks().0.iter().map(run).collect()))
     }
 }

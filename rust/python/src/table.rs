@@ -11,7 +11,8 @@ use arrow::ffi_stream::ArrowArrayStreamReader;
 use arrow_pyarrow::{FromPyArrow, ToPyArrow};
 use datafusion::common::exec_err;
 use datafusion::error::Result;
-use mmkg_cypher::{self as core, ArrowSource, Locations, Source};
+use mmkg_cypher::{self as core, ArrowSource, FileKind, Locations, Source, Stored, StoredFile, TierContents};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::errors::{in_python, to_python};
@@ -91,18 +92,85 @@ impl Source for PythonSource {
     }
 }
 
+#[derive(FromPyObject)]
+struct PythonFile {
+    kind: String,
+    start: usize,
+    end: usize,
+    path: PathBuf,
+}
+
+#[derive(FromPyObject)]
+struct PythonStored {
+    name: String,
+    folder: PathBuf,
+    deleted: Vec<[usize; 2]>,
+    files: Vec<PythonFile>,
+}
+
+impl PythonStored {
+    fn convert(self) -> PyResult<Stored> {
+        let file = |file: &PythonFile| {
+            let kind = match file.kind.as_str() {
+                "tier" => FileKind::Tier,
+                "codes" => FileKind::Codes,
+                "payloads" => FileKind::Payloads,
+                other => return Err(PyValueError::new_err(format!("no index file is of kind {other}"))),
+            };
+            Ok(StoredFile { kind, rows: file.start..file.end, path: self.folder.join(&file.path) })
+        };
+        let files = self.files.iter().map(file).collect::<PyResult<_>>()?;
+        let deleted = self.deleted.into_iter().map(|[start, end]| start..end).collect();
+        Ok(Stored { name: self.name, folder: self.folder, deleted, files })
+    }
+}
+
 #[pyclass(frozen, module = "lance_mmkg._native")]
 pub struct Table(pub Arc<core::Table>);
 
 #[pymethods]
 impl Table {
     #[new]
-    #[pyo3(signature = (source, previous=None))]
-    fn new(source: Bound<PyAny>, previous: Option<&Self>) -> PyResult<Self> {
+    #[pyo3(signature = (source, previous=None, stored=None, edited=vec![]))]
+    fn new(
+        source: Bound<PyAny>,
+        previous: Option<&Self>,
+        stored: Option<PythonStored>,
+        edited: Vec<String>,
+    ) -> PyResult<Self> {
         let schema = Arc::new(Schema::from_pyarrow_bound(&source.getattr("schema")?)?);
         let source =
             PythonSource { rows: source.getattr("num_rows")?.extract()?, schema, source: source.unbind() };
-        Ok(Self(Arc::new(core::Table::new(Arc::new(source), previous.map(|table| table.0.as_ref())))))
+        let stored = stored.map(PythonStored::convert).transpose()?.unwrap_or_default();
+        let previous = previous.map(|table| table.0.as_ref());
+        Ok(Self(Arc::new(core::Table::stored(Arc::new(source), stored, previous, &edited))))
+    }
+
+    fn write_tier(
+        this: PyRef<Self>,
+        path: PathBuf,
+        rows: [usize; 2],
+        keys: Vec<String>,
+        type_column: Option<String>,
+        type_groups: Vec<Vec<String>>,
+        ends: Vec<(String, PyRef<Self>, String)>,
+    ) -> PyResult<()> {
+        let ends: Vec<_> =
+            ends.iter().map(|(own, nodes, ids)| (own.clone(), nodes.0.as_ref(), ids.clone())).collect();
+        let contents = TierContents { keys, type_column, type_groups, ends: ends.try_into().ok() };
+        let (py, table) = (this.py(), &this.0);
+        py.allow_threads(|| table.write_tier(&path, rows[0]..rows[1], &contents))
+            .map_err(|error| to_python(py, error))
+    }
+
+    fn write_codes(&self, py: Python, path: PathBuf, rows: [usize; 2], column: &str) -> PyResult<()> {
+        py.allow_threads(|| self.0.write_codes(&path, rows[0]..rows[1], column))
+            .map_err(|error| to_python(py, error))
+    }
+
+    fn write_payloads(&self, py: Python, path: PathBuf, rows: [usize; 2], column: &str) -> PyResult<()> {
+        py.allow_threads(|| self.0.write_payloads(&path, rows[0]..rows[1], column))
+            .map_err(|error| to_python(py, error))
     }
 
     #[staticmethod]

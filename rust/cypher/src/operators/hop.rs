@@ -41,7 +41,7 @@ fn next_links(walker: &Walker, nodes: &UInt64Array, first: usize, with_edges: bo
     for (row, lane, span) in lists {
         let node = nodes.value(row);
         // Writing every link, and moving on only from those that count, spares a branch.
-        for (&neighbour, edge) in lane.csr.neighbours()[span.clone()].iter().zip(&lane.csr.edges()[span]) {
+        for (&neighbour, edge) in lane.csr.neighbours(span.clone()).iter().zip(lane.csr.edges(span)) {
             (parents[kept], neighbours[kept]) = (row as u32, lane.node(neighbour));
             if with_edges {
                 edges[kept] = lane.edge(*edge);

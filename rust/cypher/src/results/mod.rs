@@ -59,6 +59,11 @@ impl Batches {
         self.schema.clone()
     }
 
+    /// Whether every row has been computed.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.running.is_none()
+    }
+
     pub(crate) fn into_rows(mut self) -> Result<Rows> {
         self.pull(true)?;
         Ok(Rows { schema: self.schema, batches: self.ready.into() })

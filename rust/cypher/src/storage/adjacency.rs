@@ -20,7 +20,11 @@ pub struct End {
 
 impl End {
     /// For each table of nodes, this end of a tier of edges.
-    pub(super) fn resolve(&self, edges: &Rows, tier: &Tier) -> Result<Vec<(&Rows, Resolved)>> {
+    pub(super) fn resolve<'a>(
+        &'a self,
+        edges: &'a Rows,
+        tier: &Tier,
+    ) -> Result<Vec<(&'a Rows, Resolved<'a>)>> {
         let keyed =
             self.nodes.parts.iter().filter_map(|nodes| Some((nodes.as_ref(), nodes.table.id_column?)));
         keyed
@@ -81,7 +85,7 @@ impl Step {
             if near.rows.has_duplicates() || far.rows.has_duplicates() {
                 return Ok(None);
             }
-            has_loops |= near_nodes.table.number == far_nodes.table.number && near.has_loops(far);
+            has_loops |= near_nodes.table.number == far_nodes.table.number && near.has_loops(far, tier);
         }
         Ok(Some(has_loops))
     }

@@ -1,14 +1,16 @@
 //! The node at one end of each edge, found once by its id, and the adjacency that is built from that.
 
+use std::fs::File;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use ahash::AHashMap;
+use arrow::buffer::{BooleanBuffer, Buffer};
 use datafusion::common::exec_err;
 use datafusion::error::Result;
 use itertools::Itertools;
-use mmkg_index::{Csr, Keys, Link};
-use mmkg_kernels::fill_in_parallel;
+use mmkg_index::{Csr, IndexFile, IndexWriter, Keys, Link};
+use mmkg_kernels::{Buffers, Flat, Storable, fill_in_parallel};
 use once_cell::race::OnceBox;
 
 use super::resident::{Memo, unique_number};
@@ -25,7 +27,7 @@ const NO_NODE: u32 = u32::MAX;
 /// For each edge of a tier, the row of the node that its id names.
 #[derive(Debug)]
 pub(super) struct NodeRows {
-    first: Vec<u32>,
+    first: Flat<u32>,
     /// The later rows with the same id as a first one.
     duplicates: AHashMap<u32, Vec<u32>>,
     pub is_empty: bool,
@@ -35,7 +37,7 @@ impl NodeRows {
     /// The nodes at this end of an edge: none if it dangles, and several if ids repeat.
     #[inline]
     pub fn of(&self, edge: usize) -> impl Iterator<Item = u32> {
-        let first = Some(self.first[edge]).filter(|&row| row != NO_NODE);
+        let first = Some(self.first.at(edge)).filter(|&row| row != NO_NODE);
         let later = first.filter(|_| self.has_duplicates()).and_then(|row| self.duplicates.get(&row));
         first.into_iter().chain(later.into_iter().flatten().copied())
     }
@@ -43,12 +45,30 @@ impl NodeRows {
     pub fn has_duplicates(&self) -> bool {
         !self.duplicates.is_empty()
     }
+
+    /// How far apart its first node and its last are.
+    pub fn spread(&self) -> usize {
+        let rows = self.first.all().iter().filter(|&&row| row != NO_NODE);
+        rows.minmax().into_option().map_or(0, |(first, last)| (last - first) as usize)
+    }
+}
+
+/// Only rows with no duplicates are stored.
+impl Storable for NodeRows {
+    fn buffers(&self) -> Vec<Buffer> {
+        vec![Buffer::from_vec(vec![u64::from(self.is_empty)]), self.first.buffer()]
+    }
+
+    fn from_buffers(buffers: &mut Buffers) -> Option<Self> {
+        let [is_empty] = buffers.numbers()?;
+        Some(Self { first: buffers.lazy()?, duplicates: AHashMap::new(), is_empty: is_empty != 0 })
+    }
 }
 
 impl Weigh for NodeRows {
     fn bytes(&self) -> usize {
         size_of::<u32>()
-            * (self.first.len() + self.duplicates.values().map(|rows| 8 + rows.len()).sum::<usize>())
+            * (self.first.count() + self.duplicates.values().map(|rows| 8 + rows.len()).sum::<usize>())
     }
 }
 
@@ -84,31 +104,74 @@ impl Endpoints {
 }
 
 /// [`Endpoints`], loaded.
-pub(super) struct Resolved {
+pub(super) struct Resolved<'a> {
     endpoints: Arc<Endpoints>,
     pub rows: Arc<NodeRows>,
+    nodes: &'a Table,
+    /// What a file calls this end: its column, its nodes, and their column of ids.
+    name: [&'a str; 3],
 }
 
-impl Resolved {
+impl Resolved<'_> {
     /// Whether some edge has the same row at this end as at the other.
-    pub fn has_loops(&self, other: &Self) -> bool {
-        let pairs = || self.rows.first.iter().zip(&other.rows.first);
-        let any =
-            || Box::new(pairs().fold(false, |any, (own, other)| any | (own == other && *own != NO_NODE)));
+    pub fn has_loops(&self, other: &Self, tier: &Tier) -> bool {
+        let stored = || tier.file()?.read::<BooleanBuffer>(&self.loops_name(other)).map(|it| it.value(0));
+        let any = || Box::new(stored().unwrap_or_else(|| self.find_loops(other)));
         *self.endpoints.has_loops.get(&other.endpoints.number).get_or_init(any)
+    }
+
+    fn find_loops(&self, other: &Self) -> bool {
+        let pairs = self.rows.first.all().iter().zip(other.rows.first.all());
+        pairs.fold(false, |any, (own, other)| any | (own == other && *own != NO_NODE))
+    }
+
+    /// Whether each id names exactly one node.
+    pub fn is_final(&self) -> bool {
+        self.endpoints.is_complete.load(Relaxed) && !self.rows.has_duplicates()
+    }
+
+    pub fn write(&self, writer: &mut IndexWriter<File>, other: &Self) -> Result<()> {
+        writer.add(&[&["ends"], &self.name[..]].concat(), self.rows.as_ref())?;
+        Ok(writer.add(&self.loops_name(other), &BooleanBuffer::from_iter([self.find_loops(other)]))?)
+    }
+
+    fn loops_name<'a>(&'a self, other: &'a Self) -> Vec<&'a str> {
+        [&["loops"], &self.name[..], &other.name].concat()
+    }
+
+    /// What a file calls the adjacency of some types, which are in order, from this end to another.
+    pub fn adjacency_name<'a>(
+        &'a self,
+        far: &'a Self,
+        types: impl IntoIterator<Item = &'a str>,
+    ) -> Vec<&'a str> {
+        ["adjacency"].into_iter().chain(self.name).chain(far.name).chain(types).collect()
+    }
+
+    fn is_deleted(&self, edge: usize) -> bool {
+        self.rows.of(edge).all(|row| self.nodes.deleted.contains(row as usize))
     }
 }
 
 impl Table {
     /// The nodes that a column of a tier of these edges names.
-    pub(super) fn resolve(
-        &self,
+    pub(super) fn resolve<'a>(
+        &'a self,
         tier: &Tier,
         column: usize,
-        nodes: &Table,
+        nodes: &'a Table,
         id_column: usize,
-    ) -> Result<Resolved> {
+    ) -> Result<Resolved<'a>> {
         let endpoints = tier.endpoints_for(column, nodes, id_column)?;
+        let name =
+            [self.fields[column].name(), &nodes.name, nodes.fields[id_column].name()].map(String::as_str);
+        let read = |file: &IndexFile| {
+            file.read(&[&["ends"], &name[..]].concat())
+                .inspect(|_| endpoints.is_complete.store(true, Relaxed))
+        };
+        if let Some(rows) = endpoints.rows.mapped(tier.file(), read).cloned() {
+            return Ok(Resolved { endpoints, rows, nodes, name });
+        }
         let rows = endpoints.rows.get_or_load(|| {
             if nodes.num_rows().max(self.num_rows()) >= NO_NODE as usize {
                 return exec_err!("a hop cannot use a table of more than {NO_NODE} rows");
@@ -132,9 +195,13 @@ impl Table {
             endpoints.is_complete.store(!dangles.into_inner(), Relaxed);
             let repeats = ids.repeats(0, nodes.num_rows()).map(|(first, row)| (first as u32, row as u32));
             let is_empty = first.iter().all(|&row| row == NO_NODE);
-            Ok(NodeRows { first, duplicates: repeats.into_group_map().into_iter().collect(), is_empty })
+            Ok(NodeRows {
+                first: first.into(),
+                duplicates: repeats.into_group_map().into_iter().collect(),
+                is_empty,
+            })
         })?;
-        Ok(Resolved { endpoints, rows })
+        Ok(Resolved { endpoints, rows, nodes, name })
     }
 
     /// The selected edges of a tier, listed by their near end.
@@ -145,29 +212,50 @@ impl Table {
         near: &Resolved,
         far: &Resolved,
     ) -> Result<Arc<Csr>> {
-        near.endpoints.adjacency.get(&(far.endpoints.number, selection.clone())).get_or_load(|| {
-            let mask = self.tier_mask(tier, selection)?;
-            let mut links = Vec::with_capacity(mask.count_set_bits());
-            for at in mask.set_indices() {
-                let edge = (tier.rows.start + at) as u32;
-                near.rows
-                    .of(at)
-                    .for_each(|near| far.rows.of(at).for_each(|far| links.push(Link { near, far, edge })));
-                // Repeated ids multiply the links, without bound.
-                if near.rows.has_duplicates() || far.rows.has_duplicates() {
-                    Guard::admit_current(size_of::<Link>() * links.len().saturating_sub(at))?;
-                }
+        let read =
+            |file: &IndexFile| file.read(&near.adjacency_name(far, self.stored_types(file, selection)?.1));
+        let adjacency = near.endpoints.adjacency.get(&(far.endpoints.number, selection.clone()));
+        match adjacency.mapped(tier.file(), read).filter(|_| self.adjacency_holds(tier, [near, far])) {
+            Some(mapped) => Ok(mapped.clone()),
+            None => adjacency.get_or_load(|| self.build_csr(tier, selection, near, far)),
+        }
+    }
+
+    /// A stored adjacency lists the edges that were deleted since. That does no harm where a node at
+    /// an end went with them, as no hop starts from a deleted node or arrives at one.
+    fn adjacency_holds(&self, tier: &Tier, ends: [&Resolved; 2]) -> bool {
+        let is_cut_off = |edge: usize| ends.iter().any(|end| end.is_deleted(edge - tier.rows.start));
+        let holds = || Box::new(self.deleted.within(&tier.rows).flatten().all(is_cut_off));
+        self.deleted.count() == 0 || *self.adjacency_holds.get(&tier.rows.start).get_or_init(holds)
+    }
+
+    pub(super) fn build_csr(
+        &self,
+        tier: &Tier,
+        selection: &Selection,
+        near: &Resolved,
+        far: &Resolved,
+    ) -> Result<Csr> {
+        let mask = self.tier_mask(tier, selection)?;
+        let mut links = Vec::with_capacity(mask.count_set_bits());
+        for at in mask.set_indices() {
+            let edge = (tier.rows.start + at) as u32;
+            near.rows
+                .of(at)
+                .for_each(|near| far.rows.of(at).for_each(|far| links.push(Link { near, far, edge })));
+            // Repeated ids multiply the links, without bound.
+            if near.rows.has_duplicates() || far.rows.has_duplicates() {
+                Guard::admit_current(size_of::<Link>() * links.len().saturating_sub(at))?;
             }
-            Ok(Csr::new(&links)?)
-        })
+        }
+        Ok(Csr::new(&links)?)
     }
 }
 
 impl Tier {
     fn endpoints_for(&self, column: usize, nodes: &Table, id_column: usize) -> Result<Arc<Endpoints>> {
-        let lineage = Arc::downgrade(&nodes.lineage);
-        let alike =
-            |it: &Endpoints| (it.column, it.id_column) == (column, id_column) && it.nodes.ptr_eq(&lineage);
+        let lineage = Arc::downgrade(&nodes.lineages[id_column]);
+        let alike = |it: &Endpoints| it.column == column && it.nodes.ptr_eq(&lineage);
         let known: Vec<_> = self.endpoints.lock().iter().filter(|it| alike(it)).cloned().collect();
         for endpoints in &known {
             if endpoints.holds_for(nodes)? {

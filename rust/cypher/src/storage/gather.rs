@@ -35,6 +35,12 @@ impl Table {
         if rows.is_empty() {
             return Ok(new_empty_array(self.fields[column].data_type()));
         }
+        if rows.len() < ROWS_PER_REQUEST
+            && self.segments[self.segment_of(rows[0])][column].values.get().is_none()
+            && let Some(texts) = self.stored_texts(column, rows)
+        {
+            return Ok(texts);
+        }
         let plain = match self.fields[column].data_type().primitive_width() {
             Some(4) => self.gather_plain::<u32>(column, rows)?,
             Some(8) => self.gather_plain::<u64>(column, rows)?,
@@ -59,7 +65,7 @@ impl Table {
     /// Numbers or times as wide as `T`, in one pass, if every segment is resident and has no nulls.
     fn gather_plain<T: ArrowNativeType>(&self, column: usize, rows: &[usize]) -> Result<Option<ArrayRef>> {
         let resident = |segment: &Arc<Segment>| {
-            let values = segment.columns[column].values.get().filter(|it| it.null_count() == 0)?.to_data();
+            let values = segment[column].values.get().filter(|it| it.null_count() == 0)?.to_data();
             Some((
                 segment.rows.start,
                 ScalarBuffer::<T>::new(values.buffers()[0].clone(), values.offset(), values.len()),
@@ -133,9 +139,16 @@ impl Table {
 
     /// A whole segment of a column, kept if the budget allows.
     pub(super) fn values(&self, segment: &Segment, column: usize) -> Result<ArrayRef> {
-        let values =
-            segment.columns[column].values.get_or_load(|| self.scan(column, segment.rows.clone()))?;
-        Ok(Arc::unwrap_or_clone(values))
+        let load = || {
+            let (values, deleted) =
+                (self.scan(column, segment.rows.clone())?, self.deleted.count_in(&segment.rows));
+            // No query reads a deleted row, and numbers are quicker to gather where none is null.
+            Ok(match deleted > 0 && values.null_count() == deleted && values.data_type().is_primitive() {
+                true => make_array(values.to_data().into_builder().nulls(None).build()?),
+                false => values,
+            })
+        };
+        segment[column].values.get_or_load(load).map(Arc::unwrap_or_clone)
     }
 
     /// A whole tier of a column, for building an index.
@@ -168,22 +181,27 @@ impl Table {
         column: usize,
         wanted: usize,
     ) -> Result<Option<ArrayRef>> {
-        let cache = &segment.columns[column];
+        let cache = &segment[column];
         if let Some(values) = cache.values.get() {
             return Ok(Some(values.as_ref().clone()));
         }
-        let worthwhile = self.row_bytes(column) < WIDE_ROW_BYTES || {
-            let cost = wanted + ROWS_PER_REQUEST;
-            cache.requested.fetch_add(cost, Relaxed) + cost >= segment.rows.len()
-                && self.full_vectors_fit(segment, column)
+        let cost = wanted + ROWS_PER_REQUEST;
+        let requested = cache.requested.fetch_add(cost, Relaxed) + cost;
+        let worthwhile = match self.row_bytes(column) < WIDE_ROW_BYTES {
+            // A process that asks a stored table for a few rows may never ask again.
+            true => {
+                requested >= 2 * ROWS_PER_REQUEST.min(segment.rows.len() / 16)
+                    || self.tiers.iter().all(|it| !it.is_stored())
+            }
+            false => requested >= segment.rows.len() && self.full_vectors_fit(&segment.rows, column),
         };
         (worthwhile && cache.values.would_stay()).then(|| self.values(segment, column)).transpose()
     }
 
     /// Full vectors must leave room for their quantised form, which spares more reading.
-    pub(super) fn full_vectors_fit(&self, segment: &Segment, column: usize) -> bool {
+    pub(super) fn full_vectors_fit(&self, rows: &Range<usize>, column: usize) -> bool {
         let width = self.row_bytes(column);
-        width * self.num_rows() <= resident_budget() / 2 && has_room_for_vectors(width * segment.rows.len())
+        width * self.num_rows() <= resident_budget() / 2 && has_room_for_vectors(width * rows.len())
     }
 
     /// The size of a row of a vector column, and 0 for any other.

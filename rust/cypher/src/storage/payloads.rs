@@ -1,43 +1,45 @@
 //! Payloads as slices of mapped data files.
 
-use std::fs::File;
 use std::io::ErrorKind;
-use std::path::Path;
-use std::ptr::NonNull;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, LargeBinaryArray};
-use arrow::buffer::{Buffer, OffsetBuffer};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, LargeBinaryArray, UInt32Array, UInt64Array};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow::compute::concat;
 use datafusion::common::exec_err;
 use datafusion::error::Result;
-use memmap2::Mmap;
+use itertools::Itertools;
+use mmkg_index::IndexFile;
+use mmkg_kernels::{Buffers, Storable};
 use once_cell::race::OnceBox;
 
 use super::gather::arrange;
-use super::{Locations, Segment, Table, Weigh};
+use super::mapping::map;
+use super::parts::part_of;
+use super::{Locations, Table, Weigh};
 
-/// Well under Linux's default of 65,530 for a process. Further files are read, not mapped.
-const MAX_MAPPINGS: usize = 32_768;
-static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
-
-struct Mapping(Mmap);
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        MAPPINGS.fetch_sub(1, Relaxed);
+impl Storable for Locations {
+    fn buffers(&self) -> Vec<Buffer> {
+        let paths = self.paths.iter().map(|path| path.to_string_lossy()).join("\0");
+        let is_located = BooleanBuffer::collect_bool(self.file.len(), |at| self.file.is_valid(at));
+        let [position, size] = [&self.position, &self.size].map(|it| it.values().inner().clone());
+        [
+            is_located.buffers(),
+            vec![paths.as_bytes().into(), self.file.values().inner().clone(), position, size],
+        ]
+        .concat()
     }
-}
 
-fn map(path: &Path) -> std::io::Result<Buffer> {
-    // SAFETY: Lance never changes a data file once it is written, and deleting one leaves its
-    // mappings intact.
-    let mapping = Arc::new(Mapping(unsafe { Mmap::map(&File::open(path)?)? }));
-    MAPPINGS.fetch_add(1, Relaxed);
-    let (start, length) = (NonNull::from(&mapping.0[..]).cast(), mapping.0.len());
-    // SAFETY: the buffer owns the mapping that these bytes lie in.
-    Ok(unsafe { Buffer::from_custom_allocation(start, length, mapping) })
+    fn from_buffers(buffers: &mut Buffers) -> Option<Self> {
+        let is_located = NullBuffer::new(BooleanBuffer::from_buffers(buffers)?);
+        Some(Self {
+            paths: str::from_utf8(&buffers.verified::<u8>()?).ok()?.split('\0').map(PathBuf::from).collect(),
+            file: UInt32Array::new(buffers.verified()?, Some(is_located)),
+            position: UInt64Array::new(buffers.verified()?, None),
+            size: UInt64Array::new(buffers.verified()?, None),
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -47,6 +49,10 @@ pub(super) struct Payloads {
 }
 
 impl Payloads {
+    fn new(locations: Locations) -> Self {
+        Self { files: locations.paths.iter().map(|_| OnceBox::new()).collect(), locations }
+    }
+
     fn size(&self, at: usize) -> Option<u64> {
         self.locations.file.is_valid(at).then(|| self.locations.size.value(at))
     }
@@ -57,9 +63,9 @@ impl Payloads {
         let path = &self.locations.paths[number];
         let file = match self.files[number].get() {
             Some(file) => file,
-            None if MAPPINGS.load(Relaxed) >= MAX_MAPPINGS => return Ok(None),
             None => match map(path) {
-                Ok(file) => self.files[number].get_or_init(|| Box::new(file)),
+                Ok(Some(file)) => self.files[number].get_or_init(|| Box::new(file)),
+                Ok(None) => return Ok(None),
                 // A later version may have merged the file away, and its source knows where to.
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
                 Err(error) => return exec_err!("cannot read {}: {error}", path.display()),
@@ -122,17 +128,16 @@ impl Table {
         rows: &[usize],
         find: impl Fn(&Payloads, usize) -> Result<Option<T>>,
     ) -> Result<Vec<Option<T>>> {
-        let mut loaded = vec![None; self.segments.len()];
+        let mut loaded = vec![None; self.payloads.len()];
         let mut found = Vec::with_capacity(rows.len());
         for &row in rows {
-            let number = self.segment_of(row);
-            let segment = &self.segments[number];
+            let number = part_of(&self.payloads, row);
             let payloads = match &mut loaded[number] {
                 Some(payloads) => payloads,
-                empty => empty.insert(self.payloads(segment, column)?),
+                empty => empty.insert(self.load_payloads(number, column)?),
             };
             found.push(match Option::as_ref(payloads) {
-                Some(payloads) => find(payloads, row - segment.rows.start)?,
+                Some(payloads) => find(payloads, row - self.payloads[number].rows.start)?,
                 None => None,
             });
         }
@@ -158,13 +163,17 @@ impl Table {
         Ok(found.into_iter().flatten().collect())
     }
 
-    fn payloads(&self, segment: &Segment, column: usize) -> Result<Arc<Option<Payloads>>> {
-        segment.columns[column].payloads.get_or_load(|| {
-            let locations = self.source.locate(column, segment.rows.clone())?;
-            Ok(locations.map(|locations| Payloads {
-                files: locations.paths.iter().map(|_| OnceBox::new()).collect(),
-                locations,
-            }))
-        })
+    fn load_payloads(&self, part: usize, column: usize) -> Result<Arc<Option<Payloads>>> {
+        let part = &self.payloads[part];
+        let read = |file: &IndexFile| {
+            let mut locations: Locations = file.read(&[self.fields[column].name()])?;
+            locations.paths.iter_mut().for_each(|path| *path = self.folder.join(&path));
+            Some(Some(Payloads::new(locations)))
+        };
+        match part[column].mapped(part.file(), read) {
+            Some(mapped) => Ok(mapped.clone()),
+            None => part[column]
+                .get_or_load(|| Ok(self.source.locate(column, part.rows.clone())?.map(Payloads::new))),
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::guard::array_bytes;
 use arrow::array::{ArrayRef, UInt64Array};
 use arrow::buffer::BooleanBuffer;
 use datafusion::error::Result;
-use mmkg_index::{Csr, KeyIndex};
+use mmkg_index::{Csr, IndexFile, KeyIndex};
 use mmkg_kernels::Quantized;
 use once_cell::race::OnceBox;
 
@@ -68,6 +68,13 @@ impl<K: Clone + PartialEq, V: Default> Memo<K, V> {
         });
         entries[at].1.clone()
     }
+
+    /// A memo that shares the values of some keys.
+    pub fn filtered(&self, keep: impl Fn(&K) -> bool) -> Self {
+        let kept = Self::default();
+        kept.0.lock().extend(self.0.lock().iter().filter(|entry| keep(&entry.0)).cloned());
+        kept
+    }
 }
 
 pub(crate) trait Weigh: Send + Sync + 'static {
@@ -117,9 +124,10 @@ impl<T: Weigh> Weigh for Option<T> {
 }
 
 /// A lazily loaded value. It is kept if the budget has room, and otherwise lives only as long as
-/// the query that asked for it.
+/// the query that asked for it. One that is mapped from a file takes none of the budget.
 pub(crate) struct Resident<T> {
     number: usize,
+    mapped: OnceBox<Option<Arc<T>>>,
     kept: OnceBox<Arc<T>>,
     loading: OnceBox<ForkSafeMutex<()>>,
     /// Its size when last loaded.
@@ -130,6 +138,7 @@ impl<T> Default for Resident<T> {
     fn default() -> Self {
         Self {
             number: unique_number(),
+            mapped: OnceBox::new(),
             kept: OnceBox::new(),
             loading: OnceBox::new(),
             bytes: AtomicUsize::new(0),
@@ -140,6 +149,17 @@ impl<T> Default for Resident<T> {
 impl<T: Weigh> Resident<T> {
     pub fn get(&self) -> Option<&Arc<T>> {
         self.kept.get()
+    }
+
+    /// The value as it lies in a file, if there is a sound one that has it.
+    #[inline]
+    pub fn mapped(
+        &self,
+        file: Option<&IndexFile>,
+        read: impl FnOnce(&IndexFile) -> Option<T>,
+    ) -> Option<&Arc<T>> {
+        let file = file?;
+        self.mapped.get_or_init(|| Box::new(read(file).map(Arc::new))).as_ref()
     }
 
     /// False when loading it is known to be wasted on the next query.

@@ -7,7 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::take;
 use datafusion::error::Result;
 use itertools::Itertools;
-use mmkg_index::{Key, Keys};
+use mmkg_index::{IndexFile, Key, Keys};
 use once_cell::race::OnceBox;
 
 use super::{GraphTable, Resident, Table, Tier, element, row_of, table_of};
@@ -52,7 +52,10 @@ impl Table {
     pub(super) fn tier_mask(&self, tier: &Tier, selection: &Selection) -> Result<Arc<BooleanBuffer>> {
         let rows = tier.rows.len();
         tier.masks.get(selection).get_or_load(|| {
-            let mut all = BooleanBuffer::new_set(rows);
+            let mut all = self.deleted.live(&tier.rows);
+            if let Some(stored) = tier.file().and_then(|file| self.stored_mask(file, selection, rows)) {
+                return Ok(&all & &stored);
+            }
             for group in selection {
                 let mut any = BooleanBuffer::new_unset(rows);
                 for only in group {
@@ -63,6 +66,33 @@ impl Table {
             }
             Ok(all)
         })
+    }
+
+    /// A file's column of types, and those of its types that are selected. `None` if the selection
+    /// depends on more than that.
+    pub(super) fn stored_types<'a>(
+        &self,
+        file: &'a IndexFile,
+        selection: &Selection,
+    ) -> Option<(&'a str, Vec<&'a str>)> {
+        let stored = file.names().filter_map(|name| match name {
+            [kind, column, value] if kind == "type" => Some((column.as_str(), value)),
+            _ => None,
+        });
+        let (columns, types): (Vec<_>, Vec<_>) = stored.unzip();
+        let column = *columns.first()?;
+        selection.iter().flatten().all(|only| self.fields[only.column].name() == column).then_some(())?;
+        let passes = |value: &&String| {
+            selection.iter().all(|group| group.iter().any(|only| only.values.contains(value)))
+        };
+        Some((column, types.into_iter().filter(passes).map(String::as_str).collect()))
+    }
+
+    fn stored_mask(&self, file: &IndexFile, selection: &Selection, rows: usize) -> Option<BooleanBuffer> {
+        let (column, types) = self.stored_types(file, selection)?;
+        let add =
+            |any: BooleanBuffer, value| Some(&any | &file.read::<BooleanBuffer>(&["type", column, value])?);
+        types.into_iter().try_fold(BooleanBuffer::new_unset(rows), add)
     }
 }
 
@@ -95,7 +125,7 @@ impl Rows {
 
     pub fn count(&self) -> Result<usize> {
         if self.selection.is_empty() {
-            return Ok(self.table.data.num_rows());
+            return Ok(self.table.data.num_rows() - self.table.data.deleted.count());
         }
         self.count.get_or_try_init(|| Ok(Box::new(self.mask()?.count_set_bits()))).copied()
     }

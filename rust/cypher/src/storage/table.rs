@@ -1,24 +1,28 @@
 //! One version of a table, and how its rows are divided for loading.
 //!
-//! Columns load a segment at a time. Indexes cover a tier, so that a lookup probes only a few. A
-//! version that only appends shares both with the one before, so seeing an append costs about what
-//! was appended.
+//! Columns load a segment at a time. Indexes cover a tier, so that a lookup probes only a few. Vector
+//! codes and payload locations have parts of their own, which follow their files. A version shares
+//! with the one before all that its changes did not touch, so seeing a change costs about its size.
 
-use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, Fields};
+use itertools::Itertools;
 use mmkg_index::KeyIndex;
-use mmkg_kernels::Quantized;
+use once_cell::race::OnceBox;
 
+use super::deleted::{Deleted, Numbered};
 use super::endpoints::Endpoints;
+use super::parts::{ByColumn, Cache, Division, Part};
 use super::payloads::Payloads;
 use super::resident::Memo;
-use super::times::TimeIndex;
-use super::{Resident, Selection, Source};
+use super::scores::Codes;
+use super::times::{TIME_COLUMNS, TimeIndex};
+use super::{FileKind, Resident, Selection, Source, Stored};
 use crate::fork_safe::ForkSafeMutex;
 
 pub(super) const SEGMENT_ROWS: usize = 1 << 16;
@@ -27,31 +31,40 @@ const TIER_ROWS: usize = 1 << 24;
 #[derive(Debug, Default)]
 pub(super) struct ColumnCache {
     pub values: Resident<ArrayRef>,
-    pub quantized: Resident<Quantized>,
-    pub payloads: Resident<Option<Payloads>>,
     /// Rows read from the source one request at a time, which count towards loading them all.
     pub requested: AtomicUsize,
-    /// Rows scored exactly, which count towards quantising them all.
-    pub scored: AtomicUsize,
-}
-
-#[derive(Debug)]
-pub(super) struct Segment {
-    pub rows: Range<usize>,
-    pub columns: Vec<ColumnCache>,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Tier {
-    pub rows: Range<usize>,
-    /// By column.
-    pub key_indexes: Vec<Resident<KeyIndex>>,
-    pub times: Resident<TimeIndex>,
+pub(super) struct Indexes {
+    pub key_indexes: ByColumn<Resident<KeyIndex>>,
+    pub times: Arc<Resident<TimeIndex>>,
     pub masks: Memo<Selection, Resident<BooleanBuffer>>,
     pub endpoints: ForkSafeMutex<Vec<Arc<Endpoints>>>,
 }
 
-/// Shared by versions that each extend the one before. It holds the rows of the longest.
+impl Cache for Indexes {
+    fn new(fields: &Fields) -> Self {
+        Self { key_indexes: Cache::new(fields), ..Self::default() }
+    }
+
+    fn without(&self, edited: &[usize], fields: &Fields) -> Self {
+        let is_time = |&at: &usize| TIME_COLUMNS.contains(&fields[at].name().to_lowercase().as_str());
+        Self {
+            key_indexes: self.key_indexes.without(edited, fields),
+            times: if edited.iter().any(is_time) { Arc::default() } else { self.times.clone() },
+            masks: self.masks.filtered(|it| it.iter().flatten().all(|only| !edited.contains(&only.column))),
+            endpoints: ForkSafeMutex::default(),
+        }
+    }
+}
+
+pub(super) type Segment = Part<ByColumn<ColumnCache>>;
+pub(super) type Tier = Part<Indexes>;
+pub(super) type CodePart = Part<ByColumn<Codes>>;
+type PayloadPart = Part<ByColumn<Resident<Option<Payloads>>>>;
+
+/// Shared by the versions of a column that each extend the one before. It holds the rows of the longest.
 #[derive(Debug)]
 pub(super) struct Lineage(AtomicUsize);
 
@@ -60,69 +73,89 @@ pub(super) struct Lineage(AtomicUsize);
 pub struct Table {
     pub(super) source: Arc<dyn Source>,
     pub(super) fields: Fields,
+    /// As in [`Stored`].
+    pub(super) name: String,
+    pub(super) folder: PathBuf,
+    pub(super) deleted: Arc<Deleted>,
     pub(super) segments: Vec<Arc<Segment>>,
     pub(super) tiers: Vec<Arc<Tier>>,
-    pub(super) lineage: Arc<Lineage>,
-}
-
-/// The parts of an earlier version, and new ones up to `total` rows. Short tails merge into the new
-/// rows, so many appends leave few parts.
-fn extended<T>(
-    mut parts: Vec<Arc<T>>,
-    rows_of: fn(&T) -> &Range<usize>,
-    total: usize,
-    most_rows: usize,
-    new: impl Fn(Range<usize>) -> T,
-) -> Vec<Arc<T>> {
-    let merges = |last: &mut Arc<T>| {
-        let (rows, added) = (rows_of(last).len(), total - rows_of(last).end);
-        added > 0 && rows < most_rows && rows <= (4 * added).max(1024)
-    };
-    while parts.pop_if(merges).is_some() {}
-    let shared = parts.last().map_or(0, |last| rows_of(last).end);
-    let starts = (shared..total).step_by(most_rows);
-    parts.extend(starts.map(|start| Arc::new(new(start..total.min(start + most_rows)))));
-    parts
+    pub(super) codes: Vec<Arc<CodePart>>,
+    pub(super) payloads: Vec<Arc<PayloadPart>>,
+    /// By column.
+    pub(super) lineages: Vec<Arc<Lineage>>,
+    /// By a tier's first row, whether its stored adjacency is true of this version.
+    pub(super) adjacency_holds: Memo<usize, OnceBox<bool>>,
 }
 
 impl Table {
     /// `previous` is a version whose rows are a prefix of these. What it has loaded is shared.
     pub fn new(source: Arc<dyn Source>, previous: Option<&Table>) -> Self {
+        Self::stored(source, Stored::default(), previous, &[])
+    }
+
+    /// A table of a store. Since `previous`, rows may have been added and deleted, and the columns
+    /// named in `edited` given other values.
+    pub fn stored(
+        source: Arc<dyn Source>,
+        stored: Stored,
+        previous: Option<&Table>,
+        edited: &[String],
+    ) -> Self {
         let plain = |field: &Arc<Field>| Field::new(field.name(), plain_type(field.data_type()), true);
         let fields: Fields = source.schema().fields().iter().map(plain).collect();
+        let deleted = Arc::new(Deleted::new(stored.deleted));
+        let source = if deleted.count() > 0 {
+            Arc::new(Numbered { source, deleted: deleted.clone() })
+        } else {
+            source
+        };
         let total = source.num_rows();
         let previous = previous.filter(|table| table.fields == fields && table.num_rows() <= total);
-        let (segments, tiers) =
-            previous.map(|it| (it.segments.clone(), it.tiers.clone())).unwrap_or_default();
-        let segments = extended(
-            segments,
-            |it| &it.rows,
+        let edited = fields.iter().positions(|field| edited.contains(field.name())).collect_vec();
+        let division = Division {
+            fields: &fields,
             total,
-            SEGMENT_ROWS,
-            |rows| Segment { rows, columns: fields.iter().map(|_| ColumnCache::default()).collect() },
-        );
-        let tiers = extended(
-            tiers,
-            |it| &it.rows,
-            total,
-            TIER_ROWS,
-            |rows| Tier {
-                rows,
-                key_indexes: fields.iter().map(|_| Resident::default()).collect(),
-                ..Tier::default()
-            },
-        );
-        // Two versions that extend the same one may differ in what they add.
-        let is_longest =
-            |it: &&Table| it.lineage.0.compare_exchange(it.num_rows(), total, Relaxed, Relaxed).is_ok();
-        let lineage = previous.filter(is_longest).map(|it| it.lineage.clone());
+            deleted: &deleted,
+            deleted_earlier: previous.map_or(&deleted, |it| &it.deleted),
+            edited: &edited,
+        };
+        let files = |kind| stored.files.iter().filter(move |file| file.kind == kind);
+        let lineage = |column: usize| {
+            // Two versions that extend the same one may differ in what they add.
+            let is_longest = |it: &&Table| {
+                !edited.contains(&column)
+                    && it.lineages[column].0.compare_exchange(it.num_rows(), total, Relaxed, Relaxed).is_ok()
+            };
+            let shared = previous.filter(is_longest).map(|it| it.lineages[column].clone());
+            shared.unwrap_or_else(|| Arc::new(Lineage(total.into())))
+        };
         Self {
+            segments: division.parts(previous.map_or(&[], |it| &it.segments), [], SEGMENT_ROWS),
+            tiers: division.parts(previous.map_or(&[], |it| &it.tiers), files(FileKind::Tier), TIER_ROWS),
+            codes: division.parts(previous.map_or(&[], |it| &it.codes), files(FileKind::Codes), SEGMENT_ROWS),
+            payloads: division.parts(
+                previous.map_or(&[], |it| &it.payloads),
+                files(FileKind::Payloads),
+                SEGMENT_ROWS,
+            ),
+            lineages: (0..fields.len()).map(lineage).collect(),
+            adjacency_holds: Memo::default(),
+            name: stored.name,
+            folder: stored.folder,
             source,
             fields,
-            segments,
-            tiers,
-            lineage: lineage.unwrap_or_else(|| Arc::new(Lineage(total.into()))),
+            deleted,
         }
+    }
+
+    /// Reads its tiers' files through, so that no later read of them can meet damage.
+    pub(crate) fn verify_tiers(&self) {
+        self.tiers.iter().filter_map(|tier| tier.file()).for_each(|file| file.verify());
+    }
+
+    /// The number of tiers whose files have been found to be damaged.
+    pub(crate) fn damaged_tiers(&self) -> usize {
+        self.tiers.iter().filter(|tier| tier.is_damaged()).count()
     }
 
     /// The columns, with the types that reading them gives.
@@ -130,7 +163,7 @@ impl Table {
         &self.fields
     }
 
-    /// The number of rows.
+    /// The number of rows, with those of a store that it has deleted.
     pub fn num_rows(&self) -> usize {
         self.segments.last().map_or(0, |last| last.rows.end)
     }

@@ -1,15 +1,27 @@
 //! Each asset's rows in time order, for finding what lies near a row.
 
+use std::fs::File;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::buffer::Buffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit};
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
-use mmkg_index::{Intervals, KeyIndex, Keys};
+use mmkg_index::{IndexFile, IndexWriter, Intervals, KeyIndex, Keys};
+use mmkg_kernels::{Buffers, Flat, Storable};
 
+use super::deleted::Deleted;
 use super::{Table, Tier, Weigh};
+
+/// The columns that a time index is made from.
+pub(super) const TIME_COLUMNS: [&str; 3] = [START, END, ASSET];
+const START: &str = "start_time";
+const END: &str = "end_time";
+const ASSET: &str = "asset_id";
+
+const NO_TIME: [i64; 2] = [i64::MAX, i64::MIN];
 
 /// How far a window reaches on each side, in microseconds. `None` leaves that side out.
 #[derive(Clone, Copy)]
@@ -21,72 +33,110 @@ pub(crate) struct Reach {
 #[derive(Debug)]
 pub(super) struct TimeIndex {
     assets: Arc<KeyIndex>,
-    starts: Int64Array,
-    ends: Int64Array,
+    times: Times,
+}
+
+#[derive(Debug)]
+struct Times {
+    /// The start and the end of each row.
+    spans: Flat<i64>,
     by_asset: Intervals,
 }
 
-/// A row with no end is an instant, and one with no start has no time.
-fn interval(starts: &Int64Array, ends: &Int64Array, row: usize) -> Option<(i64, i64)> {
-    let start = starts.is_valid(row).then(|| starts.value(row))?;
-    Some((start, if ends.is_valid(row) { ends.value(row) } else { start }))
+#[inline]
+fn interval(spans: &Flat<i64>, row: usize) -> Option<(i64, i64)> {
+    let span = spans.slice(2 * row..2 * row + 2);
+    (span != NO_TIME).then(|| (span[0], span[1]))
+}
+
+impl Storable for Times {
+    fn buffers(&self) -> Vec<Buffer> {
+        [vec![self.spans.buffer()], self.by_asset.buffers()].concat()
+    }
+
+    fn from_buffers(buffers: &mut Buffers) -> Option<Self> {
+        Some(Self { spans: buffers.lazy()?, by_asset: Intervals::from_buffers(buffers)? })
+    }
 }
 
 impl Weigh for TimeIndex {
     fn bytes(&self) -> usize {
-        self.assets.bytes() + 2 * size_of::<i64>() * self.starts.len() + self.by_asset.bytes()
+        self.assets.bytes() + size_of::<i64>() * self.times.spans.count() + self.times.by_asset.bytes()
     }
 }
 
-/// A whole table's time index: each tier's first row, and its own index.
-pub(crate) struct Timeline(Vec<(usize, Arc<TimeIndex>)>);
+/// A whole table's time index.
+pub(crate) struct Timeline {
+    /// Each tier's first row, and its own index.
+    tiers: Vec<(usize, Arc<TimeIndex>)>,
+    deleted: Arc<Deleted>,
+}
 
 impl Timeline {
     /// The (start, row) of the other rows of `row`'s asset within reach, or `None` if it has no time.
     pub fn window(&self, row: usize, reach: Reach) -> Option<Vec<(i64, usize)>> {
-        let (first, own) = self.0.iter().rfind(|(first, _)| *first <= row)?;
-        let (start, end) = interval(&own.starts, &own.ends, row - first)?;
+        let (first, own) = self.tiers.iter().rfind(|(first, _)| *first <= row)?;
+        let (start, end) = interval(&own.times.spans, row - first)?;
         let asset = own.assets.keys().get(row - first);
         let before =
             reach.before.map(|before| (i64::MIN..=start.saturating_sub(1), start.saturating_sub(before)));
         let after = reach.after.map(|after| (start..=end.saturating_add(after), i64::MIN));
         let mut found = vec![];
-        for (first, index) in &self.0 {
+        for (first, index) in &self.tiers {
             let Some(group) = asset.map_or(Some(KeyIndex::NULLS), |key| index.assets.group(key)) else {
                 continue;
             };
             for (starts, earliest_end) in [before.clone(), after.clone()].into_iter().flatten() {
-                index.by_asset.search(group, starts, earliest_end, |start, at| {
+                index.times.by_asset.search(group, starts, earliest_end, |start, at| {
                     found.push((start, first + at as usize))
                 });
             }
         }
-        found.retain(|&(_, other)| other != row);
+        found.retain(|&(_, other)| other != row && !self.deleted.contains(other));
         Some(found)
     }
 }
 
 impl Table {
     pub(crate) fn timeline(&self) -> Result<Timeline> {
-        let index =
-            |tier: &Arc<Tier>| Ok((tier.rows.start, tier.times.get_or_load(|| self.load_times(tier))?));
-        self.tiers.iter().map(index).collect::<Result<_>>().map(Timeline)
+        let index = |tier: &Arc<Tier>| {
+            let read = |file: &IndexFile| {
+                let assets = self.stored_keys(tier, self.column(ASSET)?)?.clone();
+                Some(TimeIndex { assets, times: file.read(&["times"])? })
+            };
+            let index = match tier.times.mapped(tier.file(), read) {
+                Some(mapped) => mapped.clone(),
+                None => tier.times.get_or_load(|| self.load_times(tier))?,
+            };
+            Ok((tier.rows.start, index))
+        };
+        Ok(Timeline {
+            tiers: self.tiers.iter().map(index).collect::<Result<_>>()?,
+            deleted: self.deleted.clone(),
+        })
+    }
+
+    pub(super) fn write_times(&self, writer: &mut IndexWriter<File>, tier: &Tier) -> Result<()> {
+        Ok(writer.add(&["times"], &self.load_times(tier)?.times)?)
     }
 
     fn load_times(&self, tier: &Tier) -> Result<TimeIndex> {
-        let start =
-            self.column("start_time").ok_or_else(|| exec_datafusion_err!("the table has no start_time"))?;
+        let start = self.column(START).ok_or_else(|| exec_datafusion_err!("the table has no {START}"))?;
         let starts = microseconds(&self.tier_values(tier, start)?)?;
-        let ends = match self.column("end_time") {
+        let ends = match self.column(END) {
             Some(end) => microseconds(&self.tier_values(tier, end)?)?,
             None => starts.clone(),
         };
-        let assets = match self.column("asset_id") {
+        let assets = match self.column(ASSET) {
             Some(asset) => self.key_index(tier, asset)?,
             None => Arc::new(KeyIndex::new(Keys::new(&Int64Array::new_null(starts.len()))?)),
         };
-        let by_asset = Intervals::new(assets.groups(), |row| interval(&starts, &ends, row));
-        Ok(TimeIndex { assets, starts, ends, by_asset })
+        // A row with no end is an instant, and one with no start has no time.
+        let span =
+            |(start, end): (Option<i64>, Option<i64>)| start.map_or(NO_TIME, |at| [at, end.unwrap_or(at)]);
+        let spans = starts.iter().zip(&ends).flat_map(span).collect();
+        let by_asset = Intervals::new(assets.groups(), |row| interval(&spans, row));
+        Ok(TimeIndex { assets, times: Times { spans, by_asset } })
     }
 }
 

@@ -53,13 +53,13 @@ impl Lane {
     /// The far rows of a node's links, ascending, whether they count or not.
     #[inline]
     pub fn neighbours(&self, node: u64) -> &[u32] {
-        &self.csr.neighbours()[self.csr.span(row_of(node))]
+        self.csr.neighbours(self.csr.span(row_of(node)))
     }
 
     /// The edges of those links.
     #[inline]
     pub fn edges(&self, node: u64) -> &[u32] {
-        &self.csr.edges()[self.csr.span(row_of(node))]
+        self.csr.edges(self.csr.span(row_of(node)))
     }
 }
 
@@ -139,7 +139,8 @@ impl Walker {
         for lane in
             self.lanes(node).filter(|lane| lane.far.table == table_of(other) && lane.admits(node, row))
         {
-            lane.csr.edges()[lane.csr.span_between(row_of(node), row)]
+            lane.csr
+                .edges(lane.csr.span_between(row_of(node), row))
                 .iter()
                 .for_each(|&edge| visit(lane.edge(edge)));
         }

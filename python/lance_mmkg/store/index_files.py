@@ -1,0 +1,166 @@
+"""Writing the engine's index files for the rows that have none, and merging those that pile up."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from lance_mmkg import _native
+from lance_mmkg.errors import MmkgError
+from lance_mmkg.query.media import MEDIA_CONFIG
+from lance_mmkg.store.invalidation import INDEXED_COLUMNS, numbering_of, tier_columns
+from lance_mmkg.store.location import reading_damaged
+from lance_mmkg.store.schema import ASSETS, ENTITIES, MEDIA, REFERENCES, TYPES
+from lance_mmkg.store.side_files import (
+    CODES,
+    DELETED,
+    INDEX_KINDS,
+    PAYLOADS,
+    TIER,
+    SideFile,
+    side_files,
+)
+from lance_mmkg.store.snapshot import Snapshot
+from lance_mmkg.store.sources import QUERIED_TABLES, PinnedSource
+
+if TYPE_CHECKING:
+    from lance_mmkg.store.commit import Draft
+
+LEAST_ROWS = 256
+"""Fewer rows than this are indexed by each reader, which spares small commits the files."""
+
+MOST_ROWS = {TIER: 1 << 22, CODES: 1 << 16, PAYLOADS: 1 << 16}
+
+# How many times larger a merge must make its largest file. A lookup probes every tier, so they are
+# kept few. The others cost little each, and codes cost much to write again.
+_GROWTH = {TIER: 1.25, CODES: 8, PAYLOADS: 8}
+_VECTOR_BYTES_AT_ONCE = 128 << 20
+_ROW_BYTES = 256
+_COMMIT_BYTES = 4 << 20
+_SHORT_TIER_ROWS = 1 << 16
+_KEYS = {MEDIA: ["id", "asset_id"], ENTITIES: ["id"], ASSETS: ["id"]}
+
+_Tables = Callable[[str], _native.Table]
+
+
+class _TierSource(PinnedSource):
+    """Reads all of a short tier's columns at once, since each read has a cost of its own."""
+
+    _last: tuple[tuple[int, int], pa.Table] | None = None
+
+    def scan(self, column: str, start: int, length: int) -> pa.Table:
+        columns = tier_columns(self._name)
+        if column not in columns or length > _SHORT_TIER_ROWS:
+            return super().scan(column, start, length)
+        if self._last is None or self._last[0] != (start, length):
+            self._last = (start, length), self.dataset.to_table(columns, offset=start, limit=length)
+        return self._last[1].select([column])
+
+
+def write_index_files(draft: "Draft", thoroughly: bool = False) -> None:
+    """Write and pin the files that are due, or `thoroughly` all that make queries any quicker."""
+    current = draft.current
+    plan = partial(_plan, draft, current, thoroughly)
+    # Nodes come first, so that edges find their ends in files.
+    order = sorted(QUERIED_TABLES, key=lambda name: name not in _KEYS)
+    if current.location.folder is None or not any(map(plan, order)):
+        return
+    # Before anything is written, since a numbering that is lost takes other tables' files with it.
+    numberings = {name: numbering_of(draft, name) for name in order}
+
+    @cache
+    def table(name: str) -> _native.Table:
+        return _TierSource(current, name, numberings[name], draft.pinned(name)).table()
+
+    for name in order:
+        count_deleted, version = numberings[name].count_deleted, current.version + 1
+        files = [
+            SideFile.new(kind, rows, count_deleted(rows), version) for kind, rows in plan(name)
+        ]
+        if written := [file for file in files if _try_to_write(draft, table, name, file)]:
+            _swap_in(draft, name, written)
+            if name in _KEYS:
+                table.cache_clear()
+
+
+def _plan(
+    draft: "Draft", current: Snapshot, thoroughly: bool, name: str
+) -> list[tuple[str, range]]:
+    """The kind and the rows of each file that a table is due."""
+    pinned = draft.pinned(name)
+    total = current.count_rows(name) + sum(file.deleted for file in side_files(pinned, DELETED))
+    if total < LEAST_ROWS:
+        return []
+    plan = []
+    for kind in INDEX_KINDS if name == MEDIA else [TIER]:
+        most = MOST_ROWS[kind]
+        if kind == CODES:
+            most = min(most, _VECTOR_BYTES_AT_ONCE // (4 * draft.record.embedding_dim))
+        covered = [file.rows for file in side_files(pinned, kind)]
+        least, growth = (0, 1) if thoroughly else (LEAST_ROWS, _GROWTH[kind])
+        for rows in _due(covered, total, least, most, growth):
+            plan += [(kind, rows[at : at + most]) for at in range(0, len(rows), most)]
+    return plan
+
+
+def _due(covered: list[range], total: int, least: int, most: int, growth: float) -> Iterator[range]:
+    """The gaps between files, and the rows after the last with the files that they merge with."""
+    starts, ends = [*(rows.start for rows in covered), total], [0, *(r.stop for r in covered)]
+    *gaps, tail = map(range, ends, starts)
+    yield from gaps
+    if len(tail) < least:
+        return
+    start, largest = tail.start, len(tail)
+    for rows, gap_after in zip(reversed(covered), reversed([*gaps, range(0)]), strict=False):
+        if gap_after or 2 * len(rows) > most:
+            break
+        largest = max(largest, len(rows))
+        merged = total - rows.start
+        if merged > largest and merged >= min(growth * largest, most):
+            start = rows.start
+    yield range(start, total)
+
+
+def _try_to_write(draft: "Draft", table: _Tables, name: str, file: SideFile) -> bool:
+    """Whether a file could be written. The commit is as good without it."""
+    location = draft.base.location
+    row_bytes = _ROW_BYTES + draft.record.embedding_dim * (file.kind == CODES)
+    if location.free_bytes() < _COMMIT_BYTES + 2 * row_bytes * len(file.rows):
+        return False
+    path = Path(location.table_uri(name), file.path)
+    try:
+        with reading_damaged():
+            path.parent.mkdir(exist_ok=True)
+            _write(table, name, file, path)
+    except (OSError, MmkgError):
+        path.unlink(missing_ok=True)
+        return False
+    return True
+
+
+def _write(table: _Tables, name: str, file: SideFile, path: Path) -> None:
+    rows = file.start, file.end
+    if file.kind == CODES:
+        table(name).write_codes(path, rows, INDEXED_COLUMNS[CODES])
+    elif file.kind == PAYLOADS:
+        table(name).write_payloads(path, rows, INDEXED_COLUMNS[PAYLOADS])
+    else:
+        groups = [e.only[1] for e in MEDIA_CONFIG.relationships if e.table == name and e.only]
+        ends = [(end, table(nodes), "id") for owner, end, nodes in REFERENCES if owner == name]
+        type_column = "type" if name in TYPES else None
+        table(name).write_tier(path, rows, _KEYS.get(name, []), type_column, groups, ends)
+
+
+def _swap_in(draft: "Draft", name: str, written: list[SideFile]) -> None:
+    """Pin new files, in the place of those that they overlap."""
+    merged = {
+        old.path
+        for old in side_files(draft.pinned(name), *INDEX_KINDS)
+        if any(
+            new.kind == old.kind and new.start < old.end and old.start < new.end for new in written
+        )
+    }
+    kept = [path for path in draft.pinned(name) if path not in merged]
+    draft.pin_side_files(name, [*kept, *(file.path for file in written)])

@@ -1,0 +1,137 @@
+//! Writing the index files of some of a table's rows.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+
+use arrow::array::BooleanBufferBuilder;
+use datafusion::common::exec_datafusion_err;
+use datafusion::error::Result;
+use itertools::Itertools;
+use mmkg_index::{IndexWriter, Key, KeyIndex, StoredKeys};
+use mmkg_kernels::past_damage;
+
+use super::endpoints::Resolved;
+use super::stored::file_name;
+use super::{Only, Table, Tier};
+use crate::error::contained;
+
+/// An adjacency has an offset for every node between its first and its last. One that would have
+/// more than this many for each row of the tier is left to be built in memory.
+const MOST_NODES_PER_ROW: usize = 64;
+
+type Writer = IndexWriter<File>;
+
+/// What the file of a tier indexes. It has the times too, if the table does.
+#[derive(Debug, Default)]
+pub struct TierContents<'a> {
+    /// Columns of text to find rows by.
+    pub keys: Vec<String>,
+    /// The column of text that says what type each row is.
+    pub type_column: Option<String>,
+    /// Sets of types whose edges are followed together, besides each alone and all.
+    pub type_groups: Vec<Vec<String>>,
+    /// For edges, the source and the target: its column, its nodes, and their column of ids.
+    pub ends: Option<[(String, &'a Table, String); 2]>,
+}
+
+impl Table {
+    /// Writes a [`super::FileKind::Tier`] file.
+    pub fn write_tier(&self, path: &Path, rows: Range<usize>, contents: &TierContents) -> crate::Result<()> {
+        write(path, |writer| {
+            let tier = Tier::new(rows.clone(), &self.fields);
+            for name in &contents.keys {
+                let index = self.key_index(&tier, self.named(name)?)?;
+                writer.add(&["keys", name], &StoredKeys::new(&index)?)?;
+            }
+            if self.column("start_time").is_some() {
+                self.write_times(writer, &tier)?;
+            }
+            let Some(type_column) = &contents.type_column else { return Ok(()) };
+            let types = self.write_types(writer, &tier, type_column)?;
+            self.write_edges(writer, &tier, contents, (self.named(type_column)?, types))
+        })
+    }
+
+    /// Writes a [`super::FileKind::Codes`] file.
+    pub fn write_codes(&self, path: &Path, rows: Range<usize>, column: &str) -> crate::Result<()> {
+        write(path, |writer| Ok(writer.add(&[column], &self.quantize(self.named(column)?, &rows)?)?))
+    }
+
+    /// Writes a [`super::FileKind::Payloads`] file.
+    pub fn write_payloads(&self, path: &Path, rows: Range<usize>, column: &str) -> crate::Result<()> {
+        write(path, |writer| {
+            let Some(mut locations) = self.source.locate(self.named(column)?, rows.clone())? else {
+                return Ok(());
+            };
+            for path in &mut locations.paths {
+                *path = path.strip_prefix(&self.folder).unwrap_or(path).into();
+            }
+            Ok(writer.add(&[column], &locations)?)
+        })
+    }
+
+    /// Writes a mask for each type, and gives the types. It writes none if a row has no type.
+    fn write_types(&self, writer: &mut Writer, tier: &Tier, column: &str) -> Result<Vec<String>> {
+        let (index, mut types) = (self.key_index(tier, self.named(column)?)?, vec![]);
+        if index.groups().rows(KeyIndex::NULLS).len() > self.deleted.count_in(&tier.rows) {
+            return Ok(types);
+        }
+        for rows in (KeyIndex::NULLS + 1..index.groups().count() as u32).map(|it| index.groups().rows(it)) {
+            let Some(Key::Text(name)) = index.keys().get(rows[0] as usize) else { return Ok(types) };
+            let mut mask = BooleanBufferBuilder::new(tier.rows.len());
+            mask.advance(tier.rows.len());
+            rows.iter().for_each(|&row| mask.set_bit(row as usize, true));
+            writer.add(&["type", column, name], &mask.finish())?;
+            types.push(name.into());
+        }
+        Ok(types)
+    }
+
+    fn write_edges(
+        &self,
+        writer: &mut Writer,
+        tier: &Tier,
+        contents: &TierContents,
+        (column, types): (usize, Vec<String>),
+    ) -> Result<()> {
+        let mut ends = vec![];
+        for (own, nodes, ids) in contents.ends.iter().flatten() {
+            ends.push(self.resolve(tier, self.named(own)?, nodes, nodes.named(ids)?)?);
+        }
+        // An id that names no node, or several, may come to name another.
+        let [source, target] = &ends[..] else { return Ok(()) };
+        if !ends.iter().all(Resolved::is_final) {
+            return Ok(());
+        }
+        let present =
+            |group: &Vec<String>| types.iter().filter(|it| group.contains(it)).cloned().sorted().collect();
+        let alone = types.iter().map(|it| vec![it.clone()]);
+        let groups: BTreeSet<Vec<_>> =
+            contents.type_groups.iter().chain([&types]).map(present).chain(alone).collect();
+        for (near, far) in [(source, target), (target, source)] {
+            near.write(writer, far)?;
+            for values in groups.iter().filter(|_| near.rows.spread() <= MOST_NODES_PER_ROW * tier.rows.len())
+            {
+                let selection = vec![vec![Only { column, values: values.clone() }]];
+                let csr = self.build_csr(tier, &selection, near, far)?;
+                writer.add(&near.adjacency_name(far, values.iter().map(String::as_str)), &csr)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn named(&self, name: &str) -> Result<usize> {
+        self.fields.find(name).map(|found| found.0).ok_or_else(|| exec_datafusion_err!("no column `{name}`"))
+    }
+}
+
+fn write(path: &Path, add: impl Fn(&mut Writer) -> Result<()>) -> crate::Result<()> {
+    let attempt = || -> Result<()> {
+        let mut writer = IndexWriter::new(File::create(path)?, &file_name(path));
+        add(&mut writer)?;
+        Ok(writer.finish()?)
+    };
+    contained("", || Ok(past_damage(attempt)?))
+}
