@@ -131,6 +131,7 @@ def test_a_count_past_64_bits_is_refused():
 def test_a_groups_list_is_not_copied_for_each_of_its_items(engine):
     query = """UNWIND range(0, 199999) AS n WITH n % 2 AS key, collect(n) AS all
         UNWIND range(0, size(all) - 2) AS i
-        RETURN key, sum(all[i + 1] - all[i]), max(CASE WHEN i = 0 THEN size([j IN range(0, i) | all[j]]) END)
+        RETURN key, sum(all[i + 1] - all[i]),
+            max(CASE WHEN i = 0 THEN size([j IN range(0, i) | all[j]]) END)
         ORDER BY key"""
     assert rows_of(engine.execute(query, memory_limit=64 << 20)) == [[0, 199998, 1], [1, 199998, 1]]

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pyarrow as pa
-
 from support.random_cypher import LABELS, TYPES
 
 NODES, EDGES = 240, 1500

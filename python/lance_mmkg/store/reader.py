@@ -298,9 +298,11 @@ class GraphReader:
 
     def _embedder_of(self, record: Record, named: Callable[[str], T]) -> NamedEmbedder | T | None:
         """The given embedder, unless the graph has since been embedded with another model."""
+        if record.embedding_model is None:
+            return self._embedder
         if self._embedder is not None and takes_model(record, self._embedder.name):
             return self._embedder
-        return named(record.embedding_model) if record.embedding_model else None
+        return named(record.embedding_model)
 
     def _build_engine(self, view: _View) -> "CypherEngine":
         from lance_mmkg.query import media_engine
