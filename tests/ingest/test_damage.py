@@ -158,6 +158,18 @@ def test_a_stream_that_begins_midway_stops_nothing(tmp_path):
     assert len(list(source.decode("video"))) == 100
 
 
+def test_a_track_that_a_broadcast_adds_midway_is_reported():
+    def programme(start, seconds, tracks):
+        sound = ["-f", "lavfi", "-i", f"anoisesrc=d={seconds}:seed=1", *["-map", 0] * tracks]
+        return ffmpeg(*sound, "-output_ts_offset", start, "-f", "mpegts", "-")
+
+    first, last = programme(0, 20, 1), programme(24, 20, 1)
+    assert Source(first + programme(20, 4, 1) + last).losses(44) == []
+    assert Source(first + programme(20, 4, 2) + last).losses(44) == [
+        "a track that begins midway through it was left out"
+    ]
+
+
 def test_packets_that_a_broadcast_dropped_are_reported(tmp_path, carphone):
     data = ffmpeg("-i", carphone, *H264, "-f", "mpegts", "-")
     middle = len(data) // 376 * 188

@@ -201,7 +201,7 @@ def test_a_kill_at_any_step_leaves_the_old_vectors_or_the_new(tmp_path, cache):
     graph.append([node("red", payload=png(COLOURS["red"]), dim=5)])
     new = {"red": pytest.approx(ColourEmbedder().embed_images([png(COLOURS["red"])])[0])}
     expected, seen = {"old": embeddings(graph), ColourEmbedder.name: new}, set()
-    for crashed in writers.crashed_copies(graph, reembed, cache):
+    for crashed in writers.crashed_copies(graph, reembed, cache, least_steps=5):
         seen.add(crashed.embedding_model)
         assert embeddings(crashed) == expected[crashed.embedding_model]
         crashed.append([node("later", "AUDIO_SEGMENT")])

@@ -37,12 +37,12 @@ def killed_at(step, work, *arguments):
     return process.exitcode != 0
 
 
-def crashed_copies(graph, work, *arguments):
+def crashed_copies(graph, work, *arguments, least_steps=10):
     """For each step of `work`, a copy of the graph whose writer was killed there."""
     for step in count(1):
         uri = shutil.copytree(graph.uri, f"{graph.uri}-{step}")
         if not killed_at(step, work, uri, *arguments):
-            assert step > 10
+            assert step > least_steps
             return
         yield type(graph).open(uri)
 

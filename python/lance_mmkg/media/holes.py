@@ -4,6 +4,8 @@ import io
 import math
 import re
 from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,9 @@ _OVERHEAD = {
     "mpeg": 65536,
     "mpegts": math.inf,  # It is padded freely; see `loses_sync`.
 }
+# A transport packet's second byte where a unit starts in it, and how sound or pictures start.
+_UNIT_START = re.compile(rb"[\x40-\x7f]")
+_PES_HEADER = re.compile(rb"\x00\x00\x01[\xbd\xc0-\xef\xfd]")
 # Reordering and interleaving put the signs of one hole up to this many packets apart.
 _NEAR = 12
 _LONGEST_OGG_PAGE = 65_307
@@ -103,16 +108,33 @@ class HoleFinder:
         return skipped
 
 
+def _transport_blocks(data: Path | Payload) -> Iterator[tuple[bytes, int]]:
+    """A transport stream in blocks that begin with a packet, each with the size of a packet."""
+    with open_bytes(data) as file:
+        if start := _TS_PACKETS.search(file.read(65536)):
+            size = _packet_size(start)
+            file.seek(start.start())
+            while block := file.read(size * 4096):
+                yield block, size
+
+
 def loses_sync(data: Path | Payload) -> bool:
     """Whether a transport stream has a stretch in it with none of its packets' start marks."""
-    with open_bytes(data) as file:
-        start = _TS_PACKETS.search(file.read(65536))
-        if start is None:
-            return False
-        size = _packet_size(start)
-        file.seek(start.start())
-        marks = b"".join(block[::size] for block in iter(lambda: file.read(size * 4096), b""))
+    marks = b"".join(block[::size] for block, size in _transport_blocks(data))
     return re.search(rb"[^G]G", marks) is not None
+
+
+def transport_tracks(data: Path | Payload) -> set[int]:
+    """The ids of a transport stream's tracks. FFmpeg lists only those near its start or its end."""
+    starts: Counter[int] = Counter()
+    for block, size in _transport_blocks(data):
+        for mark in _UNIT_START.finditer(block[1::size]):
+            packet = block[mark.start() * size : (mark.start() + 1) * size].ljust(188, b"\0")
+            padding = 1 + packet[4] if packet[3] & 0x20 else 0
+            if _PES_HEADER.match(packet, 4 + padding):
+                starts[int.from_bytes(packet[1:3]) & 0x1FFF] += 1
+    # Damage can give a packet any id.
+    return {track for track, count in starts.items() if count > 2}
 
 
 def ends_midway(data: Path | Payload, format_name: str) -> bool:

@@ -14,7 +14,7 @@ from av.stream import Discard, Disposition
 
 from lance_mmkg.errors import MediaError
 from lance_mmkg.media.container import Payload, open_container, read_packets
-from lance_mmkg.media.holes import HoleFinder, ends_midway, loses_sync
+from lance_mmkg.media.holes import HoleFinder, ends_midway, loses_sync, transport_tracks
 from lance_mmkg.media.timing import SLACK, Leaps, Splices, check_length, stamp_reader
 from lance_mmkg.media.tracks import Track, is_spatial_copy
 
@@ -49,6 +49,8 @@ class Source:
             sounds.sort(key=lambda stream: stream is not main)
             self.tracks = [Track.of(stream, main) for stream in sounds]
             """The sound tracks that decode, the main one first."""
+            is_broadcast = container.format.name == "mpegts"
+            self._listed_tracks = {s.id for s in container.streams} if is_broadcast else None
             self.stated_duration = _stated_duration(container, streams)
             self._duration_is_promised = _promises_duration(container)
             headers = {
@@ -95,6 +97,8 @@ class Source:
     def losses(self, duration: float) -> list[str]:
         """What is missing, once the file has been read and found to last `duration` seconds."""
         losses = [f"its {part} cannot be decoded and was left out" for part in self._unreadable]
+        if self._listed_tracks and transport_tracks(self._data) - self._listed_tracks:
+            losses.append("a track that begins midway through it was left out")
         stated = self.stated_duration or 0
         # Some headers give the time of the end, others the length.
         end = duration + max(float(self._origin), 0.0)
