@@ -5,6 +5,7 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -114,6 +115,11 @@ class Source:
             losses.append(f"it is damaged: some of its {kinds} is missing or garbled")
         return losses
 
+    @cached_property
+    def _loses_sync(self) -> bool:
+        """This reads the whole file, so the passes for its tracks share one answer."""
+        return loses_sync(self._data)
+
     def _find_origin(self, headers: dict[int, Fraction]) -> None:
         """Leave out the streams that do not decode, and count time from the first of the rest."""
         starts = [start for start in [self._start_of("video")] if start is not None]
@@ -173,7 +179,7 @@ class Source:
                     self.sound_end = max(sound_ends.values())
         except av.FFmpegError:
             self._damaged.add(kind)
-        if holes.found_any() or (container.format.name == "mpegts" and loses_sync(self._data)):
+        if holes.found_any() or (container.format.name == "mpegts" and self._loses_sync):
             self._damaged.add(kind)
         self._ends_abruptly |= cut_short or ends_midway(self._data, container.format.name)
         yield None
