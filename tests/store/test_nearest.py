@@ -46,7 +46,7 @@ def test_the_index_finds_the_top_ten_of_near_and_far_queries(tmp_path, monkeypat
     graph = MediaGraph.create(tmp_path, WIDTH)
     graph.append(frames("v", vectors))
     graph.index()
-    assert graph._view.snapshot.record.index.efforts[0].probes < 8000 // 200
+    assert len(graph._view.snapshot.record.index.efforts) == 3
     assert len(best(graph, vectors[0], 5000)) == 5000
     for queries in (clustered(150, 2), np.random.default_rng(3).normal(size=(150, WIDTH))):
         exact = np.argsort(-queries @ vectors.T)[:, :10]
@@ -55,6 +55,13 @@ def test_the_index_finds_the_top_ten_of_near_and_far_queries(tmp_path, monkeypat
             for query, rows in zip(queries, exact, strict=True)
         ]
         assert np.mean(hits) >= 9.5
+
+
+def test_tuning_stops_at_the_least_effort_that_is_enough():
+    def recall(effort):
+        return min(0.93, effort.probes / 8) + 0.06 * bool(effort.refine_factor)
+
+    assert tuning._climb(Effort(1, 2, 0), recall, partitions=100) == Effort(1, 8, 2)
 
 
 def test_an_index_past_the_budget_answers_within_it(tmp_path, monkeypatch):

@@ -12,10 +12,11 @@ from lance_mmkg.store.nearest import INDEX_NAME, TUNED_K, VectorReader
 from lance_mmkg.store.payloads import READ_AHEAD_BYTES
 from lance_mmkg.store.record import Effort
 
-TARGET_RECALL = 0.965
-"""Above the promised 0.95, since it is measured on a sample."""
+TARGET_RECALL = 0.955
+"""What the lower confidence bound of a sample's recall must reach. Users are promised 0.95."""
 
-_SAMPLE = 80
+_SAMPLE = 100
+_STANDARD_ERRORS = 3
 _MOST_REFINED = 128
 # One more than is wanted, since a stored vector always finds itself.
 _K = TUNED_K + 1
@@ -30,10 +31,11 @@ def tune(media: LanceDataset) -> tuple[Effort, ...]:
     partitions = len(media.centroids(index_name=INDEX_NAME))
     floors = _last_neighbours(media, np.stack(kinds))
     effort, efforts = Effort(1.0, 2, 0), []
-    for queries, floor in zip(kinds, floors, strict=True):
-        effort = effort._replace(similarity=min(effort.similarity, float(floor.min())))
+    for kind, (queries, floor) in enumerate(zip(kinds, floors, strict=True)):
         effort = _climb(effort, partial(_recall, reader, queries, floor), partitions)
-        efforts.append(effort)
+        # A search tells the kind by this similarity. Where kinds overlap, it assumes the harder.
+        least = max(floors[: kind + 1].min(), floors[kind + 1 :].max(initial=-1))
+        efforts.append(effort._replace(similarity=float(least)))
     # One effort serves the three kinds near the data, so that such a query takes one search.
     return tuple(efforts[2:])
 
@@ -56,12 +58,13 @@ def _climb(effort: Effort, recall: Callable[[Effort], float], partitions: int) -
 
 
 def _recall(reader: VectorReader, queries: np.ndarray, floors: np.ndarray, effort: Effort) -> float:
-    """Counted by similarity, so that any of several equal vectors will do."""
-    hits = 0
+    """A lower confidence bound. Hits go by similarity, so any of several equal vectors will do."""
+    hits = []
     for query, floor in zip(queries, floors, strict=True):
         found, _ = reader.search(query, _K, effort, ["embedding"])
-        hits += int((_unit_vectors(found) @ query >= floor - 1e-6).sum())
-    return (hits / len(queries) - 1) / TUNED_K
+        hits.append((_unit_vectors(found) @ query >= floor - 1e-6).sum())
+    recalls = (np.array(hits) - 1) / TUNED_K
+    return float(recalls.mean() - _STANDARD_ERRORS * recalls.std(ddof=1) / len(recalls) ** 0.5)
 
 
 def _sample_queries(media: LanceDataset) -> list[np.ndarray]:
