@@ -1,4 +1,4 @@
-"""Cut a film from the clips that match some texts, using only the bytes in the graph.
+"""Cut a film from the moments that match some texts, using only the bytes in the graph.
 
 python examples/supercut.py VIDEO "a bicycle leaning against a wall" "a taxi"
 """
@@ -11,11 +11,11 @@ video, *texts = sys.argv[1:]
 graph = MediaGraph.create("library", exist_ok=True)
 MediaIngestor(graph).ingest(video)
 
-clip_ids = []
+moments = []
 for text in texts:
     (moment,) = graph.search(text, top_k=1)
     print(f"{text}: {moment.place}")
-    clip_ids += moment.clip_ids
+    moments.append(moment)
 
-film = graph.supercut(clip_ids, "supercut.mp4")
+film = graph.supercut(moments, "supercut.mp4")
 print(f"{film.path}: {film.duration:.1f} s")

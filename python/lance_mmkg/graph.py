@@ -1,6 +1,6 @@
 """`MediaGraph`: the store, with the operations that are built on it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from lance_mmkg.knowledge.tag import TagReport
     from lance_mmkg.models import ChatModel
     from lance_mmkg.search import Moment, Query
-    from lance_mmkg.supercut import Supercut
+    from lance_mmkg.supercut import Part, Supercut
 
 
 class MediaGraph(GraphStore):
@@ -77,16 +77,17 @@ class MediaGraph(GraphStore):
         with self._explaining():
             return search(self, query, top_k, include_visual, include_audio, video_ids)
 
-    def supercut(self, node_ids: Sequence[Id], path: "str | PathLike[str]") -> "Supercut":
-        """Join nodes, in the order given, into an MP4 file, from their stored bytes alone.
+    def supercut(self, parts: "Part | Iterable[Part]", path: "str | PathLike[str]") -> "Supercut":
+        """Join moments and nodes, in the order given, into an MP4 file or an `.otio` timeline.
 
-        A frame or a speech segment stands for the clips that it is part of. A photo is shown for
-        two seconds, and sound with no picture plays over black.
+        A `Moment` or a `Span` plays its own times. A node's id plays it whole, and a frame or a
+        speech segment stands for its clips. A film is made from stored bytes alone, and a timeline
+        points at the original files.
         """
         from lance_mmkg.supercut import supercut
 
         with self._explaining():
-            return supercut(self, node_ids, path)
+            return supercut(self, parts, path)
 
     def ask(
         self,

@@ -3,14 +3,8 @@
 import pytest
 from lance_mmkg import MediaGraph, MediaIngestor
 from lance_mmkg.errors import InvalidInputError, MediaError, NotFoundError
-from lance_mmkg.search import pick_clips
 
 BICYCLE = "a bicycle leaning against a wall"
-
-
-def starts(graph, clip_ids):
-    query = "MATCH (c:Clip {id: $id}) RETURN c.start_time AS t"
-    return [graph.query(query, {"id": clip})["t"][0].value / 1e6 for clip in clip_ids]
 
 
 def test_something_shown_is_found_with_no_captions(footage):
@@ -96,15 +90,6 @@ def test_any_text_is_just_a_query(footage, query):
     assert len(footage.search(query, top_k=2)) == 2
 
 
-def test_clips_are_picked_in_the_order_of_the_texts(footage):
-    clips = pick_clips(footage, [BICYCLE, "When is the budget mentioned?"], per_text=1)
-    times = starts(footage, clips)
-    assert times[0] > 7.4
-    assert times[-1] == pytest.approx(5.48, abs=0.05)
-    again = pick_clips(footage, [BICYCLE, BICYCLE], per_text=10)
-    assert len(set(again)) == len(again) < 6
-
-
 def test_the_command(footage, mmkg):
     listed = mmkg("search", footage.uri, "budget", "-k", 1)
     assert "bikes.mp4#t=5.5,7.0" in listed.out
@@ -121,5 +106,3 @@ def test_ingested_speech_is_found(tmp_path, shared_media):
     best = graph.search("Who talks about selfishness?")[0]
     assert (best.video_name, best.play_id) == ("librivox_0890.wav", best.chunk_id)
     assert best.frame_id is None
-    with pytest.raises(NotFoundError, match="no video clips"):
-        pick_clips(graph, ["selfish"])

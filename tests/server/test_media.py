@@ -118,6 +118,13 @@ def test_a_supercut_lasts_as_long_as_its_clips(client, video_id):
     ("body", "status", "cause"),
     [
         ({"node_ids": ["nothing"]}, 404, "nothing"),
+        ({}, 422, "either moments or node_ids"),
+        ({"moments": [{"video_id": "a", "timestamp_start": 0, "timestamp_end": 1}]}, 404, "'a'"),
+        (
+            {"moments": [{"video_id": "a", "timestamp_start": 0, "timestamp_end": 1e4}]},
+            422,
+            "7,200",
+        ),
         ({"node_ids": []}, 422, "at least 1"),
         ({"node_ids": ["a"] * 501}, 422, "at most 500"),
         ({"node_ids": ["a"], "path": "out.mp4"}, 422, "path: Extra inputs"),

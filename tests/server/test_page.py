@@ -98,12 +98,12 @@ def test_a_caption_is_listed_from_the_start_of_its_scene(fresh, visit):
 def test_picked_moments_download_as_a_supercut(visit, client):
     page = visit(client)
     search(page, "the budget").first.get_by_label("Add to the supercut").click()
-    expect(page.locator("#picks li")).to_have_text([re.compile("0:01.0:05")])
+    expect(page.locator("#picks li")).to_have_text([re.compile("0:02.0:04")])
     with page.expect_download() as download:
         page.get_by_role("button", name="Download").click()
     assert download.value.suggested_filename == "supercut.mp4"
     with av.open(download.value.path()) as film:
-        assert film.duration / av.time_base == pytest.approx(5.48 - 1.2, abs=0.08)
+        assert film.duration / av.time_base == pytest.approx(2.5, abs=0.08)
     page.get_by_label("Take out of the supercut").click()
     expect(page.get_by_role("button", name="Download")).to_be_disabled()
 

@@ -1,12 +1,15 @@
 """Join clips, photos and sounds into one MP4 whose length is the sum of theirs."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 import av
+import numpy as np
 from PIL import Image
 
 from lance_mmkg.errors import MediaError
@@ -16,12 +19,23 @@ from lance_mmkg.media.pictures import is_still, read_picture
 from lance_mmkg.media.sound import SAMPLE_RATE, SoundReader, read_sound
 from lance_mmkg.media.source import Source
 from lance_mmkg.media.video import Picture, read_video
-from lance_mmkg.media.writer import Mp4Writer, track_reader
+from lance_mmkg.media.writer import SOUND_RATE, Mp4Writer, track_reader
 
 PHOTO_SECONDS = Fraction(2)
-_STILL_RATE = Fraction(25)
+STILL_RATE = Fraction(25)
 _LARGEST_PHOTO_SIDE = 1920
 _BLANK_SIZE = (640, 360)
+# A picture that is held for longer than this is shortened by a cut, and not kept or dropped whole.
+_LONGEST_FRAME = Fraction(1, 8)
+_FADE = np.sin(np.linspace(0, np.pi / 2, SOUND_RATE // 100, dtype=np.float32)) ** 2
+
+
+class Piece(NamedTuple):
+    """A payload, and the seconds of it to play."""
+
+    name: str
+    start: float
+    end: float
 
 
 @dataclass(frozen=True)
@@ -32,33 +46,63 @@ class _Part:
     """None for sound alone."""
     seconds: float = 0.0
     """Of moving pictures, by the header."""
-    rate: Fraction = _STILL_RATE
+    rate: Fraction = STILL_RATE
     has_sound: bool = False
     headers: bytes | None = None
     """The decoder's set-up, if the pictures can be copied as they are."""
 
 
-def join(names: Sequence[str], load: Callable[[str], bytes], path: Path) -> tuple[float, bool]:
+class _FadedSound:
+    """Writes sound that fades at each cut, since a jump between two samples is heard as a click."""
+
+    def __init__(self, writer: Mp4Writer) -> None:
+        self._writer = writer
+        self._held, self._faded_in = np.zeros((2, 0), np.float32), 0
+
+    def write(self, samples: np.ndarray) -> None:
+        rise = _FADE[self._faded_in :][: samples.shape[1]]
+        self._faded_in += len(rise)
+        rising, rest = np.split(samples, [len(rise)], axis=1)
+        sound = np.concatenate([self._held, rising * rise, rest], axis=1)
+        self._writer.write_sound(sound[:, : -len(_FADE)])
+        self._held = sound[:, -len(_FADE) :]
+
+    def cut(self) -> None:
+        self._writer.write_sound(self._held * _FADE[: self._held.shape[1]][::-1])
+        self._held, self._faded_in = self._held[:, :0], 0
+
+
+def join(
+    runs: Sequence[Sequence[Piece]], load: Callable[[str], bytes], path: Path
+) -> tuple[float, bool]:
     """Write the film, loading a payload at a time. Gives its length, and whether it was copied.
 
-    Sound is always encoded afresh: AAC comes in blocks with a lead-in, so copying would leave a
-    gap at every join.
+    The pieces of a run follow one another in their source. Sound is always encoded afresh: AAC
+    comes in blocks with a lead-in, so copying would leave a gap at every join.
     """
-    parts = []
-    for name in names:
+    pieces, parts = [piece for run in runs for piece in run], []
+    for piece in pieces:
         try:
-            parts.append(_describe(load(name)))
+            parts.append(_describe(load(piece.name)))
         except MediaError as error:
-            raise MediaError(f"{name!r} cannot be played: {error}") from error
+            raise MediaError(f"{piece.name!r} cannot be played: {error}") from error
     copies = parts[0].headers is not None and len({part.headers for part in parts}) == 1
-    rate, sound = max(part.rate for part in parts), any(part.has_sound for part in parts)
+    copies &= all(piece.start == 0 and piece.end == math.inf for piece in pieces)
+    rate, has_sound = max(part.rate for part in parts), any(part.has_sound for part in parts)
     with ExitStack() as stack:
         if copies:
-            model = stack.enter_context(open_container(load(names[0]))).streams.video[0]
-        writer = Mp4Writer(path, model if copies else _film_canvas(parts), rate, sound=sound)
+            model = stack.enter_context(open_container(load(pieces[0].name))).streams.video[0]
+        writer = Mp4Writer(path, model if copies else _film_canvas(parts), rate, sound=has_sound)
         stack.enter_context(writer)
-        add = _copy if copies else _encode
-        return float(sum(add(load(name), writer) for name in names)), copies
+        sound, length = _FadedSound(writer), Fraction(0)
+        for run in runs:
+            for piece in run:
+                data = load(piece.name)
+                length += (
+                    _copy(data, writer, sound) if copies else _encode(data, piece, writer, sound)
+                )
+            sound.cut()
+        return float(length), copies
 
 
 def _describe(data: bytes) -> _Part:
@@ -108,23 +152,41 @@ def _film_canvas(parts: list[_Part]) -> Canvas:
     return Canvas(largest.width, largest.height, BT709 if mixed else largest.colorspace)
 
 
-def _copy(data: bytes, writer: Mp4Writer) -> Fraction:
-    sound, time = track_reader(Source(data)), Fraction(0)
+def _copy(data: bytes, writer: Mp4Writer, sound: _FadedSound) -> Fraction:
+    track, time = track_reader(Source(data)), Fraction(0)
     with open_container(data) as container:
         for packet in _packets(container):
             duration = (packet.duration or 0) * packet.time_base
             time += duration
             writer.copy_picture(packet, duration)
-            writer.write_sound(sound.read_until(time))
+            sound.write(track.read_until(time))
     return time
 
 
-def _encode(data: bytes, writer: Mp4Writer) -> Fraction:
-    pictures, sound = _contents(data)
-    for picture in pictures:
+def _encode(data: bytes, piece: Piece, writer: Mp4Writer, sound: _FadedSound) -> Fraction:
+    (pictures, track), length = _contents(data), Fraction(0)
+    for picture in _within(pictures, piece):
+        track.read_until(picture.start)
         writer.write_picture(picture.frame, picture.end - picture.start)
-        writer.write_sound(sound.read_until(picture.end))
-    return picture.end
+        sound.write(track.read_until(picture.end))
+        length += picture.end - picture.start
+    return length
+
+
+def _within(pictures: Iterable[Picture], piece: Piece) -> Iterator[Picture]:
+    """The pictures that are mostly in the piece. Whole ones keep the frame rate steady."""
+    is_empty = True
+    for picture in pictures:
+        start, end = max(picture.start, piece.start), min(picture.end, piece.end)
+        length, is_last = picture.end - picture.start, picture.end >= piece.end
+        if length > _LONGEST_FRAME and end - start > _LONGEST_FRAME / 100:
+            is_empty = False
+            yield Picture(picture.frame, Fraction(start), Fraction(end))
+        elif end - start >= length / 2 or (is_last and is_empty):
+            is_empty = False
+            yield picture
+        if is_last:
+            return
 
 
 def _contents(data: bytes) -> tuple[Iterable[Picture], SoundReader]:
@@ -138,7 +200,7 @@ def _contents(data: bytes) -> tuple[Iterable[Picture], SoundReader]:
 
 
 def _repeated(frame: av.VideoFrame, length: Fraction) -> Iterator[Picture]:
-    count = max(round(length * _STILL_RATE), 1)
+    count = max(round(length * STILL_RATE), 1)
     for index in range(count):
         yield Picture(frame, length * index / count, length * (index + 1) / count)
 

@@ -19,7 +19,7 @@ from lance_mmkg.media.sound import SAMPLE_RATE, SoundReader, read_sound
 from lance_mmkg.media.source import Source
 from lance_mmkg.media.tracks import UNMIXED
 
-_SOUND_RATE = 48_000
+SOUND_RATE = 48_000
 # With no B-frames and with headers that ignore the content, clips join without re-encoding.
 # This takes half the time of "veryfast"; mbtree wins back most of the size.
 _H264 = {
@@ -35,7 +35,7 @@ _MP4 = {"movflags": "faststart", "movie_timescale": str(TICK.denominator)}
 
 def track_reader(source: Source | None) -> SoundReader:
     """A source's sound in the form that `Mp4Writer.write_sound` takes."""
-    return SoundReader(read_sound(source, _SOUND_RATE, 2) if source else (), _SOUND_RATE, 2)
+    return SoundReader(read_sound(source, SOUND_RATE, 2) if source else (), SOUND_RATE, 2)
 
 
 class _SoundTrack:
@@ -85,7 +85,7 @@ class Mp4Writer:
         self._container = av.open(f"file:{path}", "w", "mp4", container_options=_MP4)
         self._encodes = isinstance(video, Canvas)
         self._video = self._add_video(video, rate)
-        self._audio = _SoundTrack(self._container, _SOUND_RATE, "stereo", _AAC) if sound else None
+        self._audio = _SoundTrack(self._container, SOUND_RATE, "stereo", _AAC) if sound else None
         self._unmixed = [
             _SoundTrack(self._container, SAMPLE_RATE, "mono", _UNMIXED_AAC, **UNMIXED)
             for _ in range(unmixed)

@@ -1,14 +1,14 @@
 """The entry points of search."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
-from lance_mmkg.errors import InvalidInputError, ModelError, NotFoundError
+from lance_mmkg.errors import InvalidInputError, ModelError
 from lance_mmkg.models.framing import unframed
 from lance_mmkg.models.siglip_checkpoints import SIGLIP, SIGLIP_2
 from lance_mmkg.search import relevance
@@ -51,32 +51,6 @@ def search(
     return list(islice(_moments(graph, query, scope), top_k))
 
 
-def pick_clips(
-    graph: GraphStore,
-    texts: Sequence[str],
-    per_text: int = 3,
-    video_ids: Sequence[str] | None = None,
-) -> list[str]:
-    """Clip ids for a supercut: those of up to `per_text` moments for each text, with no repeats.
-
-    A text gives its best moment, and after that only likely matches.
-    """
-    if per_text < 1:
-        raise InvalidInputError(
-            f"the number of moments for each text is {per_text}; the least is 1"
-        )
-    graph = graph.snapshot()
-    videos = resolve_videos(graph, video_ids)
-    filmed = graph.query("MATCH (c:Clip) RETURN DISTINCT c.asset_id AS id")["id"].to_pylist()
-    if videos is not None:
-        filmed = list(set(filmed).intersection(videos))
-    if not filmed:
-        raise NotFoundError("there are no video clips to choose from")
-    scope = Scope(visual=True, audio=True, asset_ids=None if None in filmed else filmed)
-    moments = (m for text in texts for m in islice(_good_moments(graph, text, scope), per_text))
-    return list(dict.fromkeys(clip for moment in moments for clip in moment.clip_ids))
-
-
 def check_text(text: str) -> None:
     """Refuse a query or question that is blank, too long or not valid text."""
     if not text.strip():
@@ -100,12 +74,6 @@ def resolve_videos(graph: GraphStore, video_ids: Sequence[Id] | None) -> list[st
     in_use = "MATCH (n:Media) WHERE n.asset_id IN $ids RETURN DISTINCT n.asset_id AS id"
     known = set(graph.query(in_use, {"ids": wanted})["id"].to_pylist()) if wanted else set()
     return [video if video in known else graph.resolve_asset(video) for video in wanted]
-
-
-def _good_moments(graph: GraphStore, text: str, scope: Scope) -> Iterator[Moment]:
-    filmed = (moment for moment in _moments(graph, text, scope) if moment.clip_ids)
-    yield from islice(filmed, 1)
-    yield from takewhile(lambda moment: moment.score >= relevance.LIKELY, filmed)
 
 
 def _moments(graph: GraphStore, query: Query, scope: Scope) -> Iterator[Moment]:

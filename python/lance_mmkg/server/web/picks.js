@@ -2,20 +2,13 @@
 
 import { send } from "./api.js";
 import { $, busy, clock, element, iconButton } from "./dom.js";
-import { nameOf, names, span, thumbnail } from "./moments.js";
-import { loadTimeline, partsOf } from "./timeline.js";
+import { nameOf, span, thumbnail } from "./moments.js";
 
 let picks = [];
 let downloaded;
 
-export async function pick(moment) {
-  const { parts } = names.has(moment.video_id) ? await loadTimeline(moment.video_id) : {};
-  const chunks = parts?.length ? partsOf(parts, moment) : [moment];
-  const times = {
-    timestamp_start: chunks[0].timestamp_start,
-    timestamp_end: chunks.at(-1).timestamp_end,
-  };
-  update([...picks, { ...moment, ...times, ids: chunks.map((chunk) => chunk.chunk_id) }]);
+export function pick(moment) {
+  update([...picks, moment]);
   $("#picks").lastChild.scrollIntoView({ block: "nearest" });
 }
 
@@ -46,11 +39,15 @@ function entry(moment, index) {
   );
 }
 
-$("#download").onclick = () =>
-  busy($("#download"), async () => {
-    const node_ids = picks.flatMap((each) => each.ids);
-    const film = await (await send("POST", "/supercut", { node_ids }, "video/mp4")).blob();
-    URL.revokeObjectURL(downloaded);
-    downloaded = URL.createObjectURL(film);
-    element("a", { href: downloaded, download: "supercut.mp4" }).click();
-  });
+/** Have the server cut a film, and save it. */
+export async function download(request) {
+  const film = await (await send("POST", "/supercut", request, "video/mp4")).blob();
+  URL.revokeObjectURL(downloaded);
+  downloaded = URL.createObjectURL(film);
+  element("a", { href: downloaded, download: "supercut.mp4" }).click();
+}
+
+const times = ({ video_id, timestamp_start, timestamp_end, chunk_id }) =>
+  video_id ? { video_id, timestamp_start, timestamp_end } : chunk_id;
+
+$("#download").onclick = () => busy($("#download"), () => download({ moments: picks.map(times) }));

@@ -37,11 +37,3 @@ export function partAt(parts, time) {
   const index = parts.findIndex((part) => time < part.timestamp_end);
   return index < 0 ? parts.length - 1 : index;
 }
-
-/** The parts that a moment overlaps. */
-export function partsOf(parts, { timestamp_start, timestamp_end }) {
-  const first = partAt(parts, timestamp_start);
-  return parts.filter(
-    (part, index) => index === first || (index > first && part.timestamp_start < timestamp_end),
-  );
-}
