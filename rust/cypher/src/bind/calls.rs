@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::expressions::Closure;
+use crate::expressions::{Closure, Shape};
 use crate::value::exact_cast;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float64Type};
@@ -35,6 +35,11 @@ impl Typed {
                 _ => one_value_or_all(arguments, rows, |rows| Ok(body(arguments, rows)?)),
             })
         })
+    }
+
+    /// The same call, of which the planner may assume `shape`.
+    pub fn shaped(self, shape: Shape) -> Self {
+        Self { expr: Closure::shaped(self.expr, shape), ..self }
     }
 
     /// A function of whole arrays, which gives `ty` in its usual Arrow type.
@@ -135,6 +140,7 @@ impl Binder<'_> {
             Typed::of_arrays("cast", vec![value], ty.clone(), move |arrays| {
                 Ok(exact_cast(&arrays[0], &arrow)?)
             })?
+            .shaped(Shape::KeepsOrder)
         } else {
             self.of_values("convert", vec![value], ty.clone(), span, |values| Ok(values[0].clone()))?
         };
@@ -184,6 +190,7 @@ impl Binder<'_> {
                         arrays[0].as_primitive::<Float64Type>().unary::<_, Float64Type>(one_zero_one_nan),
                     ))
                 })
+                .map(|key| key.shaped(Shape::KeepsOrder))
             }
             Type::Null => Ok(Typed::null()),
             _ if Self::has_byte_key(&value.ty) => {

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{Binder, Typed};
 use crate::error::{Result, refuse};
+use crate::expressions::Shape;
 use crate::syntax::{Expr, Kind, Name, Span};
 use crate::value::{Kinds, Type, Value};
 
@@ -36,6 +37,7 @@ impl Binder<'_> {
         self.of_values("list", items, ty, span, |items| {
             Ok(Value::List(items.iter().copied().cloned().collect()))
         })
+        .map(|list| list.shaped(Shape::NeverNull))
     }
 
     pub(super) fn map(&mut self, entries: &[(Name, Expr)], span: Span) -> Result<Typed> {
@@ -55,6 +57,7 @@ impl Binder<'_> {
         self.of_values("map", values, ty, span, move |values| {
             Ok(Value::Map(keys.iter().cloned().zip(values.iter().copied().cloned()).collect()))
         })
+        .map(|map| map.shaped(Shape::NeverNull))
     }
 
     pub(super) fn map_projection(
@@ -115,6 +118,7 @@ impl Binder<'_> {
                     .unwrap_or_default())
             }
         })
+        .map(|item| item.shaped(Shape::Item))
     }
 
     pub(super) fn slice(
@@ -139,5 +143,6 @@ impl Binder<'_> {
             };
             Ok(Value::List(items.get(bound(values[1])?..bound(values[2])?).unwrap_or_default().to_vec()))
         })
+        .map(|slice| slice.shaped(Shape::Slice))
     }
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::expressions::{Closure, Compare, InList};
+use crate::expressions::{Closure, Compare, InList, Shape, Slope};
 use crate::guard::Guard;
 use crate::value::Comparison;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Datum, Scalar};
 use arrow::compute::kernels::comparison as like;
 use arrow::compute::{cast, concat, is_not_null, not};
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{self as df, ColumnarValue};
 use parking_lot::Mutex;
 use regex::Regex;
@@ -98,6 +99,28 @@ fn compare_values(comparison: Comparison, narrow: [bool; 2], left: &Value, right
     }
 }
 
+/// How arithmetic on floats follows its operands.
+fn shape_of(operator: Arithmetic, left: &Typed, right: &Typed) -> Shape {
+    use Slope::{Either, Falls, Rises};
+    let is_positive = |operand: &Typed| match operand.expr.as_literal() {
+        Some(ScalarValue::Float64(Some(number))) => *number > 0.0,
+        Some(ScalarValue::Int64(Some(number))) => *number > 0,
+        _ => false,
+    };
+    let of_floats =
+        matches!((&left.ty, &right.ty), (Type::Float, Type::Float | Type::Int) | (Type::Int, Type::Float));
+    Shape::Monotone(match operator {
+        _ if !of_floats => return Shape::Opaque,
+        Arithmetic::Add => &[Rises, Rises],
+        Arithmetic::Subtract => &[Rises, Falls],
+        Arithmetic::Multiply if is_positive(left) || is_positive(right) => &[Rises, Rises],
+        Arithmetic::Multiply => &[Either, Either],
+        Arithmetic::Divide if is_positive(right) => &[Rises],
+        Arithmetic::Divide => &[Either],
+        Arithmetic::Remainder | Arithmetic::Power => return Shape::Opaque,
+    })
+}
+
 impl Binder<'_> {
     pub(crate) fn compare(
         &self,
@@ -171,11 +194,12 @@ impl Binder<'_> {
             (may_be_zero || operand.ty == Type::Any) && self.is_unplanned(operand)
         });
         let kernel = kernels::arithmetic(operator, &left.ty, &right.ty, &ty);
+        let shape = shape_of(operator, &left, &right);
         let result =
             self.vectorised(operator.symbol(), vec![left, right], ty, span, kernel, move |values| {
                 calculate(operator, values[0], values[1])
             })?;
-        Ok(Typed { may_fail: result.may_fail || may_fail, ..result })
+        Ok(Typed { may_fail: result.may_fail || may_fail, ..result.shaped(shape) })
     }
 
     pub(super) fn negate(&mut self, operand: &Expr) -> Result<Typed> {

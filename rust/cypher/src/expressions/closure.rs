@@ -11,14 +11,19 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use mmkg_fusion::as_call;
+
+use super::Shape;
 
 type Body = dyn Fn(&[ColumnarValue], usize) -> Result<ColumnarValue> + Send + Sync;
 
+#[derive(Clone)]
 pub struct Closure {
     name: String,
     signature: Signature,
     returns: DataType,
-    body: Box<Body>,
+    body: Arc<Body>,
+    shape: Shape,
 }
 
 impl Closure {
@@ -35,11 +40,22 @@ impl Closure {
         } else {
             Signature::variadic_any(volatility)
         };
-        let closure = Self { name: name.into(), signature, returns, body: Box::new(body) };
-        Expr::ScalarFunction(datafusion::logical_expr::expr::ScalarFunction::new_udf(
-            Arc::new(ScalarUDF::from(closure)),
-            arguments,
-        ))
+        let closure =
+            Self { name: name.into(), signature, returns, body: Arc::new(body), shape: Shape::Opaque };
+        ScalarUDF::from(closure).call(arguments)
+    }
+
+    /// The same call of a closure, of which the planner may assume `shape`.
+    pub fn shaped(call: Expr, shape: Shape) -> Expr {
+        match (as_call::<Self>(&call).map(|it| Self { shape, ..it.0.clone() }), call) {
+            (Some(closure), Expr::ScalarFunction(call)) => ScalarUDF::from(closure).call(call.args),
+            (_, other) => other,
+        }
+    }
+
+    /// The shape and the arguments of a call.
+    pub fn shape_of(expr: &Expr) -> Option<(Shape, &[Expr])> {
+        as_call::<Self>(expr).map(|(closure, arguments)| (closure.shape, arguments))
     }
 }
 

@@ -7,6 +7,7 @@ mod compiled;
 mod elements;
 mod in_list;
 mod property;
+mod shape;
 mod stored_similarity;
 mod temporal_window;
 mod weight;
@@ -18,6 +19,7 @@ pub use compiled::{batch_of, column, compile, expanded, is_repeated, repeat, rep
 pub use elements::{in_set, shares_no_edge};
 pub use in_list::InList;
 pub use property::Property;
+pub use shape::{Shape, Slope};
 pub use stored_similarity::StoredSimilarity;
 pub use temporal_window::temporal_window;
 pub use weight::{is_weight, weight};

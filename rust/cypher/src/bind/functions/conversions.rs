@@ -3,6 +3,7 @@
 use super::Function;
 use crate::bind::kernels;
 use crate::error::{Result, refuse};
+use crate::expressions::Shape;
 use crate::value::{Kinds, Type, Value};
 
 const SCALARS: Kinds = Kinds::NUMBER.or(Kinds::TEXT).or(Kinds::BOOL);
@@ -57,7 +58,8 @@ fn to_boolean(values: &[&Value]) -> Result<Value> {
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("toInteger", &[SCALARS], |_| Type::Int, to_integer),
     Function::new("toFloat", &[Kinds::NUMBER.or(Kinds::TEXT)], |_| Type::Float, to_float)
-        .with_kernel(|numbers| kernels::of_floats(numbers, |float| float)),
+        .with_kernel(|numbers| kernels::of_floats(numbers, |float| float))
+        .shaped(Shape::RISING),
     Function::new("toBoolean", &[Kinds::BOOL.or(Kinds::INT).or(Kinds::TEXT)], |_| Type::Bool, to_boolean),
     Function::new(
         "toString",

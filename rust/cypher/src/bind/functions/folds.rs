@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use crate::bind::kernels::as_integers;
 use crate::bind::{Binder, Typed};
 use crate::error::{Error, Result};
-use crate::expressions::Accumulator;
+use crate::expressions::{Accumulator, Shape};
 use crate::syntax::Span;
 use crate::value::Type;
 
@@ -171,13 +171,15 @@ pub(super) fn extreme(
                     ))
                 },
             )?;
-            fold(vec![(accumulator, in_order)], Type::Float, span, move |bits| {
-                Ok(Arc::new(
-                    bits[0]
-                        .as_primitive::<Int64Type>()
-                        .unary::<_, Float64Type>(|it| f64::from_bits(flipped(it) as u64)),
-                ))
-            })
+            let restore = move |bits: &[ArrayRef]| {
+                let float = |bits| f64::from_bits(flipped(bits) as u64);
+                Ok(Arc::new(bits[0].as_primitive::<Int64Type>().unary::<_, Float64Type>(float)) as ArrayRef)
+            };
+            let finish = Box::new(move |_: &Binder, best| {
+                Ok(Typed::of_arrays("result", best, Type::Float, restore)?.shaped(Shape::KeepsOrder))
+            });
+            let inputs = vec![(accumulator, in_order.shaped(Shape::KeepsOrder))];
+            Ok(Some(Fold { inputs, finish, takes_weights: true }))
         }
         ty @ (Type::Int
         | Type::Text

@@ -8,6 +8,7 @@ use super::{Function, arguments, check_count, only_argument};
 use crate::bind::calls::strictly;
 use crate::bind::{Binder, Typed, kernels};
 use crate::error::{Error, Result, refuse};
+use crate::expressions::Shape;
 use crate::syntax::{Call, Expr, Kind, Subquery};
 use crate::value::{Kinds, Type, Value};
 
@@ -107,7 +108,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         &[LIST],
         |types| types[0].item(),
         |it| Ok(it[0].list()?.first().cloned().unwrap_or_default()),
-    ),
+    )
+    .shaped(Shape::Item),
     Function::new(
         "last",
         &[LIST],

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::calls::strictly;
 use super::{Binder, Typed, kernels};
 use crate::error::{Error, Result, refuse};
+use crate::expressions::Shape;
 use crate::syntax::Call;
 use crate::value::{Kinds, Type, Value};
 
@@ -48,6 +49,7 @@ struct Function {
     form: Form,
     /// The same function of a whole array, for the arrays that it takes.
     kernel: Option<UnaryKernel>,
+    shape: Shape,
 }
 
 impl Function {
@@ -62,15 +64,24 @@ impl Function {
         returns: Returns,
         body: Body,
     ) -> Self {
-        Self { name, form: Form::Strict { parameters, optional, returns, body }, kernel: None }
+        Self {
+            name,
+            form: Form::Strict { parameters, optional, returns, body },
+            kernel: None,
+            shape: Shape::Opaque,
+        }
     }
 
     const fn custom(name: &'static str, bind: fn(&mut Binder, &Call) -> Result<Typed>) -> Self {
-        Self { name, form: Form::Custom(bind), kernel: None }
+        Self { name, form: Form::Custom(bind), kernel: None, shape: Shape::Opaque }
     }
 
     const fn with_kernel(self, kernel: UnaryKernel) -> Self {
         Self { kernel: Some(kernel), ..self }
+    }
+
+    const fn shaped(self, shape: Shape) -> Self {
+        Self { shape, ..self }
     }
 }
 
@@ -88,10 +99,14 @@ pub(crate) fn bind(binder: &mut Binder, call: &Call) -> Result<Typed> {
     let functions = || FAMILIES.iter().copied().flatten();
     match functions().find(|function| function.name.eq_ignore_ascii_case(name)) {
         Some(Function { form: Form::Custom(bind), .. }) => bind(binder, call),
-        Some(&Function { form: Form::Strict { parameters, optional, returns, body }, kernel, .. }) => {
+        Some(&Function {
+            form: Form::Strict { parameters, optional, returns, body }, kernel, shape, ..
+        }) => {
             let arguments = arguments(binder, call, parameters, optional)?;
             let ty = returns(&arguments.iter().map(|argument| argument.ty.clone()).collect_vec());
-            binder.vectorised(name, arguments, ty, span, kernel.map(kernels::unary), strictly(body))
+            binder
+                .vectorised(name, arguments, ty, span, kernel.map(kernels::unary), strictly(body))
+                .map(|result| result.shaped(shape))
         }
         None => similarity::bind(binder, call).unwrap_or_else(|| {
             let udfs = mmkg_fusion::udfs().iter().map(|udf| udf.name());

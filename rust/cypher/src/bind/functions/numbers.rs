@@ -8,6 +8,7 @@ use arrow::datatypes::Int64Type;
 use super::{Function, check_count};
 use crate::bind::{Binder, Typed, kernels};
 use crate::error::{Error, Result};
+use crate::expressions::Shape;
 use crate::syntax::Call;
 use crate::value::{Kinds, Type, Value};
 
@@ -79,7 +80,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         |_| Type::Int,
         |it| Ok(Value::Int(it[0].number()?.partial_cmp(&0.0).map_or(0, |order| order as i64))),
     ),
-    Function::with_optional("round", &[NUMBER, Kinds::INT], 1, float, round),
+    Function::with_optional("round", &[NUMBER, Kinds::INT], 1, float, round).shaped(Shape::RISING),
     Function::new("isNaN", &[NUMBER], |_| Type::Bool, |it| Ok(Value::Bool(it[0].number()?.is_nan()))),
     Function::new("atan2", &[NUMBER, NUMBER], float, |it| {
         Ok(Value::Float(it[0].number()?.atan2(it[1].number()?)))
@@ -90,7 +91,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     of_float!("ceil", f64::ceil),
     of_float!("floor", f64::floor),
     of_float!("sqrt", f64::sqrt),
-    of_float!("exp", f64::exp),
+    of_float!("exp", f64::exp).shaped(Shape::RISING),
     of_float!("log", f64::ln),
     of_float!("log10", f64::log10),
     of_float!("sin", f64::sin),
