@@ -7,6 +7,11 @@ from lance_mmkg.errors import InvalidInputError, MediaError, NotFoundError
 BICYCLE = "a bicycle leaning against a wall"
 
 
+def starts(graph, clip_ids):
+    query = "MATCH (c:Clip {id: $id}) RETURN c.start_time AS t"
+    return [graph.query(query, {"id": clip})["t"][0].value / 1e6 for clip in clip_ids]
+
+
 def test_something_shown_is_found_with_no_captions(footage):
     moments = footage.search(BICYCLE)
     best = moments[0]
