@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
+from lance_mmkg.query.config import RelationshipMapping
+
 RULES: list[str]
 """The optimizer rules that `disabled_rules` can name."""
 
@@ -82,13 +84,12 @@ class Table:
         rows: tuple[int, int],
         keys: Sequence[str],
         type_column: str | None,
-        type_groups: Sequence[Sequence[str]],
-        ends: Sequence[tuple[str, Table, str]],
+        hops: Sequence[tuple[Sequence[str], Sequence[tuple[str, Table, str]]]],
     ) -> None:
         """Write the indexes of some rows: by each of `keys`, by type, by time and by their ends.
 
-        An end is (column, nodes, their id column). Adjacency is written for each type alone, for
-        each of `type_groups`, and for all types.
+        A hop is some types and their two ends, and an end is (column, nodes, their id column).
+        Adjacency is written for each of the types alone and for all, or with none, for every row.
         """
     def write_codes(self, path: Path, rows: tuple[int, int], column: str) -> None:
         """Write the quantised vectors of some rows."""
@@ -112,14 +113,14 @@ class Graph:
         self,
         tables: Mapping[str, Table],
         labels: Sequence[tuple[str, str, str, _Only]],
-        relationships: Sequence[tuple[str, str, str, str, str | None, str | None, _Only]],
+        relationships: Sequence[RelationshipMapping],
         embed: Callable[[list[str] | list[bytes]], pa.FixedSizeListArray] | None = None,
         absent: Sequence[str] = (),
+        is_media: bool = False,
     ) -> None:
         """Describe the graph.
 
-        A label is (label, table, id column, only). A relationship is (type, table, source column,
-        target column, source label, target label, only). `only` is (column, values) and keeps the
+        A label is (label, table, id column, only). `only` is (column, values) and keeps the
         rows whose column has one of the values; `type(r)` is the first type that keeps the row.
         `embed` gives one float32 vector for each text or image. `absent` names labels and types
         that are configured but have no table, for a better message.

@@ -29,6 +29,10 @@ class RelationshipMapping(NamedTuple):
     source_label: str | None = None
     target_label: str | None = None
     only: RowFilter = None
+    ends: tuple[tuple[str, str], ...] = ()
+    """The pairs of labels that it is meant to join, where those say more than the two above."""
+    is_implied: bool = False
+    """It lies in its source's table, has no properties, and is followed only where it is named."""
 
 
 def find_name(name: str, known: Iterable[str]) -> str | None:
@@ -43,6 +47,7 @@ class GraphConfig:
 
     nodes: tuple[NodeMapping, ...] = ()
     relationships: tuple[RelationshipMapping, ...] = ()
+    is_media: bool = False
 
     @staticmethod
     def builder() -> "GraphConfigBuilder":
@@ -66,7 +71,8 @@ class GraphConfig:
         """Both configurations. Where they share a name, ignoring case, `other` wins."""
         nodes = {node.name.lower(): node for node in self.nodes + other.nodes}
         edges = {edge.name.lower(): edge for edge in self.relationships + other.relationships}
-        return GraphConfig(tuple(nodes.values()), tuple(edges.values()))
+        is_media = self.is_media or other.is_media
+        return GraphConfig(tuple(nodes.values()), tuple(edges.values()), is_media)
 
     def __repr__(self) -> str:
         return f"GraphConfig(nodes={self.node_labels()}, relationships={self.relationship_types()})"

@@ -151,6 +151,7 @@ def _native_graph(
         [edge for edge in config.relationships if edge.table in tables],
         None if embedder is None else partial(_embed, embedder),
         absent,
+        config.is_media,
     )
 
 

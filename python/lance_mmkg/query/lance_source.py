@@ -129,7 +129,7 @@ class LanceSource:
     @cached_property
     def _blob_columns(self) -> set[str]:
         """The columns that hold a blob at any depth."""
-        described = self.dataset.scanner(self.schema.names).projected_schema
+        described = self.dataset.scanner(readable_columns(self.dataset)).projected_schema
         return {
             field.name for field in described if field.type != self.schema.field(field.name).type
         }

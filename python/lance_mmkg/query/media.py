@@ -1,52 +1,62 @@
-"""The labels and edge types of a media graph."""
+"""A media graph's tables, as the engine's labels and edge types."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from lance_mmkg.query.config import GraphConfig, NodeMapping, RelationshipMapping
 from lance_mmkg.query.engine import CypherEngine, Embedder
-
-
-def _label(name: str, table: str, *types: str) -> NodeMapping:
-    return NodeMapping(name, table, "id", ("type", list(types)) if types else None)
-
-
-def _edge(name: str, table: str, target: str, *types: str) -> RelationshipMapping:
-    only = ("type", list(types or [name]))
-    return RelationshipMapping(name, table, "source_id", "target_id", "Media", target, only)
-
-
-MEDIA_CONFIG = GraphConfig(
-    nodes=(
-        _label("Frame", "MediaNodes", "IMAGE"),
-        _label("Image", "MediaNodes", "IMAGE"),
-        _label("Clip", "MediaNodes", "VIDEO_CLIP"),
-        _label("VideoClip", "MediaNodes", "VIDEO_CLIP"),
-        _label("AudioSegment", "MediaNodes", "AUDIO_SEGMENT"),
-        _label("Media", "MediaNodes"),
-        _label("Person", "Entities", "PERSON"),
-        _label("Object", "Entities", "OBJECT"),
-        _label("Location", "Entities", "LOCATION"),
-        _label("Entity", "Entities"),
-        _label("Asset", "Assets"),
-    ),
-    relationships=(
-        _edge("NEXT_SCENE", "TemporalEdges", "Media"),
-        _edge("NEXT_FRAME", "TemporalEdges", "Media"),
-        _edge("PART_OF", "TemporalEdges", "Media"),
-        # After the stored types, since type(r) names the first that keeps a row.
-        _edge("NEXT", "TemporalEdges", "Media", "NEXT_SCENE", "NEXT_FRAME"),
-        _edge("CONTAINS", "SemanticEdges", "Entity"),
-        _edge("APPEARS_IN", "SemanticEdges", "Entity"),
-        _edge("MENTIONED", "SemanticEdges", "Entity"),
-    ),
+from lance_mmkg.query.media_types import (
+    BUILT_IN_TYPES,
+    MEDIA,
+    WHOLE_TABLE_LABELS,
+    EdgeType,
+    MediaTypes,
 )
+
+# What ingest joins. The store takes these types between any media.
+_USUAL_ENDS = {
+    "NEXT_SCENE": (("Clip", "Clip"),),
+    "NEXT_FRAME": (("Frame", "Frame"),),
+    "PART_OF": (("Frame", "Clip"), ("AudioSegment", "Clip")),
+}
+
+
+@lru_cache(64)
+def media_config(types: MediaTypes) -> GraphConfig:
+    """The labels and edge types of a graph that has these types."""
+
+    def stored(edge: EdgeType) -> RelationshipMapping:
+        # With whole tables for ends, one list of neighbours serves all the types between them.
+        source, target = (WHOLE_TABLE_LABELS[types.labels[end].table] for end in edge[2:])
+        ends = _USUAL_ENDS.get(edge.name, ((edge.source, edge.target),))
+        only = ("type", [edge.name])
+        return RelationshipMapping(
+            edge.name, edge.table, "source_id", "target_id", source, target, only, ends
+        )
+
+    nodes = tuple(
+        NodeMapping(label.name, label.table, "id", ("type", [label.type]) if label.type else None)
+        for label in types.labels.values()
+    )
+    edges = {name: stored(edge) for name, edge in types.edges.items()}
+    scenes, frames = edges["NEXT_SCENE"], edges["NEXT_FRAME"]
+    # After the stored types, since type(r) names the first that keeps a row.
+    either = scenes._replace(
+        name="NEXT", only=("type", [scenes.name, frames.name]), ends=scenes.ends + frames.ends
+    )
+    in_asset = RelationshipMapping(
+        "IN_ASSET", MEDIA, "id", "asset_id", "Media", "Asset", None, (("Media", "Asset"),), True
+    )
+    return GraphConfig(nodes, (*edges.values(), either, in_asset), is_media=True)
 
 
 def media_engine(
     datasets: Mapping[str, Any],
     embedder: Embedder | None = None,
     previous: CypherEngine | None = None,
+    *,
+    types: MediaTypes = BUILT_IN_TYPES,
 ) -> CypherEngine:
     """An engine over one version of a media graph's tables. It reads no rows yet."""
-    return CypherEngine(MEDIA_CONFIG, datasets, embedder, previous=previous)
+    return CypherEngine(media_config(types), datasets, embedder, previous=previous)

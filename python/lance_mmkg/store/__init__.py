@@ -1,5 +1,6 @@
 """The graph's tables on disk or in object storage, written one atomic commit at a time."""
 
+from lance_mmkg.store.additions import DuplicateAssetError
 from lance_mmkg.store.check import CheckReport, Loss
 from lance_mmkg.store.checksums import DamageError
 from lance_mmkg.store.compaction import CompactReport
@@ -14,7 +15,7 @@ from lance_mmkg.store.schema import (
     TEXT_VECTORS,
 )
 from lance_mmkg.store.snapshot import VersionRetiredError
-from lance_mmkg.store.staged import DuplicateAssetError, Staged
+from lance_mmkg.store.staged import Staged
 from lance_mmkg.store.transaction import Transaction
 
 __all__ = [

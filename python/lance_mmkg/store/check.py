@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lance_mmkg.query.media_types import MediaTypes
 from lance_mmkg.store.checksums import DamageError, file_crc, fragments_of
 from lance_mmkg.store.inspection import Inspector
 from lance_mmkg.store.location import Location
 from lance_mmkg.store.manifests import is_torn, manifest_path, spare_path
 from lance_mmkg.store.record import FORMAT_VERSION, RECORDS, Record
-from lance_mmkg.store.schema import REFERENCES, TABLES, UNIQUE, key_columns
+from lance_mmkg.store.references import has_type, is_absent, references
+from lance_mmkg.store.rows import repeats
+from lance_mmkg.store.schema import TABLES, UNIQUE, typed_key_columns
 from lance_mmkg.store.snapshot import Snapshot
-from lance_mmkg.store.staged import repeats
 
 
 @dataclass
@@ -74,8 +76,8 @@ def check_tables(base: Snapshot, inspector: Inspector) -> CheckReport:
         report.problems += [problem for found in findings for problem in found.problems]
         report.problems += changed_side_files(base.location, base.record, name).values()
         if not any(found.lost_deletions or found.lost_columns for found in findings):
-            keys[name] = table.to_table(key_columns(name))
-    report.problems += _key_problems(keys)
+            keys[name] = table.to_table(typed_key_columns(name))
+    report.problems += _key_problems(base.record.types, keys)
     report.ok = not report.problems
     return report
 
@@ -105,15 +107,21 @@ def _record_problems(base: Snapshot) -> list[str]:
     return []
 
 
-def _key_problems(keys: dict[str, pa.Table]) -> Iterator[str]:
+def _key_problems(types: MediaTypes, keys: dict[str, pa.Table]) -> Iterator[str]:
     for name, column in UNIQUE:
         if name in keys:
             values = keys[name][column]
             for value in values.filter(repeats(values)).unique().to_pylist():
                 yield f"{name}: {column} {value!r} repeats"
-    for name, column, target in REFERENCES:
-        if name in keys and target in keys:
-            values = keys[name][column]
-            dangling = values.filter(pc.invert(pc.is_in(values, keys[target]["id"])))
+    for name, rows in keys.items():
+        if known := types.of_table(name):
+            unknown = rows["type"].filter(pc.invert(has_type(rows, known))).cast(pa.string())
+            for value in unknown.unique().to_pylist():
+                yield f"{name}: the type {value!r} is not declared"
+    for reference in references(types):
+        name, column, nodes = reference.table, reference.column, reference.label.table
+        if name in keys and nodes in keys:
+            values = reference.among(keys[name])[column]
+            dangling = values.filter(is_absent(values, reference.named_ids(keys[nodes])))
             for value in dangling.unique().to_pylist():
-                yield f"{name}: {column} {value!r} is not an id in {target}"
+                yield f"{name}: {column} {value!r} {reference.problem}"

@@ -1,28 +1,46 @@
 """Users' own columns. Lance accepts some that it then cannot write, so only known ones pass."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from operator import methodcaller
+from typing import NamedTuple, Self
 
 import pyarrow as pa
+from lance import LanceDataset
 from pyarrow import types
 
-from lance_mmkg.errors import InvalidInputError
+from lance_mmkg.errors import InvalidInputError, NotFoundError
+from lance_mmkg.store.checksums import columns_of
 from lance_mmkg.store.commit import Draft
-from lance_mmkg.store.schema import TABLES, schemas
+from lance_mmkg.store.invalidation import note_edited
+from lance_mmkg.store.schema import BLOB_METADATA, TABLES, own_columns
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.tabular.casts import is_bytes, is_list, is_text
 
-_OUR_COLUMNS = {name: set(schema.names) for name, schema in schemas(1).items()}
 _DEEPEST = 16
 _DROPPED = "_dropped"
 _COMPRESSIONS = [(b"lance-encoding:compression", name) for name in (b"lz4", b"none", b"zstd")]
-_BLOB = (b"lance-encoding:blob", b"true")
+
+
+class Columns(NamedTuple):
+    """A table's columns. Lance may give the id of a dropped field to another."""
+
+    schema: pa.Schema
+    names: dict[int, str]
+
+    @classmethod
+    def of(cls, table: LanceDataset) -> Self:
+        return cls(table.schema, columns_of(table))
+
+    def field(self, id_: int) -> pa.Field | None:
+        return self.schema.field(self.names[id_]) if id_ in self.names else None
 
 
 def add_columns(draft: Draft, table: str, fields: Sequence[pa.Field]) -> None:
+    draft.add_later_columns(table)
     # Queries ignore the case of a property's name.
-    taken = {name.lower() for name in draft.base.table(table).schema.names}
+    taken = {name.lower() for name in draft.current.table(table).schema.names}
     columns = []
     for field in fields:
         if not isinstance(field, pa.Field):
@@ -40,11 +58,42 @@ def add_columns(draft: Draft, table: str, fields: Sequence[pa.Field]) -> None:
         draft.change(table, lambda head: head.add_columns(pa.schema(columns)), keeps_numbers=True)
 
 
+@dataclass(frozen=True)
+class ColumnDrop:
+    """The step that drops columns of the user's own. `compact` erases their values."""
+
+    table: str
+    names: tuple[str, ...]
+
+    def left_of(self, schema: pa.Schema) -> pa.Schema:
+        """The table's other columns. Raises if one of these cannot be dropped."""
+        own = own_columns(self.table, schema)
+        for name in self.names:
+            if name not in schema.names:
+                yours = f"; its own columns are {', '.join(own)}" if own else ""
+                raise NotFoundError(f"{self.table} has no column {name!r}{yours}")
+            if name not in own:
+                raise InvalidInputError(
+                    f"{name!r} is built into {self.table}, and cannot be dropped"
+                )
+        return pa.schema([field for field in schema if field.name not in self.names])
+
+    def apply(self, draft: Draft) -> None:
+        self.left_of(draft.current.table(self.table).schema)
+        paths = [f"`{name}`" for name in self.names]
+        draft.change(self.table, methodcaller("drop_columns", paths), keeps_numbers=True)
+        # A later column of the same name must not be taken for this one.
+        for name in self.names:
+            note_edited(draft, self.table, name)
+
+
 def _storable_field(field: pa.Field, depth: int) -> pa.Field:
     if not field.name or any(character in field.name for character in ".`\0"):
         raise TypeError(f"a name cannot be empty or hold a dot, a backtick or NUL: {field.name!r}")
     allowed = (
-        [*_COMPRESSIONS, _BLOB] if field.type == pa.large_binary() and not depth else _COMPRESSIONS
+        [*_COMPRESSIONS, BLOB_METADATA]
+        if field.type == pa.large_binary() and not depth
+        else _COMPRESSIONS
     )
     for key, value in (field.metadata or {}).items():
         is_setting = key.lower().startswith((b"lance", b"arrow:", b"packed"))
@@ -115,12 +164,12 @@ def _is_utf8(text: bytes) -> bool:
 def blocking_columns(base: Snapshot) -> dict[str, list[str]]:
     """By table, the columns that 0.1.0 let in and that stop writes. They hold no value."""
     tables = base.tables(TABLES).items()
-    found = {name: _blocking(table.schema, _OUR_COLUMNS[name]) for name, table in tables}
+    found = {name: _blocking(name, table.schema) for name, table in tables}
     return {name: columns for name, columns in found.items() if columns}
 
 
-def _blocking(schema: pa.Schema, ours: set[str]) -> list[str]:
-    return [name for name in schema.names if name not in ours and _blocks(schema.field(name))]
+def _blocking(table: str, schema: pa.Schema) -> list[str]:
+    return [name for name in own_columns(table, schema) if _blocks(schema.field(name))]
 
 
 def _blocks(field: pa.Field) -> bool:

@@ -14,6 +14,7 @@ from copy import copy
 from dataclasses import replace
 from uuid import uuid4
 
+import pyarrow as pa
 from lance import LanceDataset, LanceOperation
 from lance.commit import CommitConflictError
 
@@ -25,7 +26,7 @@ from lance_mmkg.store.location import Location
 from lance_mmkg.store.manifests import keep_spare, manifest_path, past_unreadable
 from lance_mmkg.store.probe import require_safe_store
 from lance_mmkg.store.record import FORMAT_VERSION, RECORDS, Record
-from lance_mmkg.store.schema import schemas
+from lance_mmkg.store.schema import LATER_COLUMNS, missing_columns, schemas
 from lance_mmkg.store.sealing import pin_files, seal_fragments, seal_manifest, with_index_files
 from lance_mmkg.store.snapshot import Snapshot
 
@@ -57,6 +58,7 @@ class Draft:
         self.record = base.record
         self.is_first_attempt = not heads.attempts
         self.writes_index_files = True
+        self.has_written = False
         self._id = uuid4().hex
         self._location = base.location
         self._heads = heads
@@ -68,7 +70,7 @@ class Draft:
     @property
     def current(self) -> Snapshot:
         """The base with the changes so far, for a change that builds on another."""
-        return self.base.with_tables(self._changed)
+        return self.base.with_tables(self._changed) if self._changed else self.base
 
     def apply(
         self,
@@ -100,6 +102,11 @@ class Draft:
             self._renumbered.add(name)
         self._edited.add(name)
         self._write(name, write)
+
+    def add_later_columns(self, name: str) -> None:
+        """Give a table the built-in columns that it lacks. That writes no data file."""
+        if columns := missing_columns(name, self.current.table(name).schema):
+            self.change(name, lambda head: head.add_columns(pa.schema(columns)), keeps_numbers=True)
 
     def revert(self, name: str, earlier: LanceDataset) -> None:
         """Make a table what it was at another version, even if its pinned one is lost."""
@@ -134,6 +141,7 @@ class Draft:
         self.record = replace(self.record, side_files=side_files)
 
     def _write(self, name: str, write: Callable[[LanceDataset], LanceDataset | None]) -> None:
+        self.has_written = True
         self.reset_head(name)
         table = copy(self.current.table(name))
         start = table.version
@@ -170,6 +178,8 @@ class Draft:
     def publish(self) -> Snapshot:
         if not self._changed and self.record == self.base.record:
             return self.base
+        for name in LATER_COLUMNS if self.record.format_version < FORMAT_VERSION else ():
+            self.add_later_columns(name)
         for name in self._renumbered:
             renumber(self, name)
         if self.writes_index_files:
@@ -179,7 +189,7 @@ class Draft:
         return Snapshot(self._location, records, self.base, self._changed)
 
     def _sealed_record(self) -> Record:
-        """Give checksums to the files that lack them. That is all an upgrade from format 1 is."""
+        """Give checksums to the files that lack them, which in format 1 is all of them."""
         if self.record.format_version < FORMAT_VERSION:
             self._unsealed.update(self.record.pins)
         edited = self._edited | self._unsealed

@@ -11,6 +11,7 @@ from lance import FragmentMetadata, LanceDataset, LanceFragment
 
 from lance_mmkg.errors import StoreError
 from lance_mmkg.store.checksums import DamageError, columns_of, fragment_files, fragments_of
+from lance_mmkg.store.columns import Columns
 from lance_mmkg.store.commit import Draft, commit
 from lance_mmkg.store.edits import TableEdit
 from lance_mmkg.store.index_files import write_index_files
@@ -53,6 +54,8 @@ class _Group:
     size: int = 0
     holds_removed: bool = False
     rewritten: FragmentMetadata | None = None
+    columns: Columns | None = None
+    """Those that it was rewritten with."""
 
 
 def compact(
@@ -193,7 +196,7 @@ def _rewrite(base: Snapshot, groups: list[_Group]) -> None:
     for group in groups:
         merged, origin = merge(group.name, base.table(group.name), group.sources)
         seal_rewritten(base.location, group.name, merged, origin)
-        group.rewritten = merged
+        group.rewritten, group.columns = merged, Columns.of(base.table(group.name))
 
 
 def _swap_in(draft: Draft, groups: list[_Group]) -> None:
@@ -203,7 +206,10 @@ def _swap_in(draft: Draft, groups: list[_Group]) -> None:
         current = {fragment.id: fragment for fragment in fragments_of(draft.base.table(name))}
         edit = TableEdit(draft.base, name)
         for group in (group for group in groups if group.name == name):
-            if group.rewritten and all(current.get(old.id) == old for old in group.sources):
+            is_as_read = group.columns == Columns.of(draft.base.table(name)) and all(
+                current.get(old.id) == old for old in group.sources
+            )
+            if group.rewritten and is_as_read:
                 edit.put_merged([old.id for old in group.sources], group.rewritten)
             else:
                 group.rewritten = None

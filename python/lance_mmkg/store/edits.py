@@ -1,4 +1,4 @@
-"""Changes to one table's rows, gathered into a single Lance operation."""
+"""Changes to rows, gathered into a single Lance operation for each table."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -23,6 +23,7 @@ from lance_mmkg.store.invalidation import note_deleted, note_edited, note_moved
 from lance_mmkg.store.keys import ADDRESS, Keys, by_fragment
 from lance_mmkg.store.merging import merge_tail
 from lance_mmkg.store.record import FORMAT_VERSION
+from lance_mmkg.store.schema import TABLES
 from lance_mmkg.store.snapshot import Snapshot
 
 
@@ -38,41 +39,45 @@ class TableEdit:
     name: str
     added: list[FragmentMetadata] = field(default_factory=list)
     _dropped: list[int] = field(default_factory=list)
-    _updated: list[FragmentMetadata] = field(default_factory=list)
+    _updated: dict[int, FragmentMetadata] = field(default_factory=dict)
     _updated_fields: list[int] = field(default_factory=list)
     _reuses_ids: bool = False
     _deleted: list[np.ndarray] = field(default_factory=list)
+    _edited: list[np.ndarray] = field(default_factory=list)
     _edited_columns: set[str] = field(default_factory=set)
     _moved: list[int] = field(default_factory=list)
     _keeps_numbers: bool = True
 
+    @property
+    def deleted(self) -> np.ndarray:
+        """The addresses of the rows that it deletes, in order."""
+        return np.unique(np.concatenate([np.empty(0, np.uint64), *self._deleted]))
+
     def delete(self, addresses: Keys) -> None:
         """Mark rows deleted. A fragment with none left is dropped."""
-        self._deleted.append(np.asarray(addresses))
-        offsets = np.asarray(addresses) & np.uint64(0xFFFFFFFF)
-        for id_, rows in by_fragment(addresses).items():
-            fragment = LanceFragment(self.base.table(self.name), id_)
-            if path := deletion_path(fragment.metadata):
-                require_intact(self.base.location, self.name, fragment.metadata, path, None)
-            remaining = fragment.delete_rows(offsets[rows])
-            if remaining is None:
-                self._dropped.append(id_)
-            else:
-                self._updated.append(remaining)
+        if len(addresses):
+            self._deleted.append(np.asarray(addresses))
 
     def set_column(self, addresses: Keys, column: str, values: Iterable[object]) -> None:
-        """Rewrite one column of the rows' fragments, leaving the payloads where they are."""
-        table = self.base.table(self.name)
-        new = pa.table(
-            {ADDRESS: addresses, column: pa.array(values, table.schema.field(column).type)}
-        )
-        for id_, rows in by_fragment(addresses).items():
+        """As `set_columns`, for one column."""
+        kind = self.base.table(self.name).schema.field(column).type
+        self.set_columns(pa.table({ADDRESS: addresses, column: pa.array(values, kind)}))
+
+    def set_columns(self, rows: pa.Table) -> None:
+        """Write some columns of the rows' fragments again, leaving the payloads where they are.
+
+        `rows` has addresses and the new values. Give each fragment once, and the same columns.
+        """
+        table, columns = self.base.table(self.name), set(rows.column_names) - {ADDRESS}
+        for id_, places in by_fragment(rows[ADDRESS]).items():
             old = LanceFragment(table, id_)
-            if len(rows) < old.metadata.num_rows:
-                self._verify_column(old.metadata, column)
-            fragment, self._updated_fields = old.update_columns(new.take(rows), ADDRESS)
-            self._updated.append(fragment)
-            self._edited_columns.add(column)
+            if len(places) < old.metadata.num_rows:
+                self._verify_columns(old.metadata, columns)
+            self._updated[id_], self._updated_fields = old.update_columns(
+                rows.take(places), ADDRESS
+            )
+            self._edited_columns |= columns
+        self._edited.append(np.asarray(rows[ADDRESS]))
 
     def drop(self, id_: int) -> None:
         """Drop a fragment whose rows cannot be read."""
@@ -92,12 +97,13 @@ class TableEdit:
 
     def _take_place(self, id_: int, fragment: FragmentMetadata) -> None:
         # Lance orders fragments by their ids.
-        self._updated.append(replace(fragment, id=id_))
+        self._updated[id_] = replace(fragment, id=id_)
         # This takes the fragment out of Lance's indexes, which know its rows by address.
         self._updated_fields = list(columns_of(self.base.table(self.name)))
         self._reuses_ids = True
 
     def apply(self, draft: Draft) -> None:
+        self._write_deletions()
         only_appends = not (self._updated or self._dropped) and all(
             carries_checksum(fragment, path)
             for fragment in self.added
@@ -106,7 +112,7 @@ class TableEdit:
         dropped, added, moved = self._dropped, self.added, self._moved
         # The upgrade from format 1 rewrites nothing, and a retry must be quick to win its race.
         if added and draft.is_first_attempt and self.base.record.format_version == FORMAT_VERSION:
-            touched = {*dropped, *(fragment.id for fragment in self._updated)}
+            touched = {*dropped, *self._updated}
             # The commit is as good without its merge.
             with suppress(OSError, ValueError):
                 old, new = merge_tail(
@@ -121,7 +127,7 @@ class TableEdit:
         if self._updated or dropped:
             operation = LanceOperation.Update(
                 removed_fragment_ids=dropped,
-                updated_fragments=self._updated,
+                updated_fragments=list(self._updated.values()),
                 new_fragments=added,
                 fields_modified=self._updated_fields,
                 update_mode="rewrite_columns" if self._updated_fields else "",
@@ -130,18 +136,45 @@ class TableEdit:
         elif added:
             draft.apply(self.name, LanceOperation.Append(added), only_appends, self._keeps_numbers)
 
+    def _write_deletions(self) -> None:
+        addresses = self.deleted
+        for id_, rows in by_fragment(addresses).items():
+            fragment = LanceFragment(self.base.table(self.name), id_)
+            if path := deletion_path(fragment.metadata):
+                require_intact(self.base.location, self.name, fragment.metadata, path, None)
+            remaining = fragment.delete_rows(addresses[rows] & np.uint64(0xFFFFFFFF))
+            rewritten = self._updated.pop(id_, fragment.metadata)
+            if remaining is None:
+                self._dropped.append(id_)
+            else:
+                self._updated[id_] = replace(remaining, files=rewritten.files)
+
     def _invalidate(self, draft: Draft, moved: list[int]) -> None:
         note_moved(draft, self.name, moved)
-        if self._deleted:
-            note_deleted(draft, self.name, np.concatenate(self._deleted))
         for column in self._edited_columns:
-            note_edited(draft, self.name, column)
+            note_edited(draft, self.name, column, np.concatenate(self._edited))
+        note_deleted(draft, self.name, self.deleted)
 
-    def _verify_column(self, fragment: FragmentMetadata, column: str) -> None:
+    def _verify_columns(self, fragment: FragmentMetadata, columns: set[str]) -> None:
         names = columns_of(self.base.table(self.name))
         for file in fragment.files:
             places = zip(file.fields, file.column_indices, strict=True)
-            if wanted := {place for id_, place in places if names.get(id_) == column}:
+            if wanted := {place for id_, place in places if names.get(id_) in columns}:
                 require_intact(
                     self.base.location, self.name, fragment, data_path(file.path), wanted
                 )
+
+
+class Edits:
+    """The changes of one step of a commit, all worked out from the draft as it then was."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.base, self.types, self._draft = draft.current, draft.record.types, draft
+        self._tables: dict[str, TableEdit] = {}
+
+    def __getitem__(self, name: str) -> TableEdit:
+        return self._tables.setdefault(name, TableEdit(self.base, name))
+
+    def apply(self) -> None:
+        for name in sorted(self._tables, key=TABLES.index):
+            self._tables[name].apply(self._draft)

@@ -1,6 +1,6 @@
 """Writing and maintaining a graph."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
 from numbers import Integral
@@ -29,7 +29,7 @@ from lance_mmkg.store.restore import restore
 from lance_mmkg.store.retention import take_over
 from lance_mmkg.store.rows import Rows
 from lance_mmkg.store.snapshot import Snapshot
-from lance_mmkg.store.staged import Staged, prepare
+from lance_mmkg.store.staged import Staged
 from lance_mmkg.store.transaction import Transaction
 
 DEFAULT_KEEP = timedelta(days=7)
@@ -116,19 +116,70 @@ class GraphStore(GraphReader):
 
     def commit(self, staged: Staged) -> int:
         """Commit what `Transaction.stage` gave, in this process or another."""
-
-        def edit(draft: Draft) -> None:
-            for table in prepare(staged, draft):
-                table.apply(draft)
-
         try:
-            return self._commit(edit)
+            return self._commit(staged.apply)
         finally:
             take_over(self._location, staged.id)
 
     def add_columns(self, table: str, *fields: pa.Field) -> int:
         """Add your own columns to a table. Existing rows hold null, as do rows that omit them."""
         return self._commit(lambda draft: add_columns(draft, table, fields))
+
+    def drop_columns(self, table: str, *names: str) -> int:
+        """Drop columns of your own. Their values stay on disk until `compact`."""
+        with self.transaction() as transaction:
+            transaction.drop_columns(table, *names)
+        return transaction.version
+
+    def add_types(
+        self,
+        entities: Iterable[str] | None = None,
+        edges: Mapping[str, Sequence[str]] | None = None,
+    ) -> int:
+        """Declare entity types, and edge types with the labels of their source and their target.
+
+        The entity type `TV_SHOW` has the label `TvShow`. Edges of a declared type are given as
+        `semantic_edges`, whatever they join. Declaring a type again changes nothing.
+        """
+        with self.transaction() as transaction:
+            transaction.add_types(entities, edges)
+        return transaction.version
+
+    def update(self, table: str, rows: Rows) -> int:
+        """Set the given columns of stored rows: nodes by `id`, and edges by their ends and type.
+
+        A dict leaves the columns that it omits as they are, and `None` clears one. Raises
+        `NotFoundError` for a row that is not stored. A payload cannot be updated.
+        """
+        with self.transaction() as transaction:
+            transaction.update(table, rows)
+        return transaction.version
+
+    def unlink(self, edges: Rows) -> int:
+        """Delete edges, given by their ends and type. Raises `NotFoundError` if one is absent."""
+        with self.transaction() as transaction:
+            transaction.unlink(edges)
+        return transaction.version
+
+    def delete(self, node_ids: Id | Iterable[Id], *, table: str | None = None) -> int:
+        """Delete media nodes, entities or assets, with their edges. An asset takes its media along.
+
+        Name the `table` where nodes of different tables share an id. Raises `NotFoundError` for an
+        unknown id. `compact` frees the bytes.
+        """
+        with self.transaction() as transaction:
+            transaction.delete(node_ids, table=table)
+        return transaction.version
+
+    def merge(self, entity_id: Id, *others: Id) -> int:
+        """Make entities of one type into the first, which keeps every edge.
+
+        It takes the others' values for the columns in which it has none. Edges that come to
+        repeat each other become one.
+        """
+        with self.transaction() as transaction:
+            transaction.merge(entity_id, *others)
+        return transaction.version
 
     def remove(self, *assets: Id) -> int:
         """Remove assets, by id or name, with their nodes and edges. `compact` frees the bytes."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,10 +10,11 @@ import pyarrow as pa
 
 from lance_mmkg import _native
 from lance_mmkg.errors import MmkgError
-from lance_mmkg.query.media import MEDIA_CONFIG
+from lance_mmkg.query.media import media_config
+from lance_mmkg.query.media_types import MediaTypes
 from lance_mmkg.store.invalidation import INDEXED_COLUMNS, numbering_of, tier_columns
 from lance_mmkg.store.location import reading_damaged
-from lance_mmkg.store.schema import ASSETS, ENTITIES, MEDIA, REFERENCES, TYPES
+from lance_mmkg.store.schema import ASSETS, ENTITIES, MEDIA
 from lance_mmkg.store.side_files import (
     CODES,
     DELETED,
@@ -40,9 +42,10 @@ _VECTOR_BYTES_AT_ONCE = 128 << 20
 _ROW_BYTES = 256
 _COMMIT_BYTES = 4 << 20
 _SHORT_TIER_ROWS = 1 << 16
-_KEYS = {MEDIA: ["id", "asset_id"], ENTITIES: ["id"], ASSETS: ["id"]}
+_KEYS = {ASSETS: ["id"], MEDIA: ["id", "asset_id"], ENTITIES: ["id"]}
 
 _Tables = Callable[[str], _native.Table]
+_Hop = tuple[list[str], list[tuple[str, _native.Table, str]]]
 
 
 class _TierSource(PinnedSource):
@@ -64,7 +67,7 @@ def write_index_files(draft: "Draft", thoroughly: bool = False) -> None:
     current = draft.current
     plan = partial(_plan, draft, current, thoroughly)
     # Nodes come first, so that edges find their ends in files.
-    order = sorted(QUERIED_TABLES, key=lambda name: name not in _KEYS)
+    order = [*_KEYS, *(name for name in QUERIED_TABLES if name not in _KEYS)]
     if current.location.folder is None or not any(map(plan, order)):
         return
     # Before anything is written, since a numbering that is lost takes other tables' files with it.
@@ -133,24 +136,37 @@ def _try_to_write(draft: "Draft", table: _Tables, name: str, file: SideFile) -> 
     try:
         with reading_damaged():
             path.parent.mkdir(exist_ok=True)
-            _write(table, name, file, path)
+            _write(table, draft.record.types, name, file, path)
     except (OSError, MmkgError):
         path.unlink(missing_ok=True)
         return False
     return True
 
 
-def _write(table: _Tables, name: str, file: SideFile, path: Path) -> None:
+def _write(table: _Tables, types: MediaTypes, name: str, file: SideFile, path: Path) -> None:
     rows = file.start, file.end
     if file.kind == CODES:
         table(name).write_codes(path, rows, INDEXED_COLUMNS[CODES])
     elif file.kind == PAYLOADS:
         table(name).write_payloads(path, rows, INDEXED_COLUMNS[PAYLOADS])
     else:
-        groups = [e.only[1] for e in MEDIA_CONFIG.relationships if e.table == name and e.only]
-        ends = [(end, table(nodes), "id") for owner, end, nodes in REFERENCES if owner == name]
-        type_column = "type" if name in TYPES else None
-        table(name).write_tier(path, rows, _KEYS.get(name, []), type_column, groups, ends)
+        type_column = "type" if types.of_table(name) else None
+        hops = _hops(table, types, name)
+        table(name).write_tier(path, rows, _KEYS.get(name, []), type_column, hops)
+
+
+def _hops(table: _Tables, types: MediaTypes, name: str) -> list[_Hop]:
+    """What a query may follow in a table: an edge type, or all those between the same tables."""
+    by_ends: dict[tuple[tuple[str, str | None], ...], list[list[str]]] = {}
+    for edge in media_config(types).relationships:
+        if edge.table == name:
+            ends = (edge.source_field, edge.source_label), (edge.target_field, edge.target_label)
+            by_ends.setdefault(ends, []).append(edge.only[1] if edge.only else [])
+    return [
+        (kinds, [(column, table(types.labels[str(label)].table), "id") for column, label in ends])
+        for ends, groups in by_ends.items()
+        for kinds in (list(chain(*groups)), *(group for group in groups if len(group) > 1))
+    ]
 
 
 def _swap_in(draft: "Draft", name: str, written: list[SideFile]) -> None:

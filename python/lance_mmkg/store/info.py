@@ -1,10 +1,11 @@
 """A description of one version."""
 
+from collections import Counter
 from typing import Any
 
 import pyarrow.compute as pc
 
-from lance_mmkg.store.schema import ASSETS, TABLES, TYPES
+from lance_mmkg.store.schema import ASSETS, TABLES
 from lance_mmkg.store.snapshot import Snapshot
 
 
@@ -25,7 +26,11 @@ def describe(base: Snapshot) -> dict[str, Any]:
             int(base.table(name).get_version()["metadata"]["total_files_size"]) for name in TABLES
         ),
         "tables": {name: base.table(name).count_rows() for name in TABLES},
-        "types": {name: _count_types(base, name) for name in TYPES},
+        "types": {name: _count_types(base, name) for name in TABLES if record.types.of_table(name)},
+        "declared_types": {
+            "entities": list(record.entity_types),
+            "edges": {name: ends for name, *ends in record.edge_types},
+        },
         "assets": assets.to_pylist(),
     }
 
@@ -37,8 +42,8 @@ def stored_bytes(base: Snapshot) -> int:
 
 
 def _count_types(base: Snapshot, name: str) -> dict[str, int]:
-    counts = dict.fromkeys(TYPES[name], 0)
+    counts = Counter(dict.fromkeys(base.record.types.of_table(name), 0))
     for batch in base.table(name).to_batches(["type"]):
         for entry in pc.value_counts(batch["type"]).to_pylist():
             counts[entry["values"]] += entry["counts"]
-    return counts
+    return dict(counts)

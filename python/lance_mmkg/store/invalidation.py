@@ -7,11 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 from lance import LanceDataset, LanceFragment
 
+from lance_mmkg.query.media import media_config
 from lance_mmkg.store.checksums import fragments_of
 from lance_mmkg.store.keys import ADDRESS, by_fragment
 from lance_mmkg.store.numbering import Numbering, read_numbering
-from lance_mmkg.store.schema import MEDIA, REFERENCES, REQUIRED
-from lance_mmkg.store.side_files import CODES, DELETED, INDEX_KINDS, PAYLOADS, SideFile, side_files
+from lance_mmkg.store.schema import MEDIA, REQUIRED
+from lance_mmkg.store.side_files import (
+    CODES,
+    DELETED,
+    INDEX_KINDS,
+    PAYLOADS,
+    TIER,
+    SideFile,
+    side_files,
+)
 from lance_mmkg.store.sources import QUERIED_TABLES
 
 if TYPE_CHECKING:
@@ -29,8 +38,11 @@ def renumber(draft: "Draft", name: str) -> None:
     """Number a table's rows afresh, after a change that may have done anything to them."""
     draft.void_addresses()
     unpin(draft, name, DELETED, *INDEX_KINDS)
-    for edges in {owner for owner, _, target in REFERENCES if target == name}:
-        unpin(draft, edges, *INDEX_KINDS)
+    config = media_config(draft.record.types)
+    labels = {node.name for node in config.nodes if node.table == name}
+    for edge in config.relationships:
+        if labels & {edge.source_label, edge.target_label}:
+            unpin(draft, edge.table, TIER)
 
 
 def numbering_of(draft: "Draft", name: str) -> Numbering:
@@ -45,12 +57,7 @@ def note_deleted(draft: "Draft", name: str, addresses: np.ndarray) -> None:
     """Set aside the numbers of rows that are about to be deleted. No index file changes."""
     if name not in QUERIED_TABLES or not len(addresses):
         return
-    table, offsets = draft.current.table(name), []
-    places = _places(table)
-    for id_, rows in by_fragment(addresses).items():
-        left = LanceFragment(table, id_).to_table([], with_row_address=True)[ADDRESS].to_numpy()
-        offsets.append(places[id_].start + left.searchsorted(addresses[rows]))
-    numbering = numbering_of(draft, name).without(np.concatenate(offsets))
+    numbering = numbering_of(draft, name).without(_offsets(draft.current.table(name), addresses))
     numbers = range(numbering.runs[-1, 1])
     file = SideFile.new(DELETED, numbers, numbering.count_deleted(numbers), draft.base.version + 1)
     draft.base.location.write(name, file.path, numbering.encode())
@@ -58,15 +65,21 @@ def note_deleted(draft: "Draft", name: str, addresses: np.ndarray) -> None:
     draft.pin_side_files(name, [*draft.pinned(name), file.path])
 
 
-def note_edited(draft: "Draft", name: str, column: str) -> None:
-    """Say that a column has other values in some rows."""
+def note_edited(
+    draft: "Draft", name: str, column: str, addresses: np.ndarray | None = None
+) -> None:
+    """Say that a column has other values in some rows, or in any. An id or an end never has."""
     if name not in QUERIED_TABLES:
         return
-    if column in tier_columns(name):
-        renumber(draft, name)
-    unpin(draft, name, *(kind for kind, indexed in INDEXED_COLUMNS.items() if indexed == column))
-    edited = draft.record.edited_at.get(name, {}) | {column: draft.base.version + 1}
-    draft.record = replace(draft.record, edited_at=draft.record.edited_at | {name: edited})
+    kinds = [kind for kind, indexed in INDEXED_COLUMNS.items() if indexed == column]
+    kinds += [TIER] if column in tier_columns(name) else []
+    if addresses is None:
+        unpin(draft, name, *kinds)
+    elif side_files(draft.pinned(name), *kinds):
+        edited = numbering_of(draft, name).numbers(_offsets(draft.current.table(name), addresses))
+        unpin(draft, name, *kinds, only=lambda it: ((it.start <= edited) & (edited < it.end)).any())
+    versions = draft.record.edited_at.get(name, {}) | {column: draft.base.version + 1}
+    draft.record = replace(draft.record, edited_at=draft.record.edited_at | {name: versions})
 
 
 def note_moved(draft: "Draft", name: str, fragment_ids: Collection[int]) -> None:
@@ -94,6 +107,15 @@ def unpin(
     pinned = draft.pinned(name)
     if dropped := {file.path for file in side_files(pinned, *kinds) if only(file)}:
         draft.pin_side_files(name, [path for path in pinned if path not in dropped])
+
+
+def _offsets(table: LanceDataset, addresses: np.ndarray) -> np.ndarray:
+    """Where some rows lie among those that are left."""
+    places, offsets = _places(table), []
+    for id_, rows in by_fragment(addresses).items():
+        left = LanceFragment(table, id_).to_table([], with_row_address=True)[ADDRESS].to_numpy()
+        offsets.append(places[id_].start + left.searchsorted(addresses[rows]))
+    return np.concatenate(offsets)
 
 
 def _places(table: LanceDataset) -> dict[int, range]:

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from lance import LanceDataset, LanceFragment
 
 from lance_mmkg.errors import NotFoundError
-from lance_mmkg.store.keys import ADDRESS
-from lance_mmkg.store.schema import MEDIA
+from lance_mmkg.store.keys import ADDRESS, Keys
+from lance_mmkg.store.schema import BLOB_METADATA, MEDIA
 from lance_mmkg.store.snapshot import Snapshot
 
 _BATCH_BYTES = 32 << 20
@@ -48,6 +48,20 @@ def read_rows(
         io_buffer_size=READ_AHEAD_BYTES,
         blob_handling="all_binary",
     ).to_batches()
+
+
+def read_columns(
+    base: Snapshot, name: str, column: str, keys: Keys, columns: Sequence[str]
+) -> pa.Table:
+    """As `Snapshot.rows`, with the bytes of a blob column in the place of their description."""
+    table = base.table(name)
+    blobs = [c for c in columns if BLOB_METADATA in (table.schema.field(c).metadata or {}).items()]
+    rows = base.rows(name, column, keys, [c for c in columns if c not in blobs])
+    addresses = rows[ADDRESS].to_pylist() if blobs else []
+    for blob in map(table.schema.field, blobs):
+        found = table.read_blobs(blob.name, addresses=addresses, preserve_order=True)
+        rows = rows.append_column(blob, pa.array([value for _, value in found], blob.type))
+    return rows
 
 
 def read_payloads(base: Snapshot, ids: Sequence[str]) -> list[bytes | None]:

@@ -311,7 +311,9 @@ class GraphReader:
             if view.engine is None:
                 sources = pinned_sources(base, self._hides_paths)
                 embedder = self._embedder_of(base.record, _LazyModel)
-                view.engine = media_engine(sources, embedder, view.earlier_engine)
+                view.engine = media_engine(
+                    sources, embedder, view.earlier_engine, types=base.record.types
+                )
                 view.earlier_engine = None
         return view.engine
 

@@ -3,12 +3,14 @@
 import json
 import zlib
 from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from typing import NamedTuple
 
 import lance
 import pyarrow as pa
 
 from lance_mmkg.errors import StoreError
+from lance_mmkg.query.media_types import MediaTypes
 
 FORMAT_VERSION = 2
 
@@ -66,6 +68,14 @@ class Record:
     """By table and column, the last version that gave stored rows other values."""
     generation: int = 0
     """Rises when an address or a number comes to mean another row, voiding what is kept by it."""
+    entity_types: tuple[str, ...] = ()
+    edge_types: tuple[tuple[str, str, str], ...] = ()
+    """The declared types. Each of an edge comes with the labels of its source and its target."""
+
+    @property
+    def types(self) -> MediaTypes:
+        """The built-in and the declared types. Versions that agree share one object."""
+        return _types(self.entity_types, self.edge_types)
 
     def as_schema(self) -> pa.Schema:
         text = json.dumps(self, default=vars, separators=(",", ":")).encode()
@@ -87,9 +97,16 @@ class Record:
             if index := stored["index"]:
                 efforts = tuple(Effort(*effort) for effort in index["efforts"])
                 stored["index"] = IndexTuning(index["trained_rows"], index["tuned_rows"], efforts)
+            stored["entity_types"] = tuple(stored.get("entity_types", ()))
+            stored["edge_types"] = tuple(map(tuple, stored.get("edge_types", ())))
             return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
         except (KeyError, TypeError, ValueError) as error:
             raise StoreError(f"the record in {dataset.uri} is damaged: {error!r}") from error
+
+
+@lru_cache(64)
+def _types(entities: tuple[str, ...], edges: tuple[tuple[str, str, str], ...]) -> MediaTypes:
+    return MediaTypes(entities, {name: (source, target) for name, source, target in edges})
 
 
 def _checksum(text: bytes) -> bytes:

@@ -1,18 +1,31 @@
-"""Removing assets with their nodes and edges."""
+"""Removing assets, nodes and edges."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lance_mmkg.errors import InvalidInputError, NotFoundError
 from lance_mmkg.store.commit import Draft
-from lance_mmkg.store.edits import TableEdit
+from lance_mmkg.store.edits import Edits
 from lance_mmkg.store.ids import Id, as_ids, is_named
 from lance_mmkg.store.keys import ADDRESS, Keys
-from lance_mmkg.store.mentions import orphaned_entities
-from lance_mmkg.store.schema import ASSETS, ENTITIES, MEDIA, REFERENCES, SEMANTIC_EDGES, TABLES
+from lance_mmkg.store.mentions import forget_entities, outdated_mentions
+from lance_mmkg.store.references import has_type, is_absent, naming
+from lance_mmkg.store.rows import key_tuples, repeats
+from lance_mmkg.store.schema import (
+    ASSETS,
+    EDGE_KEY,
+    ENTITIES,
+    MEDIA,
+    NODE_TABLES,
+    SEMANTIC_EDGES,
+    TEMPORAL_EDGES,
+    TEXT_VECTORS,
+)
 from lance_mmkg.store.snapshot import Snapshot
+from lance_mmkg.store.updates import find_rows
 
 
 def resolve_asset(base: Snapshot, given: Id) -> str:
@@ -45,25 +58,73 @@ def _ids_named(base: Snapshot, name: str) -> list[str]:
 
 
 def remove_assets(draft: Draft, ids_or_names: Sequence[Id]) -> None:
-    base = draft.base
-    assets = pa.array([resolve_asset(base, asset) for asset in ids_or_names], pa.string())
-    nodes = _matching(base, MEDIA, ["asset_id"], assets, "id")
-    doomed = {MEDIA: nodes, ASSETS: base.rows(ASSETS, "id", assets)}
-    for name in TABLES:
-        if ends := [column for owner, column, to in REFERENCES if (owner, to) == (name, MEDIA)]:
-            also = ["target_id", "type", "origin"] if name == SEMANTIC_EDGES else []
-            doomed[name] = _matching(base, name, ends, nodes["id"], *also)
-        elif name == ENTITIES:
-            doomed[name] = orphaned_entities(base, doomed[SEMANTIC_EDGES])
-        edit = TableEdit(base, name)
-        edit.delete(doomed[name][ADDRESS])
-        edit.apply(draft)
+    edits = Edits(draft)
+    assets = [resolve_asset(edits.base, asset) for asset in ids_or_names]
+    _delete(edits, {ASSETS: pa.array(assets, pa.string())})
 
 
-def _matching(base: Snapshot, name: str, columns: list[str], keys: Keys, *also: str) -> pa.Table:
-    """The rows with one of `keys` in any of `columns`."""
-    rows = base.table(name).to_table([*columns, *also], with_row_address=True)
-    mask = pc.is_in(rows[columns[0]], keys)
-    for column in columns[1:]:
-        mask = pc.or_(mask, pc.is_in(rows[column], keys))
-    return rows.filter(mask)
+@dataclass
+class Deletion:
+    """The step that deletes nodes with their edges, and assets with their media."""
+
+    ids: list[str]
+    table: str | None
+    """Where the ids lie. With none, each must name a node in just one table."""
+
+    def apply(self, draft: Draft) -> None:
+        edits, wanted = Edits(draft), pa.array(self.ids, pa.string())
+        tables = [self.table] if self.table else NODE_TABLES
+        found = {name: edits.base.rows(name, "id", wanted)["id"] for name in tables}
+        named = pa.chunked_array([c for ids in found.values() for c in ids.chunks], pa.string())
+        for id_ in wanted.filter(is_absent(wanted, named))[:1].to_pylist():
+            raise NotFoundError(
+                f"no node{f' in {self.table}' if self.table else ''} has the id {id_!r}"
+            )
+        for id_ in named.filter(repeats(named))[:1].to_pylist():
+            holders = " and ".join(name for name, ids in found.items() if id_ in ids.to_pylist())
+            raise InvalidInputError(f"{holders} each have the id {id_!r}; say which table is meant")
+        _delete(edits, found)
+
+
+@dataclass
+class Unlinking:
+    """The step that deletes edges, and every other edge with the same ends and type."""
+
+    edges: list[pa.Table]
+
+    def apply(self, draft: Draft) -> None:
+        edits, edges = Edits(draft), pa.concat_tables(self.edges)
+        is_temporal = has_type(edges, edits.types.of_table(TEMPORAL_EDGES))
+        for name, mask in ((TEMPORAL_EDGES, is_temporal), (SEMANTIC_EDGES, pc.invert(is_temporal))):
+            edits[name].delete(find_rows(edits.base, name, edges.filter(mask))[ADDRESS])
+        edits.apply()
+
+
+def _delete(edits: Edits, ids: Mapping[str, Keys]) -> None:
+    """Delete nodes, given by table, with the rows that name them and the names read from them."""
+    base, types = edits.base, edits.types
+    assets, media, entities = (ids.get(n, pa.array([], pa.string())) for n in NODE_TABLES)
+    of_assets, alone = (
+        base.rows(MEDIA, "asset_id", assets, ["id"]),
+        base.rows(MEDIA, "id", media, ["text"]),
+    )
+    nodes = {
+        ASSETS: base.rows(ASSETS, "id", assets),
+        MEDIA: pa.concat_tables(rows.select(["id", ADDRESS]) for rows in (of_assets, alone)),
+        ENTITIES: base.rows(ENTITIES, "id", entities),
+    }
+    edges = []
+    for name, rows in nodes.items():
+        edits[name].delete(rows[ADDRESS])
+        for table in (TEMPORAL_EDGES, TEXT_VECTORS):
+            edits[table].delete(naming(base, types, table, name, rows["id"])[ADDRESS])
+        edges.append(naming(base, types, SEMANTIC_EDGES, name, rows["id"], *EDGE_KEY, "origin"))
+    lost = pa.concat_tables(edges)
+    edits[SEMANTIC_EDGES].delete(lost[ADDRESS])
+    erased = {id_: (text, None) for id_, text in key_tuples(alone, ["id", "text"])}
+    said = [
+        lost.filter(pc.is_in(lost["source_id"], of_assets["id"])),
+        outdated_mentions(base, erased),
+    ]
+    forget_entities(edits, pa.concat_tables(rows.select(lost.column_names) for rows in said))
+    edits.apply()

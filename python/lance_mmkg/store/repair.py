@@ -16,12 +16,13 @@ from lance_mmkg.store.invalidation import unpin
 from lance_mmkg.store.keys import ADDRESS
 from lance_mmkg.store.losses import Losses, naming_columns
 from lance_mmkg.store.record import RECORDS
+from lance_mmkg.store.references import has_type, is_absent, references
+from lance_mmkg.store.rows import repeats
 from lance_mmkg.store.salvage import salvage_table
-from lance_mmkg.store.schema import ASSETS, MEDIA, REFERENCES, TABLES, UNIQUE
+from lance_mmkg.store.schema import ASSETS, MEDIA, TABLES, UNIQUE, typed_key_columns
 from lance_mmkg.store.sealing import INDEX_FILES
 from lance_mmkg.store.side_files import INDEX_KINDS
 from lance_mmkg.store.snapshot import Snapshot
-from lance_mmkg.store.staged import repeats
 
 
 def repair_graph(start: Snapshot, decode: bool) -> tuple[Snapshot, CheckReport]:
@@ -56,6 +57,7 @@ def repair_graph(start: Snapshot, decode: bool) -> tuple[Snapshot, CheckReport]:
             draft.reseal(name)
             salvage_table(draft, name, inspector, losses)
         _drop_repeats(draft, losses)
+        _drop_undeclared(draft, losses)
         _drop_dangling(draft, losses)
         _settle_assets(draft, losses)
 
@@ -89,23 +91,34 @@ def _drop_repeats(draft: Draft, losses: Losses) -> None:
         _delete(draft, name, rows.filter(repeats(rows[column])), losses, f"their {column} repeats")
 
 
+def _drop_undeclared(draft: Draft, losses: Losses) -> None:
+    """A table that went back alone may hold types that a restore has since taken back."""
+    for name in TABLES:
+        if known := draft.record.types.of_table(name):
+            rows = _keyed_rows(draft, name)
+            undeclared = rows.filter(pc.invert(has_type(rows, known)))
+            _delete(draft, name, undeclared, losses, "their type is not declared")
+
+
 def _drop_dangling(draft: Draft, losses: Losses) -> None:
-    for name, column, target in REFERENCES:
-        ids = draft.current.table(target).to_table(["id"])["id"]
-        rows = _keyed_rows(draft, name)
-        dangling = rows.filter(pc.invert(pc.is_in(rows[column], ids)))
-        losses.identify(target, dangling[column])
-        _delete(draft, name, dangling, losses, f"their {column} is gone from {target}")
+    keyed = {name: _keyed_rows(draft, name) for name in TABLES}
+    for reference in references(draft.record.types):
+        name, column, nodes = reference.table, reference.column, reference.label.table
+        rows = reference.among(keyed[name])
+        dangling = rows.filter(is_absent(rows[column], reference.named_ids(keyed[nodes])))
+        losses.identify(nodes, dangling[column])
+        _delete(draft, name, dangling, losses, f"their {column} is gone from {nodes}")
+        keyed[name] = keyed[name].filter(is_absent(keyed[name][ADDRESS], dangling[ADDRESS]))
 
 
 def _settle_assets(draft: Draft, losses: Losses) -> None:
     """Name the assets that lost something, and let a file that lost all be ingested again."""
     nodes = draft.current.table(MEDIA).to_table(["id", "asset_id"])
     assets = _keyed_rows(draft, ASSETS)
-    losses.identify(ASSETS, nodes["asset_id"].filter(_absent(nodes["asset_id"], assets["id"])))
+    losses.identify(ASSETS, nodes["asset_id"].filter(is_absent(nodes["asset_id"], assets["id"])))
     touched = pa.array(losses.nodes, pa.string())
     hit = losses.assets | set(nodes["asset_id"].filter(pc.is_in(nodes["id"], touched)).to_pylist())
-    bare = _absent(assets["id"], nodes["asset_id"])
+    bare = is_absent(assets["id"], nodes["asset_id"])
     is_hit = pc.is_in(assets["id"], pa.array(hit, pa.string()))
     if losses.has_unknown_nodes:
         is_hit = pc.or_(is_hit, bare)
@@ -119,12 +132,9 @@ def _settle_assets(draft: Draft, losses: Losses) -> None:
     )
 
 
-def _absent(values: pa.ChunkedArray, others: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.invert(pc.is_in(values, others))
-
-
 def _keyed_rows(draft: Draft, name: str) -> pa.Table:
-    return draft.current.table(name).to_table(naming_columns(name), with_row_address=True)
+    columns = list(dict.fromkeys([*naming_columns(name), *typed_key_columns(name)]))
+    return draft.current.table(name).to_table(columns, with_row_address=True)
 
 
 def _delete(draft: Draft, name: str, rows: pa.Table, losses: Losses, reason: str) -> None:

@@ -1,29 +1,31 @@
 """The tables of a graph and the rules that tie them together."""
 
+from functools import lru_cache
 from typing import Final
 
 import pyarrow as pa
 
-MEDIA = "MediaNodes"
-TEMPORAL_EDGES = "TemporalEdges"
-SEMANTIC_EDGES = "SemanticEdges"
-ENTITIES = "Entities"
-ASSETS = "Assets"
+from lance_mmkg.query.media_types import ASSETS as ASSETS
+from lance_mmkg.query.media_types import ENTITIES as ENTITIES
+from lance_mmkg.query.media_types import MEDIA as MEDIA
+from lance_mmkg.query.media_types import SEMANTIC_EDGES as SEMANTIC_EDGES
+from lance_mmkg.query.media_types import TEMPORAL_EDGES as TEMPORAL_EDGES
+
 TEXT_VECTORS = "TextVectors"
 
 TABLES = (MEDIA, TEMPORAL_EDGES, SEMANTIC_EDGES, ENTITIES, ASSETS, TEXT_VECTORS)
+NODE_TABLES = (ASSETS, MEDIA, ENTITIES)
+EDGE_TABLES = (TEMPORAL_EDGES, SEMANTIC_EDGES)
 
 # The last file format that keeps each payload as one plain run of bytes, which can be mapped.
 FILE_FORMAT: Final = "2.1"
 
 TEXT_VECTOR_DIM = 384
 
-TYPES = {
-    MEDIA: ("IMAGE", "VIDEO_CLIP", "AUDIO_SEGMENT"),
-    TEMPORAL_EDGES: ("NEXT_SCENE", "NEXT_FRAME", "PART_OF"),
-    SEMANTIC_EDGES: ("CONTAINS", "APPEARS_IN", "MENTIONED"),
-    ENTITIES: ("PERSON", "OBJECT", "LOCATION"),
-}
+BLOB_METADATA = (b"lance-encoding:blob", b"true")
+
+LATER_COLUMNS = {ASSETS: [pa.field("recorded_at", pa.timestamp("us", "UTC"))]}
+"""The built-in columns that format 1 lacks. A table reads them as null until a write adds them."""
 
 TAG_ORIGIN = "tag"
 """The `origin` of an edge that a user made with `tag`."""
@@ -48,23 +50,45 @@ UNIQUE = (
     (TEXT_VECTORS, "node_id"),
 )
 
-# (table, column, the table whose `id` it names).
-REFERENCES = (
-    (TEMPORAL_EDGES, "source_id", MEDIA),
-    (TEMPORAL_EDGES, "target_id", MEDIA),
-    (SEMANTIC_EDGES, "source_id", MEDIA),
-    (SEMANTIC_EDGES, "target_id", ENTITIES),
-    (TEXT_VECTORS, "node_id", MEDIA),
-)
-
 
 def key_columns(table: str) -> list[str]:
     """The columns that a commit checks against the rest of the graph."""
-    if table in (TEMPORAL_EDGES, SEMANTIC_EDGES):
+    if table in EDGE_TABLES:
         return list(EDGE_KEY)
     return [column for owner, column in UNIQUE if owner == table]
 
 
+def typed_key_columns(table: str) -> list[str]:
+    """Those, and the type of a node, which decides what edges it may have."""
+    return key_columns(table) + (["type"] if table in (MEDIA, ENTITIES) else [])
+
+
+def row_key(table: str) -> list[str]:
+    """The columns by which a user says which node or edge is meant."""
+    return list(EDGE_KEY) if table in EDGE_TABLES else ["id"]
+
+
+def missing_columns(table: str, schema: pa.Schema) -> list[pa.Field]:
+    """The built-in columns that a table has yet to get. A user's own may hold such a name."""
+    later = LATER_COLUMNS.get(table, [])
+    taken = {name.lower() for name in schema.names} if later else set()
+    return [field for field in later if field.name not in taken]
+
+
+def is_built_in(table: str, field: pa.Field) -> bool:
+    standard = schemas(1)[table]
+    if standard.get_field_index(field.name) < 0:
+        return False
+    later = standard.field(field.name)
+    return later not in LATER_COLUMNS.get(table, []) or later.type == field.type
+
+
+def own_columns(table: str, schema: pa.Schema) -> list[str]:
+    """The columns that a user added."""
+    return [field.name for field in schema if not is_built_in(table, field)]
+
+
+@lru_cache(16)
 def schemas(embedding_dim: int) -> dict[str, pa.Schema]:
     """The schema that each table starts with."""
     text = pa.string()
@@ -74,7 +98,7 @@ def schemas(embedding_dim: int) -> dict[str, pa.Schema]:
         MEDIA: [
             ("id", text),
             kind,
-            pa.field("blob_data", pa.large_binary(), metadata={"lance-encoding:blob": "true"}),
+            pa.field("blob_data", pa.large_binary(), metadata=dict([BLOB_METADATA])),
             ("embedding", pa.list_(pa.float32(), embedding_dim)),
             ("start_time", pa.timestamp("us")),
             ("end_time", pa.timestamp("us")),
@@ -102,4 +126,4 @@ def schemas(embedding_dim: int) -> dict[str, pa.Schema]:
             ("vector", pa.list_(pa.float32(), TEXT_VECTOR_DIM)),
         ],
     }
-    return {name: pa.schema(columns) for name, columns in fields.items()}
+    return {name: pa.schema([*fields[name], *LATER_COLUMNS.get(name, [])]) for name in fields}

@@ -13,7 +13,7 @@ from lance_mmkg.query.without_paths import SourceWithoutPaths
 from lance_mmkg.store.numbering import Numbering, read_numbering
 from lance_mmkg.store.read_only import ReadOnlyTable
 from lance_mmkg.store.record import FORMAT_VERSION
-from lance_mmkg.store.schema import TABLES, TEXT_VECTORS, schemas
+from lance_mmkg.store.schema import TABLES, TEXT_VECTORS, missing_columns, schemas
 from lance_mmkg.store.side_files import INDEX_KINDS, SideFile, side_files
 from lance_mmkg.store.snapshot import Snapshot
 
@@ -50,7 +50,21 @@ class PinnedSource(LanceSource):
 
     @cached_property
     def schema(self) -> pa.Schema:
-        return self._standard_schema or super().schema
+        if self._standard_schema:
+            return self._standard_schema
+        return pa.schema([*super().schema, *missing_columns(self._name, self.dataset.schema)])
+
+    def scan(self, column: str, start: int, length: int) -> pa.Table:
+        return self._nulls(column, length) or super().scan(column, start, length)
+
+    def take(self, column: str, rows: pa.UInt64Array) -> pa.Table:
+        return self._nulls(column, len(rows)) or super().take(column, rows)
+
+    def _nulls(self, column: str, length: int) -> pa.Table | None:
+        """The values of a built-in column that the table has yet to get."""
+        missing = missing_columns(self._name, self.dataset.schema)
+        field = next((field for field in missing if field.name == column), None)
+        return field and pa.table({column: pa.nulls(length, field.type)})
 
     @cached_property
     def num_rows(self) -> int:

@@ -50,8 +50,8 @@ pub use query::CypherQuery;
 pub use results::{Batches, Rows};
 pub use run::{Content, Embedder};
 pub use storage::{
-    ArrowSource, FileKind, LanceSource, Locations, Source, Stored, StoredFile, Table, TierContents,
-    resident_budget, resident_bytes, set_resident_budget,
+    ArrowSource, FileKind, LanceSource, Locations, Source, Stored, StoredFile, StoredHop, Table,
+    TierContents, resident_budget, resident_bytes, set_resident_budget,
 };
 pub use syntax::{Names, Statement};
 pub use value::{Decimal, Value};

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use ahash::AHashMap;
 use arrow::buffer::Buffer;
 use mmkg_kernels::{Buffers, Flat, Storable, fill_in_parallel};
 
@@ -27,6 +28,15 @@ pub struct Csr {
     neighbours: Flat<u32>,
     edges: Flat<u32>,
     has_loops: bool,
+    patch: Option<Box<Patch>>,
+}
+
+/// Other lists for a few nodes. Their places follow those of the lists that they stand in for.
+#[derive(Debug, Default)]
+struct Patch {
+    spans: AHashMap<usize, Range<usize>>,
+    neighbours: Vec<u32>,
+    edges: Vec<u32>,
 }
 
 impl Csr {
@@ -64,12 +74,42 @@ impl Csr {
             neighbours: pairs.iter().map(|pair| (pair >> 32) as u32).collect(),
             edges: pairs.iter().map(|&pair| pair as u32).collect(),
             has_loops: links.iter().any(|link| link.near == link.far),
+            patch: None,
         })
+    }
+
+    /// Leaves out the deleted edges of some nodes, at the cost of those nodes' lists alone.
+    pub fn without(self, nodes: impl IntoIterator<Item = u32>, is_deleted: impl Fn(u32) -> bool) -> Self {
+        let mut patch = Patch::default();
+        for node in nodes.into_iter().map(|node| node as usize) {
+            patch.spans.entry(node).or_insert_with(|| {
+                let (span, start) = (self.span(node), self.edges.count() + patch.edges.len());
+                for (&neighbour, &edge) in self.neighbours(span.clone()).iter().zip(self.edges(span)) {
+                    if !is_deleted(edge) {
+                        patch.neighbours.push(neighbour);
+                        patch.edges.push(edge);
+                    }
+                }
+                start..self.edges.count() + patch.edges.len()
+            });
+        }
+        Self { patch: Some(Box::new(patch)), ..self }
+    }
+
+    /// The patch, and the places in it, if a span lies there.
+    #[inline]
+    fn patched(&self, span: &Range<usize>) -> Option<(&Patch, Range<usize>)> {
+        let patch = self.patch.as_deref()?;
+        let start = span.start.checked_sub(self.edges.count())?;
+        Some((patch, start..start + span.len()))
     }
 
     /// Where a node's links lie in [`Self::neighbours`] and [`Self::edges`].
     #[inline]
     pub fn span(&self, node: usize) -> Range<usize> {
+        if let Some(span) = self.patch.as_ref().and_then(|patch| patch.spans.get(&node)) {
+            return span.clone();
+        }
         let at = node.wrapping_sub(self.first_node);
         if at < self.offsets.count() - 1 {
             let span = self.offsets.slice(at..at + 2);
@@ -92,13 +132,19 @@ impl Csr {
     /// The far ends of some links.
     #[inline]
     pub fn neighbours(&self, span: Range<usize>) -> &[u32] {
-        self.neighbours.slice(span)
+        match self.patched(&span) {
+            Some((patch, span)) => &patch.neighbours[span],
+            None => self.neighbours.slice(span),
+        }
     }
 
     /// The edges of some links.
     #[inline]
     pub fn edges(&self, span: Range<usize>) -> &[u32] {
-        self.edges.slice(span)
+        match self.patched(&span) {
+            Some((patch, span)) => &patch.edges[span],
+            None => self.edges.slice(span),
+        }
     }
 
     /// Whether any link has the same row at both ends.
@@ -126,6 +172,7 @@ impl Storable for Csr {
             offsets: buffers.lazy()?,
             neighbours: buffers.lazy()?,
             edges: buffers.lazy()?,
+            patch: None,
         })
     }
 }

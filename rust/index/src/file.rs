@@ -51,6 +51,11 @@ impl<W: Write> IndexWriter<W> {
         Ok(())
     }
 
+    /// Whether a structure of this name has been added.
+    pub fn contains(&self, name: &[&str]) -> bool {
+        self.directory.contains_key(&owned(name))
+    }
+
     /// Ends the file.
     pub fn finish(mut self) -> io::Result<()> {
         let directory = self.append(&rmp_serde::to_vec(&self.directory).map_err(io::Error::other)?)?;

@@ -20,7 +20,21 @@ use crate::parameters::convert;
 use crate::table::Table;
 
 type LabelRow = (String, String, String, Option<Condition>);
-type RelationshipRow = (String, String, String, String, Option<String>, Option<String>, Option<Condition>);
+
+#[derive(FromPyObject)]
+struct RelationshipMapping {
+    name: String,
+    table: String,
+    source_field: String,
+    target_field: String,
+    source_label: Option<String>,
+    target_label: Option<String>,
+    only: Option<Condition>,
+    #[pyo3(default)]
+    ends: Vec<[String; 2]>,
+    #[pyo3(default)]
+    is_implied: bool,
+}
 
 struct PythonEmbedder(Py<PyAny>);
 
@@ -95,21 +109,24 @@ pub struct Graph(core::Graph);
 #[pymethods]
 impl Graph {
     #[new]
-    #[pyo3(signature = (tables, labels, relationships, embed=None, absent=vec![]))]
+    #[pyo3(signature = (tables, labels, relationships, embed=None, absent=vec![], is_media=false))]
     fn new(
         tables: Bound<PyMapping>,
         labels: Vec<LabelRow>,
-        relationships: Vec<RelationshipRow>,
+        relationships: Vec<RelationshipMapping>,
         embed: Option<Py<PyAny>>,
         absent: Vec<String>,
+        is_media: bool,
     ) -> PyResult<Self> {
         let named: Vec<(String, PyRef<Table>)> = tables.items()?.extract()?;
-        let relationship = |(name, table, source, target, source_label, target_label, only)| Relationship {
-            name,
-            table,
-            columns: [source, target],
-            labels: [source_label, target_label],
-            only,
+        let relationship = |it: RelationshipMapping| Relationship {
+            name: it.name,
+            table: it.table,
+            columns: [it.source_field, it.target_field],
+            labels: [it.source_label, it.target_label],
+            only: it.only,
+            ends: it.ends,
+            is_implied: it.is_implied,
         };
         let schema = GraphSchema {
             tables: named.into_iter().map(|(name, table)| (name, table.0.clone())).collect(),
@@ -119,6 +136,7 @@ impl Graph {
                 .collect(),
             relationships: relationships.into_iter().map(relationship).collect(),
             absent,
+            is_media,
         };
         let embedder = embed.map(|embed| Arc::new(PythonEmbedder(embed)) as Arc<dyn Embedder>);
         core::Graph::new(schema, embedder).map(Self).map_err(|error| to_python(tables.py(), error))

@@ -11,7 +11,9 @@ use arrow::ffi_stream::ArrowArrayStreamReader;
 use arrow_pyarrow::{FromPyArrow, ToPyArrow};
 use datafusion::common::exec_err;
 use datafusion::error::Result;
-use mmkg_cypher::{self as core, ArrowSource, FileKind, Locations, Source, Stored, StoredFile, TierContents};
+use mmkg_cypher::{
+    self as core, ArrowSource, FileKind, Locations, Source, Stored, StoredFile, StoredHop, TierContents,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -125,6 +127,17 @@ impl PythonStored {
     }
 }
 
+#[derive(FromPyObject)]
+struct PythonHop(Vec<String>, [(String, Py<Table>, String); 2]);
+
+impl PythonHop {
+    fn convert(&self) -> StoredHop<'_> {
+        let ends =
+            self.1.each_ref().map(|(own, nodes, ids)| (own.clone(), nodes.get().0.as_ref(), ids.clone()));
+        StoredHop { types: self.0.clone(), ends }
+    }
+}
+
 #[pyclass(frozen, module = "lance_mmkg._native")]
 pub struct Table(pub Arc<core::Table>);
 
@@ -152,12 +165,10 @@ impl Table {
         rows: [usize; 2],
         keys: Vec<String>,
         type_column: Option<String>,
-        type_groups: Vec<Vec<String>>,
-        ends: Vec<(String, PyRef<Self>, String)>,
+        hops: Vec<PythonHop>,
     ) -> PyResult<()> {
-        let ends: Vec<_> =
-            ends.iter().map(|(own, nodes, ids)| (own.clone(), nodes.0.as_ref(), ids.clone())).collect();
-        let contents = TierContents { keys, type_column, type_groups, ends: ends.try_into().ok() };
+        let contents =
+            TierContents { keys, type_column, hops: hops.iter().map(PythonHop::convert).collect() };
         let (py, table) = (this.py(), &this.0);
         py.allow_threads(|| table.write_tier(&path, rows[0]..rows[1], &contents))
             .map_err(|error| to_python(py, error))

@@ -30,6 +30,8 @@ pub(crate) struct Extent {
     pub name: String,
     pub table: usize,
     only: Option<Only>,
+    /// As in [`Relationship`].
+    pub is_implied: bool,
 }
 
 #[derive(Debug)]
@@ -69,7 +71,8 @@ impl Catalog {
             let resolve = |(name, values): &Condition| {
                 column(data, table, name).map(|column| Only { column, values: values.clone() })
             };
-            Ok(Extent { name: name.clone(), table: number, only: only.as_ref().map(resolve).transpose()? })
+            let only = only.as_ref().map(resolve).transpose()?;
+            Ok(Extent { name: name.clone(), table: number, only, is_implied: false })
         };
         let labels = schema
             .labels
@@ -79,7 +82,10 @@ impl Catalog {
         let types = schema
             .relationships
             .iter()
-            .map(|it| extent(&it.name, &it.table, None, &it.only))
+            .map(|it| {
+                extent(&it.name, &it.table, None, &it.only)
+                    .map(|own| Extent { is_implied: it.is_implied, ..own })
+            })
             .try_collect()?;
         Ok(Self {
             schema,
@@ -115,7 +121,7 @@ impl Catalog {
         ))
     }
 
-    /// The places of some names among `known`, or every place if there are no names.
+    /// The places of some names among `known`, or all but the implied ones if there are no names.
     pub fn find(&self, what: &str, known: &[Extent], names: &[Name]) -> Result<Vec<usize>> {
         let place = |name: &Name| {
             let lower = name.text.to_lowercase();
@@ -128,7 +134,11 @@ impl Catalog {
                 None => Err(Error::unknown(what, &name.text, known.iter().map(|it| &it.name)).at(name.span)),
             }
         };
-        if names.is_empty() { Ok((0..known.len()).collect()) } else { names.iter().map(place).collect() }
+        if names.is_empty() {
+            Ok(known.iter().positions(|it| !it.is_implied).collect())
+        } else {
+            names.iter().map(place).collect()
+        }
     }
 
     /// Extents of one table are merged, so that an alias never makes a row match twice.
@@ -171,6 +181,12 @@ impl Catalog {
         self.selections.lock().entry((table, selection.clone())).or_insert_with(new).clone()
     }
 
+    /// Those of some tables whose columns are their elements' properties.
+    fn with_properties<'a>(&'a self, tables: &TableSet) -> Vec<&'a Arc<GraphTable>> {
+        let is_implied = |table: usize| self.types.iter().any(|it| it.is_implied && it.table == table);
+        tables.iter().filter(|&&table| !is_implied(table)).map(|&table| &self.tables[table]).collect()
+    }
+
     /// Readers for a property of some tables, one for each type that it has among them.
     pub fn property(
         &self,
@@ -185,7 +201,7 @@ impl Catalog {
                 other => other.clone(),
             };
         for place in
-            tables.iter().filter_map(|&table| Some((self.tables[table].clone(), find(&self.tables[table])?)))
+            self.with_properties(tables).into_iter().filter_map(|table| Some((table.clone(), find(table)?)))
         {
             let ty = match data_type(&place) {
                 DataType::Binary => Type::BinaryId,
@@ -210,7 +226,7 @@ impl Catalog {
 
     /// The columns of some tables, each name once. Payloads are left out unless asked for.
     pub fn property_names(&self, tables: &TableSet, with_payloads: bool) -> Vec<&str> {
-        let columns = tables.iter().map(|&table| &self.tables[table]).flat_map(|table| {
+        let columns = self.with_properties(tables).into_iter().flat_map(|table| {
             let kept = table
                 .data
                 .fields()

@@ -24,7 +24,7 @@ pub struct Label {
 }
 
 /// An edge type. `type(r)` is the first one that covers the row.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Relationship {
     /// What queries call it.
     pub name: String,
@@ -36,6 +36,11 @@ pub struct Relationship {
     pub labels: [Option<String>; 2],
     /// The rows that it covers, if not all.
     pub only: Option<Condition>,
+    /// The pairs of labels that it is meant to join, where those say more than `labels`.
+    pub ends: Vec<[String; 2]>,
+    /// Whether it follows from a property of its source, in whose table it lies. Such an edge has no
+    /// properties, and only a pattern that names its type follows it.
+    pub is_implied: bool,
 }
 
 /// Tables, and which of their rows are which nodes and edges.
@@ -49,6 +54,8 @@ pub struct GraphSchema {
     pub relationships: Vec<Relationship>,
     /// Labels and types that are configured but were given no table.
     pub absent: Vec<String>,
+    /// Whether it is a media graph, whose times are offsets in their assets.
+    pub is_media: bool,
 }
 
 impl GraphSchema {
@@ -80,7 +87,7 @@ impl GraphSchema {
             );
             if let Some(table) = table_for(&name, &edge.filter_conditions)? {
                 let only = edge.type_field.clone().map(|column| (column, vec![name.clone()]));
-                schema.relationships.push(Relationship { name, table, columns, labels: [None, None], only });
+                schema.relationships.push(Relationship { name, table, columns, only, ..Default::default() });
             }
         }
         schema.labels.sort_by(|a, b| a.name.cmp(&b.name));

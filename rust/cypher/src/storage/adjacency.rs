@@ -37,7 +37,7 @@ impl End {
     /// Loads a function from an edge of `edges`' table to the first node at this end.
     pub fn resolver(&self, edges: &Rows) -> Result<impl Fn(u64) -> Option<u64> + use<>> {
         let mut parts = vec![];
-        for tier in &edges.table.data.tiers {
+        for tier in edges.tiers()? {
             for (nodes, resolved) in self.resolve(edges, tier)? {
                 parts.push((tier.rows.clone(), resolved.rows, nodes.membership()?));
             }
@@ -77,7 +77,7 @@ impl Step {
     /// Whether any edge joins a node to itself, or `None` if an id may name several nodes.
     pub fn has_loops(&self) -> Result<Option<bool>> {
         let mut has_loops = false;
-        for tier in &self.edges.table.data.tiers {
+        for tier in self.edges.tiers()? {
             let ends = (self.near.resolve(&self.edges, tier)?, self.far.resolve(&self.edges, tier)?);
             let ([(near_nodes, near)], [(far_nodes, far)]) = (&ends.0[..], &ends.1[..]) else {
                 return Ok(None);

@@ -82,11 +82,14 @@ pub(super) struct Endpoints {
     /// The fewest and the most nodes for which it is known to be right.
     fewest_nodes: usize,
     most_nodes: AtomicUsize,
-    /// Whether every id has been seen to name a node, so that a later node can only repeat one.
+    /// Whether every id that is followed has been seen to name a node, so that a later node can only
+    /// repeat one.
     is_complete: AtomicBool,
     rows: Resident<NodeRows>,
     /// By the number of the other end, and the edges that are followed.
     adjacency: Memo<(usize, Selection), Resident<Csr>>,
+    /// The same as it is stored, less the edges that were deleted since.
+    patched: Memo<(usize, Selection), Resident<Csr>>,
     has_loops: Memo<usize, OnceBox<bool>>,
 }
 
@@ -125,14 +128,22 @@ impl Resolved<'_> {
         pairs.fold(false, |any, (own, other)| any | (own == other && *own != NO_NODE))
     }
 
-    /// Whether each id names exactly one node.
-    pub fn is_final(&self) -> bool {
-        self.endpoints.is_complete.load(Relaxed) && !self.rows.has_duplicates()
+    /// Whether the id of each selected edge names exactly one node.
+    pub fn is_final(&self, selected: &BooleanBuffer) -> bool {
+        let all_resolve = || selected.set_indices().all(|edge| self.rows.first.at(edge) != NO_NODE);
+        (self.endpoints.is_complete.load(Relaxed) || all_resolve()) && !self.rows.has_duplicates()
     }
 
+    /// Writes this end, and whether it meets the other, unless the file has them.
     pub fn write(&self, writer: &mut IndexWriter<File>, other: &Self) -> Result<()> {
-        writer.add(&[&["ends"], &self.name[..]].concat(), self.rows.as_ref())?;
-        Ok(writer.add(&self.loops_name(other), &BooleanBuffer::from_iter([self.find_loops(other)]))?)
+        let (ends, loops) = ([&["ends"], &self.name[..]].concat(), self.loops_name(other));
+        if !writer.contains(&ends) {
+            writer.add(&ends, self.rows.as_ref())?;
+        }
+        if !writer.contains(&loops) {
+            writer.add(&loops, &BooleanBuffer::from_iter([self.find_loops(other)]))?;
+        }
+        Ok(())
     }
 
     fn loops_name<'a>(&'a self, other: &'a Self) -> Vec<&'a str> {
@@ -176,6 +187,10 @@ impl Table {
             if nodes.num_rows().max(self.num_rows()) >= NO_NODE as usize {
                 return exec_err!("a hop cannot use a table of more than {NO_NODE} rows");
             }
+            if std::ptr::eq(self, nodes) && column == id_column && !self.name.is_empty() {
+                endpoints.is_complete.store(true, Relaxed);
+                return Ok(self.own_rows(tier));
+            }
             let (ids, dangles) = (nodes.key_lookup(id_column)?, AtomicBool::new(false));
             let mut first = vec![NO_NODE; tier.rows.len()];
             for (rows, start) in first.chunks_mut(READ_ROWS).zip(tier.rows.clone().step_by(READ_ROWS)) {
@@ -204,6 +219,14 @@ impl Table {
         Ok(Resolved { endpoints, rows, nodes, name })
     }
 
+    /// The ids of a store never repeat, so each names its own row.
+    fn own_rows(&self, tier: &Tier) -> NodeRows {
+        let live = self.deleted.live(&tier.rows);
+        let rows =
+            tier.rows.clone().zip(&live).map(|(row, is_live)| if is_live { row as u32 } else { NO_NODE });
+        NodeRows { first: rows.collect(), duplicates: AHashMap::new(), is_empty: live.count_set_bits() == 0 }
+    }
+
     /// The selected edges of a tier, listed by their near end.
     pub(super) fn csr(
         &self,
@@ -212,11 +235,24 @@ impl Table {
         near: &Resolved,
         far: &Resolved,
     ) -> Result<Arc<Csr>> {
-        let read =
-            |file: &IndexFile| file.read(&near.adjacency_name(far, self.stored_types(file, selection)?.1));
-        let adjacency = near.endpoints.adjacency.get(&(far.endpoints.number, selection.clone()));
-        match adjacency.mapped(tier.file(), read).filter(|_| self.adjacency_holds(tier, [near, far])) {
-            Some(mapped) => Ok(mapped.clone()),
+        let read = |file: &IndexFile| {
+            file.read::<Csr>(&near.adjacency_name(far, self.stored_types(file, selection)?.1))
+        };
+        let key = (far.endpoints.number, selection.clone());
+        let adjacency = near.endpoints.adjacency.get(&key);
+        let Some(mapped) = adjacency.mapped(tier.file(), read) else {
+            return adjacency.get_or_load(|| self.build_csr(tier, selection, near, far));
+        };
+        if self.adjacency_holds(tier, [near, far]) {
+            return Ok(mapped.clone());
+        }
+        let patch = |file: &IndexFile| {
+            let deleted = self.deleted.within(&tier.rows).flatten();
+            let nodes = deleted.flat_map(|edge| near.rows.of(edge - tier.rows.start));
+            Some(read(file)?.without(nodes, |edge| self.deleted.contains(edge as usize)))
+        };
+        match near.endpoints.patched.get(&key).mapped(tier.file(), patch) {
+            Some(patched) => Ok(patched.clone()),
             None => adjacency.get_or_load(|| self.build_csr(tier, selection, near, far)),
         }
     }
@@ -226,7 +262,8 @@ impl Table {
     fn adjacency_holds(&self, tier: &Tier, ends: [&Resolved; 2]) -> bool {
         let is_cut_off = |edge: usize| ends.iter().any(|end| end.is_deleted(edge - tier.rows.start));
         let holds = || Box::new(self.deleted.within(&tier.rows).flatten().all(is_cut_off));
-        self.deleted.count() == 0 || *self.adjacency_holds.get(&tier.rows.start).get_or_init(holds)
+        let numbers = ends.map(|end| end.endpoints.number);
+        self.deleted.count() == 0 || *self.adjacency_holds.get(&numbers).get_or_init(holds)
     }
 
     pub(super) fn build_csr(
@@ -279,6 +316,7 @@ impl Tier {
             is_complete: false.into(),
             rows: Resident::default(),
             adjacency: Memo::default(),
+            patched: Memo::default(),
             has_loops: Memo::default(),
         });
         all.push(new.clone());

@@ -32,4 +32,4 @@ pub use table::Table;
 use table::{Segment, Tier};
 pub(crate) use times::Reach;
 pub(crate) use walker::Walker;
-pub use writing::TierContents;
+pub use writing::{StoredHop, TierContents};

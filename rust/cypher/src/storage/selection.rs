@@ -102,6 +102,7 @@ pub struct Rows {
     pub table: Arc<GraphTable>,
     pub selection: Selection,
     count: OnceBox<usize>,
+    tiers: OnceBox<Vec<Arc<Tier>>>,
     mask: Resident<BooleanBuffer>,
     elements: Resident<UInt64Array>,
 }
@@ -112,6 +113,7 @@ impl Rows {
             table,
             selection,
             count: OnceBox::new(),
+            tiers: OnceBox::new(),
             mask: Resident::default(),
             elements: Resident::default(),
         }
@@ -121,6 +123,22 @@ impl Rows {
         let data = &self.table.data;
         let of_tier = |tier: &Arc<Tier>| data.tier_mask(tier, &self.selection).map(Arc::unwrap_or_clone);
         self.mask.get_or_load(|| joined(data.num_rows(), data.tiers.iter().map(of_tier)))
+    }
+
+    /// The tiers that hold any of them. The files of the others say nothing of their ends.
+    pub(super) fn tiers(&self) -> Result<&[Arc<Tier>]> {
+        let find = || -> Result<_> {
+            let (data, mut tiers) = (&self.table.data, vec![]);
+            for tier in &data.tiers {
+                if self.selection.is_empty()
+                    || data.tier_mask(tier, &self.selection)?.set_indices().next().is_some()
+                {
+                    tiers.push(tier.clone());
+                }
+            }
+            Ok(Box::new(tiers))
+        };
+        Ok(self.tiers.get_or_try_init(find)?)
     }
 
     pub fn count(&self) -> Result<usize> {

@@ -83,8 +83,8 @@ pub struct Table {
     pub(super) payloads: Vec<Arc<PayloadPart>>,
     /// By column.
     pub(super) lineages: Vec<Arc<Lineage>>,
-    /// By a tier's first row, whether its stored adjacency is true of this version.
-    pub(super) adjacency_holds: Memo<usize, OnceBox<bool>>,
+    /// By the numbers of two ends of a tier, whether its stored adjacency is true of this version.
+    pub(super) adjacency_holds: Memo<[usize; 2], OnceBox<bool>>,
 }
 
 impl Table {

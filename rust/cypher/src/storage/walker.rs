@@ -74,7 +74,7 @@ impl Adjacency {
         let mut lanes = vec![];
         for step in &self.steps {
             let data = &step.edges.table.data;
-            for tier in &data.tiers {
+            for tier in step.edges.tiers()? {
                 let (near, far) =
                     (step.near.resolve(&step.edges, tier)?, step.far.resolve(&step.edges, tier)?);
                 for ((near_nodes, near), (far_nodes, far)) in near.iter().cartesian_product(&far) {

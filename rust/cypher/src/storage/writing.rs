@@ -1,6 +1,5 @@
 //! Writing the index files of some of a table's rows.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
@@ -12,7 +11,6 @@ use itertools::Itertools;
 use mmkg_index::{IndexWriter, Key, KeyIndex, StoredKeys};
 use mmkg_kernels::past_damage;
 
-use super::endpoints::Resolved;
 use super::stored::file_name;
 use super::{Only, Table, Tier};
 use crate::error::contained;
@@ -30,10 +28,17 @@ pub struct TierContents<'a> {
     pub keys: Vec<String>,
     /// The column of text that says what type each row is.
     pub type_column: Option<String>,
-    /// Sets of types whose edges are followed together, besides each alone and all.
-    pub type_groups: Vec<Vec<String>>,
-    /// For edges, the source and the target: its column, its nodes, and their column of ids.
-    pub ends: Option<[(String, &'a Table, String); 2]>,
+    /// The ways in which the rows are edges.
+    pub hops: Vec<StoredHop<'a>>,
+}
+
+/// Edges that have their ends in the same tables.
+#[derive(Debug)]
+pub struct StoredHop<'a> {
+    /// Their types, which are followed together and each alone. With none, every row is an edge.
+    pub types: Vec<String>,
+    /// The source and the target: its column, its nodes, and their column of ids.
+    pub ends: [(String, &'a Table, String); 2],
 }
 
 impl Table {
@@ -96,27 +101,38 @@ impl Table {
         contents: &TierContents,
         (column, types): (usize, Vec<String>),
     ) -> Result<()> {
-        let mut ends = vec![];
-        for (own, nodes, ids) in contents.ends.iter().flatten() {
-            ends.push(self.resolve(tier, self.named(own)?, nodes, nodes.named(ids)?)?);
+        let selection = |values: &[String]| vec![vec![Only { column, values: values.to_vec() }]];
+        let mut hops = vec![];
+        for hop in &contents.hops {
+            let is_followed = |name: &&String| hop.types.is_empty() || hop.types.contains(name);
+            let present = types.iter().filter(is_followed).cloned().sorted().collect_vec();
+            if present.is_empty() {
+                continue;
+            }
+            let resolve = |side: usize| {
+                let (own, nodes, ids) = &hop.ends[side];
+                self.resolve(tier, self.named(own)?, nodes, nodes.named(ids)?)
+            };
+            let (ends, selected) = ([resolve(0)?, resolve(1)?], self.tier_mask(tier, &selection(&present))?);
+            // An id that names no node, or several, may come to name another.
+            if !ends.iter().all(|end| end.is_final(&selected)) {
+                return Ok(());
+            }
+            let alone = present.iter().filter(|_| !hop.types.is_empty()).map(|it| vec![it.clone()]);
+            hops.push((ends, alone.chain([present.clone()]).collect_vec()));
         }
-        // An id that names no node, or several, may come to name another.
-        let [source, target] = &ends[..] else { return Ok(()) };
-        if !ends.iter().all(Resolved::is_final) {
-            return Ok(());
-        }
-        let present =
-            |group: &Vec<String>| types.iter().filter(|it| group.contains(it)).cloned().sorted().collect();
-        let alone = types.iter().map(|it| vec![it.clone()]);
-        let groups: BTreeSet<Vec<_>> =
-            contents.type_groups.iter().chain([&types]).map(present).chain(alone).collect();
-        for (near, far) in [(source, target), (target, source)] {
-            near.write(writer, far)?;
-            for values in groups.iter().filter(|_| near.rows.spread() <= MOST_NODES_PER_ROW * tier.rows.len())
-            {
-                let selection = vec![vec![Only { column, values: values.clone() }]];
-                let csr = self.build_csr(tier, &selection, near, far)?;
-                writer.add(&near.adjacency_name(far, values.iter().map(String::as_str)), &csr)?;
+        for ([source, target], groups) in &hops {
+            for (near, far) in [(source, target), (target, source)] {
+                near.write(writer, far)?;
+                if near.rows.spread() > MOST_NODES_PER_ROW * tier.rows.len() {
+                    continue;
+                }
+                for values in groups {
+                    let name = near.adjacency_name(far, values.iter().map(String::as_str));
+                    if !writer.contains(&name) {
+                        writer.add(&name, &self.build_csr(tier, &selection(values), near, far)?)?;
+                    }
+                }
             }
         }
         Ok(())

@@ -1,0 +1,80 @@
+"""The types of a media graph's nodes and edges: the built-in ones, and those that it declares."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+MEDIA = "MediaNodes"
+TEMPORAL_EDGES = "TemporalEdges"
+SEMANTIC_EDGES = "SemanticEdges"
+ENTITIES = "Entities"
+ASSETS = "Assets"
+
+
+class Label(NamedTuple):
+    """The rows of a table of nodes that have one `type`, or with none, all of them."""
+
+    name: str
+    table: str
+    type: str | None = None
+
+
+class EdgeType(NamedTuple):
+    """A stored type of edge, and the labels that the store requires of its ends."""
+
+    name: str
+    table: str
+    source: str
+    target: str
+
+
+WHOLE_TABLE_LABELS = {MEDIA: "Media", ENTITIES: "Entity", ASSETS: "Asset"}
+
+_MEDIA_LABELS = (
+    Label("Frame", MEDIA, "IMAGE"),
+    Label("Image", MEDIA, "IMAGE"),
+    Label("Clip", MEDIA, "VIDEO_CLIP"),
+    Label("VideoClip", MEDIA, "VIDEO_CLIP"),
+    Label("AudioSegment", MEDIA, "AUDIO_SEGMENT"),
+)
+_ENTITY_TYPES = ("PERSON", "OBJECT", "LOCATION", "SOUND")
+_EDGE_TYPES = (
+    EdgeType("NEXT_SCENE", TEMPORAL_EDGES, "Media", "Media"),
+    EdgeType("NEXT_FRAME", TEMPORAL_EDGES, "Media", "Media"),
+    EdgeType("PART_OF", TEMPORAL_EDGES, "Media", "Media"),
+    EdgeType("CONTAINS", SEMANTIC_EDGES, "Media", "Entity"),
+    EdgeType("APPEARS_IN", SEMANTIC_EDGES, "Media", "Entity"),
+    EdgeType("MENTIONED", SEMANTIC_EDGES, "Media", "Entity"),
+    EdgeType("SPOKEN_BY", SEMANTIC_EDGES, "AudioSegment", "Person"),
+)
+
+
+def entity_label(entity_type: str) -> str:
+    """What Cypher calls the entities of a type: `TV_SHOW` is `TvShow`."""
+    return "".join(word.capitalize() for word in entity_type.split("_"))
+
+
+class MediaTypes:
+    """All the types of one graph, given those that its record declares. It never changes."""
+
+    def __init__(
+        self,
+        entities: tuple[str, ...] = (),
+        edges: Mapping[str, tuple[str, str]] | None = None,
+    ) -> None:
+        self.declared_entities, self.declared_edges = entities, dict(edges or {})
+        media, entity, asset = (Label(name, table) for table, name in WHOLE_TABLE_LABELS.items())
+        kinds = (Label(entity_label(name), ENTITIES, name) for name in _ENTITY_TYPES + entities)
+        self.labels = {
+            label.name: label for label in (*_MEDIA_LABELS, media, *kinds, entity, asset)
+        }
+        own = (EdgeType(name, SEMANTIC_EDGES, *ends) for name, ends in self.declared_edges.items())
+        self.edges = {edge.name: edge for edge in (*_EDGE_TYPES, *own)}
+
+    def of_table(self, table: str) -> tuple[str, ...]:
+        """The values that a table's column `type` may hold. Empty if it has no such column."""
+        nodes = [label.type for label in self.labels.values() if label.table == table]
+        edges = [edge.name for edge in self.edges.values() if edge.table == table]
+        return tuple(dict.fromkeys(filter(None, nodes + edges)))
+
+
+BUILT_IN_TYPES = MediaTypes()
