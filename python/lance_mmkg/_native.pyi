@@ -62,6 +62,9 @@ class Stored(Protocol):
         """The start and the end of each run of deleted rows, ascending."""
     @property
     def files(self) -> Sequence[StoredFile]: ...
+    @property
+    def fetch(self) -> Callable[[str], Path | None] | None:
+        """For an object store, gives a local copy of the file at a path, if one can be had."""
 
 class Table:
     """A table with its lazily loaded resident columns and indexes."""
@@ -90,6 +93,11 @@ class Table:
 
         A hop is some types and their two ends, and an end is (column, nodes, their id column).
         Adjacency is written for each of the types alone and for all, or with none, for every row.
+        """
+    def find(self, column: str, keys: pa.Array, nodes: Sequence[Table]) -> list[int]:
+        """The source's offsets of the rows whose `column` holds one of `keys`, ascending.
+
+        For an end of edges, `nodes` are all the tables whose ids it may hold.
         """
     def write_codes(self, path: Path, rows: tuple[int, int], column: str) -> None:
         """Write the quantised vectors of some rows."""

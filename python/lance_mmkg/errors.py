@@ -27,6 +27,10 @@ class QueryCancelledError(QueryError):
     """A query's `cancel` event was set."""
 
 
+class UnreadableFileError(QueryError):
+    """A query could not read a data file of one of its tables."""
+
+
 class InternalError(RuntimeError):
     """A fault in lance-mmkg itself. The message says where in its source, for the bug report."""
 

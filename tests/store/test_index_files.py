@@ -14,6 +14,7 @@ from lance_mmkg.query.lance_source import LanceSource
 from lance_mmkg.store import index_files
 from lance_mmkg.store.location import Location
 from lance_mmkg.store.retention import retire
+from lance_mmkg.store.side_files import INDEX_KINDS
 from lance_mmkg.store.vectors import replace_embeddings
 from support import writers
 from support.files import files_holding, flip
@@ -239,7 +240,7 @@ def test_lost_files_stop_no_read_or_write_and_repair_makes_them_again(long, kind
     assert_true(graph, "c")
     report = graph.check(repair=True)
     assert (report.ok, report.lost) == (True, [])
-    assert all(pinned_files(graph, f"{each}*") for each in index_files.INDEX_KINDS)
+    assert all(pinned_files(graph, f"{each}*") for each in INDEX_KINDS)
     assert_true(MediaGraph.open(long.uri), "d")
     assert (numbers(graph)["Mediac-f0"] == before["Mediac-f0"]) == (kind != "deleted")
 

@@ -10,30 +10,9 @@ from lance_mmkg.store import VersionRetiredError, backup, commit
 from support import writers
 from support.indexed import assert_true
 from support.rows import DIM, assert_holds, asset, payload
-from support.s3 import BUCKET, SECRET, recording_proxy, s3_server
+from support.s3 import BUCKET, SECRET, reopen
 
 NOW = timedelta(0)
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("s3")) as server:
-        yield server
-
-
-@pytest.fixture
-def proxy(s3):
-    with recording_proxy(s3) as proxy:
-        yield proxy
-
-
-@pytest.fixture
-def remote(s3, tmp_path):
-    return MediaGraph.create(s3.uri(tmp_path.name), DIM, storage_options=s3.storage_options)
-
-
-def reopen(graph, server, version=None):
-    return MediaGraph.open(graph.uri, version, storage_options=server.storage_options)
 
 
 def stored_payloads(s3, graph):

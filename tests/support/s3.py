@@ -54,6 +54,10 @@ class S3:
         )
 
 
+def reopen(graph, server, version=None):
+    return type(graph).open(graph.uri, version, storage_options=server.storage_options)
+
+
 @contextmanager
 def s3_server(folder):
     """Run a server with one empty bucket, keeping its files in `folder`."""

@@ -130,13 +130,16 @@ class Draft:
         """A table's side files, each with its CRC-32."""
         return self.record.side_files.get(name, {})
 
-    def pin_side_files(self, name: str, paths: Iterable[str]) -> None:
+    def pin_side_files(
+        self, name: str, paths: Iterable[str], uploaded: dict[str, int] | None = None
+    ) -> None:
         """Make these the table's side files, which `check`, `backup` and `compact` look after.
 
         They lie in its folder `SIDE_FILES` and never change. No row is lost with one.
+        `uploaded` has the CRC-32 of new files that need not be read back.
         """
         known = self.record.side_files
-        pinned = pin_files(self._location, name, paths, known.get(name, {}))
+        pinned = pin_files(self._location, name, paths, known.get(name, {}) | (uploaded or {}))
         side_files = {table: files for table, files in (known | {name: pinned}).items() if files}
         self.record = replace(self.record, side_files=side_files)
 

@@ -1,6 +1,7 @@
 """Writing the engine's index files for the rows that have none, and merging those that pile up."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -18,14 +19,13 @@ from lance_mmkg.store.schema import ASSETS, ENTITIES, MEDIA
 from lance_mmkg.store.side_files import (
     CODES,
     DELETED,
-    INDEX_KINDS,
     PAYLOADS,
     TIER,
     SideFile,
     side_files,
 )
 from lance_mmkg.store.snapshot import Snapshot
-from lance_mmkg.store.sources import QUERIED_TABLES, PinnedSource
+from lance_mmkg.store.sources import QUERIED_TABLES, PinnedSource, index_kinds
 
 if TYPE_CHECKING:
     from lance_mmkg.store.commit import Draft
@@ -68,7 +68,9 @@ def write_index_files(draft: "Draft", thoroughly: bool = False) -> None:
     plan = partial(_plan, draft, current, thoroughly)
     # Nodes come first, so that edges find their ends in files.
     order = [*_KEYS, *(name for name in QUERIED_TABLES if name not in _KEYS)]
-    if current.location.folder is None or not any(map(plan, order)):
+    # With no lock to queue on, a retry must be quick to win its race.
+    is_racing = not (current.location.folder or draft.is_first_attempt or thoroughly)
+    if is_racing or not any(map(plan, order)):
         return
     # Before anything is written, since a numbering that is lost takes other tables' files with it.
     numberings = {name: numbering_of(draft, name) for name in order}
@@ -82,10 +84,10 @@ def write_index_files(draft: "Draft", thoroughly: bool = False) -> None:
         files = [
             SideFile.new(kind, rows, count_deleted(rows), version) for kind, rows in plan(name)
         ]
-        if written := [file for file in files if _try_to_write(draft, table, name, file)]:
-            _swap_in(draft, name, written)
-            if name in _KEYS:
-                table.cache_clear()
+        for file in files:
+            _try_to_write(draft, table, name, file)
+        if files and name in _KEYS:
+            table.cache_clear()
 
 
 def _plan(
@@ -97,7 +99,7 @@ def _plan(
     if total < LEAST_ROWS:
         return []
     plan = []
-    for kind in INDEX_KINDS if name == MEDIA else [TIER]:
+    for kind in index_kinds(current.location) if name == MEDIA else [TIER]:
         most = MOST_ROWS[kind]
         if kind == CODES:
             most = min(most, _VECTOR_BYTES_AT_ONCE // (4 * draft.record.embedding_dim))
@@ -126,21 +128,29 @@ def _due(covered: list[range], total: int, least: int, most: int, growth: float)
     yield range(start, total)
 
 
-def _try_to_write(draft: "Draft", table: _Tables, name: str, file: SideFile) -> bool:
-    """Whether a file could be written. The commit is as good without it."""
-    location = draft.base.location
+def _try_to_write(draft: "Draft", table: _Tables, name: str, file: SideFile) -> None:
+    """Write a file, and pin it in the place of those that it overlaps. A commit can do without."""
+    location, cache = draft.base.location, draft.base.cache
     row_bytes = _ROW_BYTES + draft.record.embedding_dim * (file.kind == CODES)
     if location.free_bytes() < _COMMIT_BYTES + 2 * row_bytes * len(file.rows):
-        return False
-    path = Path(location.table_uri(name), file.path)
+        return
+    write, uploaded = partial(_write, table, draft.record.types, name, file), {}
     try:
         with reading_damaged():
-            path.parent.mkdir(exist_ok=True)
-            _write(table, draft.record.types, name, file, path)
+            if cache:
+                uploaded[file.path] = cache.store(name, file.path, write)
+            else:
+                path = Path(location.table_uri(name), file.path)
+                path.parent.mkdir(exist_ok=True)
+                write(path)
     except (OSError, MmkgError):
-        path.unlink(missing_ok=True)
-        return False
-    return True
+        with suppress(OSError):
+            location.delete(name, [file.path])
+        return
+    pinned = draft.pinned(name)
+    alike = side_files(pinned, file.kind)
+    merged = {old.path for old in alike if file.start < old.end and old.start < file.end}
+    draft.pin_side_files(name, [*(p for p in pinned if p not in merged), file.path], uploaded)
 
 
 def _write(table: _Tables, types: MediaTypes, name: str, file: SideFile, path: Path) -> None:
@@ -167,16 +177,3 @@ def _hops(table: _Tables, types: MediaTypes, name: str) -> list[_Hop]:
         for ends, groups in by_ends.items()
         for kinds in (list(chain(*groups)), *(group for group in groups if len(group) > 1))
     ]
-
-
-def _swap_in(draft: "Draft", name: str, written: list[SideFile]) -> None:
-    """Pin new files, in the place of those that they overlap."""
-    merged = {
-        old.path
-        for old in side_files(draft.pinned(name), *INDEX_KINDS)
-        if any(
-            new.kind == old.kind and new.start < old.end and old.start < new.end for new in written
-        )
-    }
-    kept = [path for path in draft.pinned(name) if path not in merged]
-    draft.pin_side_files(name, [*kept, *(file.path for file in written)])

@@ -198,7 +198,7 @@ class Location:
         return self.folder and self.folder / "_locks"
 
     def _lock(self, name: str, mode: int) -> AbstractContextManager[bool]:
-        return nullcontext(False) if self.locks is None else _flock(self.locks / name, mode)
+        return nullcontext(False) if self.locks is None else file_lock(self.locks / name, mode)
 
 
 def _completed(storage_options: Mapping[str, str]) -> dict[str, str]:
@@ -211,7 +211,8 @@ def _completed(storage_options: Mapping[str, str]) -> dict[str, str]:
 
 
 @contextmanager
-def _flock(path: Path, mode: int) -> Iterator[bool]:
+def file_lock(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[bool]:
+    """Gives whether the lock is held, which it always is unless `mode` says not to wait."""
     path.parent.mkdir(exist_ok=True)
     with path.open("a+b") as file:
         try:

@@ -1,6 +1,5 @@
 """Reading a graph: a handle on one version, which moves only when told to."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
@@ -11,7 +10,13 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack
 import lance
 import pyarrow as pa
 
-from lance_mmkg.errors import InvalidInputError, MmkgError, ModelError, QueryError, StoreError
+from lance_mmkg.errors import (
+    InvalidInputError,
+    MmkgError,
+    ModelError,
+    StoreError,
+    UnreadableFileError,
+)
 from lance_mmkg.models import picture_model
 from lance_mmkg.query.lance_source import readable_columns
 from lance_mmkg.store.ids import Id, as_ids
@@ -328,11 +333,7 @@ def _explaining_reads(snapshot: Snapshot) -> Iterator[None]:
         cause, uri = plain_message(error), snapshot.location.uri
         # Lance has no exception class of its own, but ends each message with a place in its source.
         from_lance = not isinstance(error, MmkgError) and cause != str(error)
-        # The engine maps data files itself, and names the one that it cannot.
-        from_engine = isinstance(error, QueryError) and re.match(
-            rf"(cannot read )?{re.escape(uri)}/\w+\.lance/data/", cause
-        )
-        if not (from_lance or from_engine):
+        if not (from_lance or isinstance(error, UnreadableFileError)):
             raise
         raise StoreError(f"cannot read the graph at {uri}: {cause}; {REPAIR_HINT}") from error
 

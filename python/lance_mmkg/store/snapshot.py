@@ -14,6 +14,7 @@ import pyarrow as pa
 from lance_mmkg.errors import NotFoundError, StoreError
 from lance_mmkg.store.checksums import DamageError
 from lance_mmkg.store.history import find_record, latest_record
+from lance_mmkg.store.index_cache import IndexCache
 from lance_mmkg.store.keys import KeyIndex, Keys
 from lance_mmkg.store.location import Location, plain_message, reading_damaged
 from lance_mmkg.store.manifests import manifest_path, stored_versions
@@ -39,6 +40,8 @@ class Snapshot:
         self.records = records
         self.version: int = records.version
         self.record = Record.read(records)
+        self.cache = None if location.folder else IndexCache(location, self.record.graph_id)
+        self._drop_replaced_copies()
         known = (earlier._tables if earlier else {}) | (opened or {})
         self._tables: dict[str, lance.LanceDataset] = {
             name: table for name, table in known.items() if table.version == self.record.pins[name]
@@ -64,6 +67,7 @@ class Snapshot:
         """The latest version, sharing what this one has loaded. See `latest_record` for `mend`."""
         records = _latest_record(self.location, mend)
         if Record.read(records) == self.record and records.uri == self.records.uri:
+            self._drop_replaced_copies()
             return self
         # What a retired version loaded cannot be shown to belong to the folder's history.
         return Snapshot(self.location, records, self if self._is_kept() else None)
@@ -159,6 +163,10 @@ class Snapshot:
         """Raise if `compact` has retired this version, or another graph has taken its place."""
         if not self._is_kept():
             raise _retired(self.version)
+
+    def _drop_replaced_copies(self) -> None:
+        if self.cache:
+            self.cache.drop_replaced(self.record, self.version)
 
     def _is_kept(self) -> bool:
         """Whether this version is still stored. Raises `StoreError` if the graph was replaced."""

@@ -1,7 +1,8 @@
 """A version's tables as the query engine reads them, with their numbering and their index files."""
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from pathlib import Path
 from typing import NamedTuple
 
 import lance
@@ -10,11 +11,12 @@ import pyarrow as pa
 from lance_mmkg import _native
 from lance_mmkg.query.lance_source import LanceSource
 from lance_mmkg.query.without_paths import SourceWithoutPaths
+from lance_mmkg.store.location import Location
 from lance_mmkg.store.numbering import Numbering, read_numbering
 from lance_mmkg.store.read_only import ReadOnlyTable
 from lance_mmkg.store.record import FORMAT_VERSION
 from lance_mmkg.store.schema import TABLES, TEXT_VECTORS, missing_columns, schemas
-from lance_mmkg.store.side_files import INDEX_KINDS, SideFile, side_files
+from lance_mmkg.store.side_files import INDEX_KINDS, PAYLOADS, SideFile, side_files
 from lance_mmkg.store.snapshot import Snapshot
 
 QUERIED_TABLES = tuple(name for name in TABLES if name != TEXT_VECTORS)
@@ -27,6 +29,24 @@ class Stored(NamedTuple):
     folder: str
     deleted: list[list[int]]
     files: list[SideFile]
+    fetch: Callable[[str], Path | None] | None
+
+    @classmethod
+    def of(
+        cls, snapshot: Snapshot, name: str, numbering: Numbering | None, pinned: Mapping[str, int]
+    ) -> "Stored":
+        return cls(
+            name,
+            snapshot.location.table_uri(name),
+            numbering.runs.tolist() if numbering else [],
+            side_files(pinned, *index_kinds(snapshot.location)),
+            snapshot.cache and partial(snapshot.cache.fetch, name, pinned),
+        )
+
+
+def index_kinds(location: Location) -> list[str]:
+    """The kinds of index file that serve in a place. Only local payloads can be mapped."""
+    return [kind for kind in INDEX_KINDS if location.folder or kind != PAYLOADS]
 
 
 class PinnedSource(LanceSource):
@@ -38,10 +58,7 @@ class PinnedSource(LanceSource):
         """With no `numbering`, the rows that are left are numbered from 0, for this version."""
         self._snapshot, self._name = snapshot, name
         self._is_numbered = numbering is not None
-        location = snapshot.location
-        files = side_files(pinned, *INDEX_KINDS) if location.folder else []
-        deleted = numbering.runs.tolist() if numbering else []
-        self._stored = Stored(name, location.table_uri(name), deleted, files)
+        self._stored = Stored.of(snapshot, name, numbering, pinned)
 
     @property
     def dataset(self) -> lance.LanceDataset:  # type: ignore[override]

@@ -28,6 +28,8 @@ pub enum ErrorKind {
     Limit,
     /// It ran past its time-out.
     Timeout,
+    /// A file of a table could not be read.
+    Unreadable,
     /// A fault of the engine.
     Internal,
 }
@@ -59,6 +61,10 @@ impl Error {
 
     pub(crate) fn limit(message: impl Into<String>) -> Self {
         Self::new(message).of_kind(ErrorKind::Limit)
+    }
+
+    pub(crate) fn unreadable(file: &std::path::Path, cause: impl fmt::Display) -> Self {
+        Self::new(format!("cannot read {}: {cause}", file.display())).of_kind(ErrorKind::Unreadable)
     }
 
     /// A fault of ours, at the caller's line.

@@ -50,7 +50,7 @@ pub use query::CypherQuery;
 pub use results::{Batches, Rows};
 pub use run::{Content, Embedder};
 pub use storage::{
-    ArrowSource, FileKind, LanceSource, Locations, Source, Stored, StoredFile, StoredHop, Table,
+    ArrowSource, FileKind, LanceSource, Locations, RemoteFile, Source, Stored, StoredFile, StoredHop, Table,
     TierContents, resident_budget, resident_bytes, set_resident_budget,
 };
 pub use syntax::{Names, Statement};

@@ -3,13 +3,21 @@
 use ahash::RandomState;
 use arrow::buffer::Buffer;
 use hashbrown::HashTable;
-use mmkg_kernels::{Buffers, Storable};
+use mmkg_kernels::{Buffers, Storable, fill_in_parallel, threads};
 
 use crate::text_keys::TextKeys;
 use crate::{Groups, Key, Keys, Result};
 
 /// If this many rows in a row have keys of their own, the rest are expected to.
-const SAMPLE_ROWS: u32 = 1024;
+const SAMPLE_ROWS: usize = 1024;
+/// The rows that a thread indexes at a time. Their hash table fits in its cache.
+const MORSEL_ROWS: usize = 1 << 16;
+/// With fewer rows, merging the morsels' tables costs more than other threads save.
+const LEAST_SHARED_ROWS: usize = 4 * MORSEL_ROWS;
+const SHARDS: usize = 64;
+/// Indexing a row takes about as long as this many values of a vector.
+const WORK_PER_ROW: usize = 128;
+const NO_ROW: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {
@@ -22,8 +30,8 @@ struct Entry {
 pub struct KeyIndex {
     keys: Keys,
     hasher: RandomState,
-    /// Empty if the keys are stored ones, which have a hash table of their own.
-    entries: HashTable<Entry>,
+    /// A power of two of them, or none if the keys are stored ones, which have a table of their own.
+    shards: Vec<HashTable<Entry>>,
     groups: Groups,
 }
 
@@ -37,34 +45,117 @@ fn hash(hasher: &RandomState, key: Key) -> u64 {
     }
 }
 
+/// It takes bits that a hash table does not.
+#[inline]
+fn shard_of(hash: u64, shards: usize) -> usize {
+    (hash >> 32) as usize & (shards - 1)
+}
+
+/// Calls `work` with each item and its place, on every core. Each item stands for about `rows` rows.
+fn for_each<T: Send>(items: &mut [T], rows: usize, work: impl Fn(usize, &mut T) + Sync) {
+    let _cannot_fail = fill_in_parallel(items, WORK_PER_ROW * rows, |first, items| {
+        (first..).zip(items).for_each(|(at, item)| work(at, item));
+        Ok(())
+    });
+}
+
+/// Finds, for each row, the first row that has its key.
+struct Builder<'a> {
+    keys: &'a Keys,
+    hasher: &'a RandomState,
+}
+
+impl Builder<'_> {
+    #[inline]
+    fn rehash(&self, entry: &Entry) -> u64 {
+        self.keys.get(entry.first_row as usize).map_or(0, |key| hash(self.hasher, key))
+    }
+
+    /// Adds a row's key unless `table` has it, and gives the first row that had it.
+    #[inline]
+    fn insert(&self, table: &mut HashTable<Entry>, hash: u64, row: u32) -> u32 {
+        let is_same = |entry: &Entry| self.keys.get(entry.first_row as usize) == self.keys.get(row as usize);
+        let entry = table.entry(hash, is_same, |entry| self.rehash(entry));
+        entry.or_insert(Entry { first_row: row, group: KeyIndex::NULLS }).get().first_row
+    }
+
+    /// Indexes the rows from `start` on, as if there were no others.
+    fn morsel(&self, start: usize, first_rows: &mut [u32]) -> HashTable<Entry> {
+        let (mut table, count) = (HashTable::new(), first_rows.len());
+        let mut previous = (None, NO_ROW);
+        for (at, first_row) in first_rows.iter_mut().enumerate() {
+            if at == SAMPLE_ROWS && table.len() == at {
+                table.reserve(count - at, |entry| self.rehash(entry));
+            }
+            let (row, key) = ((start + at) as u32, self.keys.get(start + at));
+            if key != previous.0 {
+                previous =
+                    (key, key.map_or(NO_ROW, |key| self.insert(&mut table, hash(self.hasher, key), row)));
+            }
+            *first_row = previous.1;
+        }
+        table
+    }
+
+    /// Indexes morsels, and then merges their keys a shard at a time. A row may be left pointing at an
+    /// earlier one that points at the first.
+    fn shards(&self, first_rows: &mut [u32]) -> Vec<HashTable<Entry>> {
+        let shard_rows = first_rows.len() / SHARDS;
+        let mut morsels: Vec<_> =
+            first_rows.chunks_mut(MORSEL_ROWS).map(|rows| (rows, vec![vec![]; SHARDS])).collect();
+        for_each(&mut morsels, MORSEL_ROWS, |at, (rows, by_shard)| {
+            for entry in self.morsel(at * MORSEL_ROWS, rows) {
+                let hash = self.rehash(&entry);
+                by_shard[shard_of(hash, SHARDS)].push((hash, entry.first_row));
+            }
+        });
+        let mut shards = vec![(HashTable::new(), vec![]); SHARDS];
+        for_each(&mut shards, shard_rows, |at, (table, repeats)| {
+            let keys = || morsels.iter().map(|(_, by_shard)| &by_shard[at]);
+            table.reserve(keys().map(Vec::len).sum(), |_| 0);
+            for &(hash, row) in keys().flatten() {
+                let first = self.insert(table, hash, row);
+                repeats.extend((first != row).then_some((row, first)));
+            }
+            table.shrink_to_fit(|entry| self.rehash(entry));
+        });
+        shards.iter().flat_map(|it| &it.1).for_each(|&(row, first)| first_rows[row as usize] = first);
+        shards.into_iter().map(|it| it.0).collect()
+    }
+}
+
 impl KeyIndex {
     /// The group of the rows that have no key.
     pub const NULLS: u32 = 0;
 
-    /// Indexes every row.
+    /// Indexes every row, on every core if there are many.
     pub fn new(keys: Keys) -> Self {
-        let (hasher, mut entries) = (RandomState::new(), HashTable::<Entry>::new());
-        let key_of = |entry: &Entry| keys.get(entry.first_row as usize);
-        let rehash = |entry: &Entry| key_of(entry).map_or(0, |key| hash(&hasher, key));
-        let mut group_of = Vec::with_capacity(keys.count());
-        let mut previous = (None, Self::NULLS);
-        for row in 0..keys.count() as u32 {
-            if row == SAMPLE_ROWS && entries.len() == row as usize {
-                entries.reserve(keys.count() - entries.len(), rehash);
-            }
-            let key = keys.get(row as usize);
-            if key != previous.0 {
-                let new = Entry { first_row: row, group: entries.len() as u32 + 1 };
-                let group = key.map_or(Self::NULLS, |key| {
-                    let entry = entries.entry(hash(&hasher, key), |entry| key_of(entry) == Some(key), rehash);
-                    entry.or_insert(new).get().group
-                });
-                previous = (key, group);
-            }
-            group_of.push(previous.1);
+        let is_shared = keys.count() >= LEAST_SHARED_ROWS && threads() > 1;
+        Self::build(keys, is_shared)
+    }
+
+    fn build(keys: Keys, is_shared: bool) -> Self {
+        let (hasher, mut group_of) = (RandomState::new(), vec![0; keys.count()]);
+        let builder = Builder { keys: &keys, hasher: &hasher };
+        let mut shards =
+            if is_shared { builder.shards(&mut group_of) } else { vec![builder.morsel(0, &mut group_of)] };
+        // Each row names an earlier one with its key, whose group is known by then.
+        let mut last_group = Self::NULLS;
+        for row in 0..group_of.len() {
+            group_of[row] = match group_of[row] {
+                NO_ROW => Self::NULLS,
+                earlier if (earlier as usize) < row => group_of[earlier as usize],
+                _ => {
+                    last_group += 1;
+                    last_group
+                }
+            };
         }
-        let groups = Groups::new(&group_of, entries.len() + 1);
-        Self { keys, hasher, entries, groups }
+        for_each(&mut shards, last_group as usize / SHARDS, |_, table| {
+            table.iter_mut().for_each(|entry| entry.group = group_of[entry.first_row as usize]);
+        });
+        let groups = Groups::new(&group_of, last_group as usize + 1);
+        Self { keys, hasher, shards, groups }
     }
 
     /// The key of each row.
@@ -84,8 +175,9 @@ impl KeyIndex {
 
     #[inline]
     fn entry(&self, key: Key) -> Option<&Entry> {
-        self.entries
-            .find(hash(&self.hasher, key), |entry| self.keys.get(entry.first_row as usize) == Some(key))
+        let hash = hash(&self.hasher, key);
+        self.shards[shard_of(hash, self.shards.len())]
+            .find(hash, |entry| self.keys.get(entry.first_row as usize) == Some(key))
     }
 
     /// The group of a key, if any row has it.
@@ -114,7 +206,8 @@ impl KeyIndex {
 
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
-        self.keys.bytes() + self.entries.allocation_size() + self.groups.bytes()
+        let tables: usize = self.shards.iter().map(HashTable::allocation_size).sum();
+        self.keys.bytes() + tables + self.groups.bytes()
     }
 }
 
@@ -145,7 +238,7 @@ impl Storable for StoredKeys {
 
 impl From<StoredKeys> for KeyIndex {
     fn from(StoredKeys { keys, groups }: StoredKeys) -> Self {
-        Self { keys: Keys::from_stored(keys), hasher: RandomState::new(), entries: HashTable::new(), groups }
+        Self { keys: Keys::from_stored(keys), hasher: RandomState::new(), shards: vec![], groups }
     }
 }
 
@@ -164,6 +257,20 @@ mod tests {
         assert_eq!(rows, [&[0, 1, 4][..], &[3], &[]]);
         assert_eq!(index.groups().rows(KeyIndex::NULLS), [2]);
         assert!(!index.is_unique());
+    }
+
+    #[test]
+    fn many_threads_number_the_groups_as_one_does() {
+        let rows = 3 * MORSEL_ROWS as i32 + 5;
+        for distinct in [1, 3, 100_000, i32::MAX] {
+            let key = |row: i32| (row % 11 != 4).then_some(row / 2 * 7919 % distinct);
+            let values = Int32Array::from_iter((0..rows).map(key));
+            let [one, many] = [false, true].map(|it| KeyIndex::build(Keys::new(&values).unwrap(), it));
+            assert_eq!(one.groups().of_each_row(), many.groups().of_each_row());
+            for key in (0..rows).filter_map(key).map(|it| Key::Whole(it.into())) {
+                assert_eq!((one.group(key), one.first_row(key)), (many.group(key), many.first_row(key)));
+            }
+        }
     }
 
     #[test]

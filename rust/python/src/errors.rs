@@ -10,6 +10,7 @@ import_exception!(lance_mmkg.errors, QueryCancelledError);
 import_exception!(lance_mmkg.errors, QueryError);
 import_exception!(lance_mmkg.errors, QueryLimitError);
 import_exception!(lance_mmkg.errors, QueryTimeoutError);
+import_exception!(lance_mmkg.errors, UnreadableFileError);
 
 /// An exception that Python raised inside the query, such as `KeyboardInterrupt`, comes out as it was.
 pub fn to_python(py: Python, error: impl Into<Error>) -> PyErr {
@@ -22,6 +23,7 @@ pub fn to_python(py: Python, error: impl Into<Error>) -> PyErr {
         ErrorKind::Internal => InternalError::new_err(error.to_string()),
         ErrorKind::Limit => QueryLimitError::new_err(error.to_string()),
         ErrorKind::Timeout => QueryTimeoutError::new_err(error.to_string()),
+        ErrorKind::Unreadable => UnreadableFileError::new_err(error.to_string()),
     };
     let (line, column) = error.position().unzip();
     let placed = exception

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchReader, UInt64Array};
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, RecordBatch, RecordBatchReader, UInt64Array, make_array,
+};
 use arrow::compute::concat_batches;
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ffi_stream::ArrowArrayStreamReader;
@@ -12,9 +14,10 @@ use arrow_pyarrow::{FromPyArrow, ToPyArrow};
 use datafusion::common::exec_err;
 use datafusion::error::Result;
 use mmkg_cypher::{
-    self as core, ArrowSource, FileKind, Locations, Source, Stored, StoredFile, StoredHop, TierContents,
+    self as core, ArrowSource, FileKind, Locations, RemoteFile, Source, Stored, StoredFile, StoredHop,
+    TierContents,
 };
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyValueError};
 use pyo3::prelude::*;
 
 use crate::errors::{in_python, to_python};
@@ -94,6 +97,29 @@ impl Source for PythonSource {
     }
 }
 
+#[derive(Debug)]
+struct PythonRemoteFile {
+    fetch: Arc<Py<PyAny>>,
+    path: PathBuf,
+}
+
+impl RemoteFile for PythonRemoteFile {
+    fn fetch(&self) -> Option<PathBuf> {
+        Python::with_gil(|py| {
+            let fetched = self.fetch.call1(py, (self.path.as_os_str(),)).and_then(|copy| copy.extract(py));
+            fetched.unwrap_or_else(|error| {
+                if error.is_instance_of::<PyKeyboardInterrupt>(py) {
+                    // SAFETY: it only notes the signal again, for the query's next check.
+                    unsafe { pyo3::ffi::PyErr_SetInterrupt() };
+                } else {
+                    error.write_unraisable(py, None);
+                }
+                None
+            })
+        })
+    }
+}
+
 #[derive(FromPyObject)]
 struct PythonFile {
     kind: String,
@@ -108,10 +134,12 @@ struct PythonStored {
     folder: PathBuf,
     deleted: Vec<[usize; 2]>,
     files: Vec<PythonFile>,
+    fetch: Option<Py<PyAny>>,
 }
 
 impl PythonStored {
     fn convert(self) -> PyResult<Stored> {
+        let fetch = self.fetch.map(Arc::new);
         let file = |file: &PythonFile| {
             let kind = match file.kind.as_str() {
                 "tier" => FileKind::Tier,
@@ -119,7 +147,9 @@ impl PythonStored {
                 "payloads" => FileKind::Payloads,
                 other => return Err(PyValueError::new_err(format!("no index file is of kind {other}"))),
             };
-            Ok(StoredFile { kind, rows: file.start..file.end, path: self.folder.join(&file.path) })
+            let remote =
+                fetch.clone().map(|fetch| Arc::new(PythonRemoteFile { fetch, path: file.path.clone() }) as _);
+            Ok(StoredFile { kind, rows: file.start..file.end, path: self.folder.join(&file.path), remote })
         };
         let files = self.files.iter().map(file).collect::<PyResult<_>>()?;
         let deleted = self.deleted.into_iter().map(|[start, end]| start..end).collect();
@@ -172,6 +202,12 @@ impl Table {
         let (py, table) = (this.py(), &this.0);
         py.allow_threads(|| table.write_tier(&path, rows[0]..rows[1], &contents))
             .map_err(|error| to_python(py, error))
+    }
+
+    fn find(&self, column: &str, keys: Bound<PyAny>, nodes: Vec<PyRef<Self>>) -> PyResult<Vec<usize>> {
+        let (py, keys) = (keys.py(), make_array(ArrayData::from_pyarrow_bound(&keys)?));
+        let nodes: Vec<_> = nodes.iter().map(|nodes| nodes.0.as_ref()).collect();
+        py.allow_threads(|| self.0.find(column, &keys, &nodes)).map_err(|error| to_python(py, error))
     }
 
     fn write_codes(&self, py: Python, path: PathBuf, rows: [usize; 2], column: &str) -> PyResult<()> {

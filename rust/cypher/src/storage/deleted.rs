@@ -64,7 +64,7 @@ impl Deleted {
     }
 
     /// How many rows are left before one.
-    fn offset(&self, row: usize) -> usize {
+    pub fn offset(&self, row: usize) -> usize {
         let at = self.first_after(row);
         self.ranges.get(at).map_or_else(|| row - self.count(), |next| row.min(next.start) - self.before[at])
     }

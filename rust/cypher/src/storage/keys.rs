@@ -12,7 +12,7 @@ use super::parts::part_of;
 use super::{Table, Tier};
 
 /// The column that holds the ids of a store's nodes.
-const STORED_ID: &str = "id";
+pub(super) const STORED_ID: &str = "id";
 
 /// A whole column's index.
 pub struct KeyLookup {

@@ -104,7 +104,7 @@ impl Division<'_> {
             parts.push(match earlier.get(part_of(earlier, file.rows.start)).filter(is_same) {
                 Some(part) => self.carried_over(part),
                 None => Arc::new(Part {
-                    file: Some(Arc::new(LazyFile::new(file.path.clone()))),
+                    file: Some(Arc::new(LazyFile::new(file))),
                     ..Part::new(file.rows.clone(), self.fields)
                 }),
             });

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, LargeBinaryArray, UInt32Array, UInt64Array};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow::compute::concat;
-use datafusion::common::exec_err;
 use datafusion::error::Result;
 use itertools::Itertools;
 use mmkg_index::IndexFile;
@@ -18,6 +17,7 @@ use super::gather::arrange;
 use super::mapping::map;
 use super::parts::part_of;
 use super::{Locations, Table, Weigh};
+use crate::Error;
 
 impl Storable for Locations {
     fn buffers(&self) -> Vec<Buffer> {
@@ -68,12 +68,12 @@ impl Payloads {
                 Ok(None) => return Ok(None),
                 // A later version may have merged the file away, and its source knows where to.
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-                Err(error) => return exec_err!("cannot read {}: {error}", path.display()),
+                Err(error) => return Err(Error::unreadable(path, error).into()),
             },
         };
         let position = self.locations.position.value(at);
         if position.saturating_add(size) > file.len() as u64 {
-            return exec_err!("{} is damaged: it ends inside a payload", path.display());
+            return Err(Error::unreadable(path, "it is damaged, and ends inside a payload").into());
         }
         Ok(Some(file.slice_with_length(position as usize, size as usize)))
     }

@@ -138,7 +138,7 @@ impl Table {
         Ok(())
     }
 
-    fn named(&self, name: &str) -> Result<usize> {
+    pub(super) fn named(&self, name: &str) -> Result<usize> {
         self.fields.find(name).map(|found| found.0).ok_or_else(|| exec_datafusion_err!("no column `{name}`"))
     }
 }
