@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lance_mmkg.errors import InvalidInputError, needs_extra
 from lance_mmkg.models import DEFAULT_PICTURE_MODEL, picture_model
-from lance_mmkg.store import CompactReport, GraphStore
+from lance_mmkg.store import CompactReport, GraphStore, Transaction
 from lance_mmkg.store.graph_store import DEFAULT_KEEP
 from lance_mmkg.store.ids import Id
 from lance_mmkg.store.location import Location, Uri
@@ -18,11 +18,44 @@ if TYPE_CHECKING:
 
     from lance_mmkg.agent import Answer, Step
     from lance_mmkg.ingest.reembed import ReembedReport
+    from lance_mmkg.knowledge.choosing import Choice
     from lance_mmkg.knowledge.enrich import EnrichReport
-    from lance_mmkg.knowledge.tag import TagReport
+    from lance_mmkg.knowledge.tag import TagReport, Untagging
     from lance_mmkg.models import ChatModel
     from lance_mmkg.search import Moment, Query
     from lance_mmkg.supercut import Part, Supercut
+
+
+class MediaTransaction(Transaction):
+    """A transaction that can also choose media as `tag` does."""
+
+    _graph: "MediaGraph"
+
+    def untag(
+        self,
+        name: str,
+        type: str | None = None,
+        *,
+        node_ids: Sequence[Id] | None = None,
+        video_id: Id | None = None,
+        start: float | None = None,
+        end: float | None = None,
+        like: bytes | Path | None = None,
+        threshold: float | None = None,
+    ) -> None:
+        """As `MediaGraph.untag`. It chooses among the nodes that are stored already."""
+        from lance_mmkg.knowledge.choosing import Choice
+
+        self._untag(name, type, Choice(node_ids, video_id, start, end, like, threshold))
+
+    def _untag(self, name: str, type: str | None, choice: "Choice") -> "Untagging":
+        from lance_mmkg.knowledge.tag import Untagging
+
+        graph = self._graph.snapshot()
+        graph.refresh()
+        with graph._explaining():
+            self._add(step := Untagging(graph, name, type, choice))
+        return step
 
 
 class MediaGraph(GraphStore):
@@ -30,6 +63,22 @@ class MediaGraph(GraphStore):
 
     Start with `MediaGraph.create` or `MediaGraph.open`.
     """
+
+    def transaction(
+        self, *, model: str | None = None, text_model: str | None = None
+    ) -> MediaTransaction:
+        """Start a write of any size, in bounded memory, that ends in one commit."""
+        transaction = self._begin(MediaTransaction, model, text_model)
+        transaction._graph = self
+        return transaction
+
+    def delete(self, node_ids: Id | Iterable[Id], *, table: str | None = None) -> int:
+        """As `GraphStore.delete`. It also erases the conversations that drew on the nodes."""
+        from lance_mmkg.agent.conversations import forget_removed
+
+        version = super().delete(node_ids, table=table)
+        forget_removed(self, unsourced=False)
+        return version
 
     def remove(self, *assets: Id) -> int:
         """Remove assets, by id or name, and the conversations that drew on them.
@@ -194,13 +243,41 @@ class MediaGraph(GraphStore):
         like: bytes | Path | None = None,
         threshold: float | None = None,
     ) -> "TagReport":
-        """Name a `PERSON`, `OBJECT` or `LOCATION` on media. A tagged frame's clip is tagged too.
+        """Name a `PERSON`, or an entity of any other type, on media. A frame's clip is tagged too.
 
         Choose `node_ids`; or a `video_id`, from `start` to `end` seconds if given; or the frames
         whose cosine to the picture `like` reaches `threshold` (0.8), within such a range if given.
         Raises `NotFoundError` if that chooses nothing.
         """
+        from lance_mmkg.knowledge.choosing import Choice
         from lance_mmkg.knowledge.tag import tag
 
+        self.refresh()
+        choice = Choice(node_ids, video_id, start, end, like, threshold)
         with self._explaining():
-            return tag(self, name, type, node_ids, video_id, start, end, like, threshold)
+            return tag(self, self._view.snapshot.record.types, name, type, choice)
+
+    def untag(
+        self,
+        name: str,
+        type: str | None = None,
+        *,
+        node_ids: Sequence[Id] | None = None,
+        video_id: Id | None = None,
+        start: float | None = None,
+        end: float | None = None,
+        like: bytes | Path | None = None,
+        threshold: float | None = None,
+    ) -> "TagReport":
+        """Take a name off the media that `tag` would choose, whoever put it there.
+
+        A clip keeps it while one of its other frames has it. The entity itself stays. Raises
+        `NotFoundError` if no entity has the name, of that `type` if one is given.
+        """
+        from lance_mmkg.knowledge.choosing import Choice
+
+        with self.transaction() as transaction:
+            step = transaction._untag(
+                name, type, Choice(node_ids, video_id, start, end, like, threshold)
+            )
+        return step.report

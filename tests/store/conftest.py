@@ -1,5 +1,6 @@
 import pytest
 from lance_mmkg.graph import MediaGraph
+from support.company import add_company
 from support.rows import DIM, asset
 from support.s3 import recording_proxy, s3_server
 
@@ -40,3 +41,8 @@ def cache(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def remote(s3, tmp_path):
     return MediaGraph.create(s3.uri(tmp_path.name), DIM, storage_options=s3.storage_options)
+
+
+@pytest.fixture
+def company(graph):
+    return add_company(graph)

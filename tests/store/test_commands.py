@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.company import rows
 from support.rows import assert_holds
 
 
@@ -38,6 +39,9 @@ def test_check_fails_on_a_damaged_graph(graph, mmkg):
     [
         (["rm", "nope"], "no asset has the id or name 'nope'"),
         (["compact", "--keep", "7"], "--keep takes 0, or a number with"),
+        (["merge", "a-p", "Ada"], "no entity has the id or name 'Ada'"),
+        (["update", "Entities", "a-p", "--set", "id=x"], "cannot be changed"),
+        (["update", "SemanticEdges", "a-p", "--clear", "origin"], "source_id, type, target_id"),
         (["info", "--version", "9"], "there is no version 9"),
         (["info", "--storage-option", "hunter2"], "not of the form KEY=VALUE"),
     ],
@@ -57,3 +61,31 @@ assert main(["--help"]) == 0
 assert not {"lance", "pyarrow", "torch", "av", "fastapi"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_the_commands_extend_and_correct_a_graph(company, mmkg):
+    for command, *arguments in [
+        ("add-types", "--entity", "product", "--edge", "MAKES=Company, Product"),
+        ("tag", "1984", "--type", "product", "--video", "a.mp4"),
+        ("untag", "1984", "--video", "a.mp4", "--start", "1"),
+        ("merge", "Ada", "ada-2"),
+        ("update", "Entities", "Ada", "--set", "name=007"),
+        ("link", "bob", "WORKS_FOR", "acme", "--set", "since=1999"),
+        ("update", "SemanticEdges", "ada", "WORKS_FOR", "acme", "--clear", "since"),
+        ("unlink", "ada", "KNOWS", "bob"),
+        ("delete", "budget"),
+    ]:
+        version = company.version
+        assert mmkg(command, company.uri, *arguments).code == 0
+        assert company.refresh() and company.version == version + 1
+    assert rows(company, "MATCH (a:Entity)-[r]->() RETURN a.name, r.since") == [
+        ("007", None),
+        ("Bob", 1999),
+    ]
+    assert rows(company, "MATCH (n)-->(:Product) RETURN n.id") == [("a-clip",), ("a-f0",)]
+    assert "since: INTEGER" in mmkg("schema", company.uri).out
+    dropped = mmkg("drop-columns", company.uri, "SemanticEdges", "since", "--json")
+    assert dropped.json == {"version": company.version + 1}
+    described = mmkg("schema", company.uri).out
+    assert "(:Company)-[:MAKES]->(:Product)  0" in described and "since" not in described
+    assert "PRODUCT" in mmkg("info", company.uri).out

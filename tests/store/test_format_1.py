@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from lance_mmkg.graph import MediaGraph
 from support import writers
+from support.company import rows
 from support.files import all_files, contents, data_files, flip
 from support.indexed import assert_true, pinned_files
 from support.rows import assert_holds, asset, column, payload
@@ -31,11 +32,11 @@ def test_it_can_be_read(stored):
     assert column(stored, "TextVectors", "text") == ["a caption"]
     vector = column(stored, "MediaNodes", "embedding")[1]
     assert stored.nearest(vector, 1)["id"].to_pylist() == ["a-f1"]
-    rows = stored.query(
+    found = stored.query(
         "MATCH (f:Frame {text: 'a caption'})-->(c:Clip)-->(p:Person) "
         "RETURN f.blob_data AS frame, p.name AS name"
     )
-    assert rows.to_pylist() == [{"frame": payload("a-f0"), "name": "Person a"}]
+    assert found.to_pylist() == [{"frame": payload("a-f0"), "name": "Person a"}]
 
 
 def test_it_can_be_written(stored):
@@ -104,3 +105,30 @@ def test_it_can_be_repaired_with_no_checksums(stored):
     assert report.ok
     assert [loss.table for loss in report.lost] == ["Entities", "SemanticEdges"]
     assert stored.payloads(["a-f0"]) == [payload("a-f0")]
+
+
+def test_it_gains_the_later_columns_in_the_commit_that_upgrades_it(stored):
+    query = "MATCH (a:Asset) RETURN a.id, a.recorded_at.year"
+    assert rows(stored, query) == [("a", None), ("b", None)]
+    assert stored.append(assets=[{"id": "c", "name": "c", "recorded_at": 0, "rating": 1}]) == 11
+    assert rows(stored, query) == [("a", None), ("b", None), ("c", 1970)]
+    assert stored.check().ok
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda graph: graph.add_types(["TOPIC"]),
+        lambda graph: graph.update("Assets", [{"id": "a", "recorded_at": 0}]),
+        lambda graph: graph.merge("a-p", "b-p"),
+        lambda graph: graph.delete("a-f0"),
+        lambda graph: graph.drop_columns("Assets", "rating"),
+    ],
+)
+def test_any_edit_upgrades_it(stored, edit):
+    files = [file for file in data_files(stored, "MediaNodes") if file.suffix == ".lance"]
+    assert (edit(stored), stored.info()["format_version"]) == (11, 2)
+    assert "recorded_at" in stored.assets().column_names
+    assert set(files) <= set(data_files(stored, "MediaNodes"))
+    assert stored.check().ok
+    assert_true(stored)

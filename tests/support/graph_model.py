@@ -38,7 +38,7 @@ def edge_row(key, **values):
 
 
 class Model:
-    """Each edit changes the model, and makes the same call on `writes`: a graph or a transaction."""
+    """Each edit changes the model, and makes the same call on a graph or a transaction."""
 
     def __init__(self):
         self.nodes = {"MediaNodes": {}, "Entities": {}, "Assets": {}}

@@ -89,6 +89,17 @@ def name_person(uri):
     GraphStore.open(uri).append(entities=[{"id": "new", "type": "PERSON", "name": "New"}])
 
 
+def correct(uri):
+    """Every kind of edit, on a graph from `support.company`."""
+    with GraphStore.open(uri).transaction() as writes:
+        writes.add_types(["PRODUCT"])
+        writes.update("MediaNodes", [{"id": "a-f0", "text": "new", "end_time": 1}])
+        writes.unlink([{"source_id": "a", "target_id": "budget", "type": "ABOUT"}])
+        writes.merge("ada", "ada-2")
+        writes.delete(["a-f1"])
+        writes.drop_columns("SemanticEdges", "since")
+
+
 def repair(uri):
     GraphStore.open(uri).check(repair=True)
 

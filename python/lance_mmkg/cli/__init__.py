@@ -14,6 +14,15 @@ COMMANDS = [
     "enrich",
     "reembed",
     "tag",
+    "untag",
+    "add-types",
+    "link",
+    "unlink",
+    "update",
+    "merge",
+    "delete",
+    "drop-columns",
+    "schema",
     "info",
     "check",
     "rm",
@@ -35,7 +44,8 @@ def build_app() -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback(help="A multimodal knowledge graph in one Lance folder.")(lambda: None)
     for name in COMMANDS:
-        app.command(name)(getattr(import_module(f"{__name__}.{name}"), name))
+        function = name.replace("-", "_")
+        app.command(name)(getattr(import_module(f"{__name__}.{function}"), function))
     return app
 
 

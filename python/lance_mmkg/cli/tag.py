@@ -1,34 +1,34 @@
 """`mmkg tag`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
+from lance_mmkg.cli.editing import (
+    EndOption,
+    LikeOption,
+    NameArgument,
+    NodeOptions,
+    StartOption,
+    ThresholdOption,
+    VideoOption,
+)
 from lance_mmkg.cli.output import print_json, print_lines
 
 
 def tag(
     graph: GraphArgument,
-    name: Annotated[str, typer.Argument(help='What to call it, such as "CEO".')],
+    name: NameArgument,
     entity_type: Annotated[
-        str, typer.Option("--type", help="person, object or location.")
+        str, typer.Option("--type", help="person, object, location, sound or a declared type.")
     ] = "person",
-    node: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="A node to tag. May be repeated.")
-    ] = None,
-    video: Annotated[
-        str | None, typer.Option(metavar="ID_OR_NAME", help="Tag this video, or a range of it.")
-    ] = None,
-    start: Annotated[float | None, typer.Option(help="The range's start, in seconds.")] = None,
-    end: Annotated[float | None, typer.Option(help="The range's end, in seconds.")] = None,
-    like: Annotated[
-        Path | None, typer.Option(metavar="PICTURE", help="Tag the frames that look like this.")
-    ] = None,
-    threshold: Annotated[
-        float | None, typer.Option(help="The least cosine to --like.", show_default="0.8")
-    ] = None,
+    node: NodeOptions = None,
+    video: VideoOption = None,
+    start: StartOption = None,
+    end: EndOption = None,
+    like: LikeOption = None,
+    threshold: ThresholdOption = None,
     as_json: JsonOption = False,
     storage_option: StorageOptions = None,
 ) -> None:

@@ -1,27 +1,34 @@
-"""Naming a person, object or place on media."""
+"""Naming an entity on media, and taking the name off again."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from lance import LanceDataset
 
 from lance_mmkg.errors import InvalidInputError, NotFoundError
-from lance_mmkg.knowledge.entities import EntityLinks, clean_name, shown_edge
-from lance_mmkg.store import ENTITIES, GraphStore
-from lance_mmkg.store.ids import Id, as_ids, is_named
-from lance_mmkg.store.schema import TAG_ORIGIN
+from lance_mmkg.knowledge.choosing import Choice, Match
+from lance_mmkg.knowledge.entities import EntityLinks, clean_name, entity_id, shown_edge
+from lance_mmkg.query.media_types import MediaTypes
+from lance_mmkg.store import ENTITIES, MEDIA, SEMANTIC_EDGES, TEMPORAL_EDGES, GraphStore
+from lance_mmkg.store.commit import Draft
+from lance_mmkg.store.edits import Edits
+from lance_mmkg.store.ids import is_named
+from lance_mmkg.store.keys import ADDRESS, Keys
+from lance_mmkg.store.references import has_type, is_absent
+from lance_mmkg.store.rows import key_tuples
+from lance_mmkg.store.schema import EDGE_KEY, TAG_ORIGIN
+from lance_mmkg.store.snapshot import Snapshot
 
-_DEFAULT_THRESHOLD = 0.8
-_ENTITY_TYPES = ("PERSON", "OBJECT", "LOCATION")
 _LONGEST_NAME = 200
+_TAG_EDGES = ("APPEARS_IN", "CONTAINS", "MENTIONED")
 
 
 @dataclass(frozen=True)
 class TagReport:
-    """The entity, and the nodes that are linked to it, now or already."""
+    """The entity, and the nodes that `tag` left linked to it, or that `untag` took it off."""
 
     entity_id: str
     name: str
@@ -29,140 +36,130 @@ class TagReport:
     node_ids: tuple[str, ...]
 
 
-class _Match(NamedTuple):
-    id: str
-    type: str
-    confidence: float = 1.0
-
-
-def tag(
-    graph: GraphStore,
-    name: str,
-    type: str,
-    node_ids: Sequence[Id] | None,
-    video_id: Id | None,
-    start: float | None,
-    end: float | None,
-    like: bytes | Path | None,
-    threshold: float | None,
-) -> TagReport:
+def tag(graph: GraphStore, types: MediaTypes, name: str, type: str, choice: Choice) -> TagReport:
     """Link the chosen nodes, and the clips of the chosen frames, to a named entity."""
-    name, type = clean_name(name), type.upper()
-    if not 0 < len(name) <= _LONGEST_NAME:
-        raise InvalidInputError(f"a name needs 1 to {_LONGEST_NAME} characters")
-    if type not in _ENTITY_TYPES:
-        raise InvalidInputError(f"the type is {type!r}; expected {', '.join(_ENTITY_TYPES)}")
-    if (node_ids is None) == (video_id is None and like is None):
-        raise InvalidInputError("say what to tag: either nodes, or a video or an example picture")
-    if video_id is None and (start, end) != (None, None):
-        raise InvalidInputError("a time range needs the video that it is in")
-    if like is None and threshold is not None:
-        raise InvalidInputError("a threshold needs an example picture")
-    threshold = _DEFAULT_THRESHOLD if threshold is None else threshold
-
-    graph.refresh()
-    base = graph.snapshot()
-    if node_ids is not None:
-        matches = _by_id(base, node_ids)
-    else:
-        scope = _Scope.of(base, video_id, start, end)
-        matches = _within(base, scope) if like is None else _alike(base, scope, like, threshold)
+    name, type, base = _checked_name(name), _checked_type(types, type), graph.snapshot()
+    matches = choice.matches(base)
+    if choice.node_ids is None:
+        is_heard = type == "SOUND"
+        matches = [m for m in matches if (m.type == "AUDIO_SEGMENT") == is_heard] or matches
     matches += _their_clips(base, matches)
 
-    links = EntityLinks()
-    entity_id = _stored_entity(base, type, name) or links.add_entity(type, name)
+    entities = _entities(base.table(ENTITIES))
+    stored = min(_named(entities, name, type)["id"].to_pylist(), default=None)
+    target, links = stored or _free_id(entities["id"], type, name), EntityLinks()
     for match in matches:
-        edge_type = "MENTIONED" if match.type == "AUDIO_SEGMENT" else shown_edge(type)
-        links.add_edge(match.id, entity_id, edge_type, match.confidence, TAG_ORIGIN)
+        is_said = match.type == "AUDIO_SEGMENT" and type != "SOUND"
+        edge_type = "MENTIONED" if is_said else shown_edge(type)
+        links.add_edge(match.id, target, edge_type, match.confidence, TAG_ORIGIN)
     with graph.transaction() as transaction:
-        transaction.link(*links.tables())
-    return TagReport(entity_id, name, type, tuple(dict.fromkeys(match.id for match in matches)))
+        transaction.link([{"id": target, "type": type, "name": name}], links.tables()[1])
+    return TagReport(target, name, type, tuple(dict.fromkeys(match.id for match in matches)))
 
 
-class _Scope(NamedTuple):
-    """A Cypher condition on the node `n`, and its parameters."""
+class Untagging:
+    """The step that takes every entity of a name off the chosen nodes."""
 
-    condition: str
-    parameters: dict[str, Any]
+    report: TagReport
+    """What the last attempt at the commit did."""
 
-    @classmethod
-    def of(
-        cls, graph: GraphStore, video_id: Id | None, start: float | None, end: float | None
-    ) -> "_Scope":
-        if video_id is None:
-            return cls("true", {})
-        conditions = ["n.asset_id = $asset"]
-        parameters: dict[str, Any] = {"asset": graph.resolve_asset(video_id)}
-        if start is not None and end is not None and start > end:
-            raise InvalidInputError(f"the range ends at {end:g} s, before its start at {start:g} s")
-        # The range holds its start but not its end, so a range that is one clip tags no neighbour.
-        if start is not None:
-            conditions.append("(n.end_time > $start OR n.start_time >= $start)")
-            parameters["start"] = _moment(start)
-        if end is not None:
-            conditions.append("n.start_time <= $end" if end == start else "n.start_time < $end")
-            parameters["end"] = _moment(end)
-        return cls(" AND ".join(conditions), parameters)
+    def __init__(self, graph: GraphStore, name: str, type: str | None, choice: Choice) -> None:
+        self._name, self._type = _checked_name(name), type
+        self._ids = pa.array([match.id for match in choice.matches(graph)], pa.string())
+        self._is_by_id = choice.node_ids is not None
 
+    def apply(self, draft: Draft) -> None:
+        edits = Edits(draft)
+        base, type = edits.base, self._type and _checked_type(edits.types, self._type)
+        entities = _named(_entities(base.table(ENTITIES)), self._name, type)
+        if not entities.num_rows:
+            raise NotFoundError(f"no {type or 'entity'} is named {self._name!r}")
+        clips = _parts(base, "source_id", self._ids)["target_id"]
+        edges = _tags(base, pa.chunked_array([self._ids, *clips.chunks]), entities["id"])
+        if not self._is_by_id:
+            # That the name is said there stays true, whoever is shown.
+            is_read = pc.not_equal(edges["origin"].fill_null(""), TAG_ORIGIN)
+            edges = edges.filter(pc.invert(pc.and_(has_type(edges, ["MENTIONED"]), is_read)))
+        needed = self._still_shown(base, edges, entities["id"])
+        ends = key_tuples(edges, ["source_id", "target_id"])
+        edges = edges.filter(pa.array([each not in needed for each in ends], pa.bool_()))
+        edits[SEMANTIC_EDGES].delete(edges[ADDRESS])
+        edits.apply()
+        untagged = entities.filter(pc.is_in(entities["id"], edges["target_id"])) or entities
+        id_, type = min(key_tuples(untagged, ["id", "type"]))
+        self.report = TagReport(
+            id_, self._name, type, tuple(edges["source_id"].unique().to_pylist())
+        )
 
-def _moment(seconds: float) -> Any:
-    if not 0 <= seconds < 1e11:
-        raise InvalidInputError(f"{seconds} is not a number of seconds into a video")
-    return pa.scalar(round(seconds * 1e6), pa.timestamp("us")).as_py()
-
-
-def _matches(graph: GraphStore, cypher: str, parameters: dict[str, Any]) -> list[_Match]:
-    return [_Match(*row.values()) for row in graph.query(cypher, parameters).to_pylist()]
-
-
-def _by_id(graph: GraphStore, given: Sequence[Id]) -> list[_Match]:
-    if isinstance(given, str) or not (node_ids := as_ids(given)):
-        raise InvalidInputError("give a list of at least one node id")
-    cypher = "UNWIND $ids AS id MATCH (n:Media {id: id}) RETURN n.id, n.type"
-    matches = _matches(graph, cypher, {"ids": node_ids})
-    if unknown := set(node_ids) - {match.id for match in matches}:
-        raise NotFoundError(f"no media node has the id {min(unknown)!r}")
-    return matches
-
-
-def _within(graph: GraphStore, scope: _Scope) -> list[_Match]:
-    """The pictures in a range or, in a sound file, its segments."""
-    cypher = f"MATCH (n:Media) WHERE {scope.condition} RETURN n.id, n.type ORDER BY n.start_time"
-    matches = _matches(graph, cypher, scope.parameters)
-    if not matches:
-        raise NotFoundError("the video has nothing in that time range")
-    return [match for match in matches if match.type != "AUDIO_SEGMENT"] or matches
+    def _still_shown(self, base: Snapshot, lost: pa.Table, entities: Keys) -> set[tuple[str, str]]:
+        """Each clip and entity that a frame which was not chosen still links."""
+        clips = lost["source_id"]
+        clips = clips.filter(is_absent(clips, self._ids)) if self._is_by_id else clips
+        parts = _parts(base, "target_id", clips)
+        parts = parts.filter(is_absent(parts["source_id"], self._ids))
+        shown = _tags(base, parts["source_id"], entities)
+        shown = shown.filter(pc.invert(has_type(shown, ["MENTIONED"])))
+        clips_of = defaultdict(list)
+        for frame, clip in key_tuples(parts, EDGE_KEY[:2]):
+            clips_of[frame].append(clip)
+        links = key_tuples(shown, EDGE_KEY[:2])
+        return {(clip, entity) for frame, entity in links for clip in clips_of[frame]}
 
 
-def _alike(graph: GraphStore, scope: _Scope, like: bytes | Path, threshold: float) -> list[_Match]:
-    if not -1 <= threshold <= 1:
-        raise InvalidInputError(f"the threshold is {threshold}; a cosine is between -1 and 1")
-    if isinstance(like, str):
-        raise InvalidInputError("give the example picture as bytes or a pathlib.Path")
-    example = like.read_bytes() if isinstance(like, Path) else like
-    frames = f"""
-        MATCH (n:Frame) WHERE {scope.condition}
-        WITH n, visual_similarity(n, $example) AS similarity WHERE similarity >= $least
-        RETURN n.id, n.type, similarity ORDER BY similarity DESC"""
-    parameters = scope.parameters | {"example": example}
-    if matches := _matches(graph, frames, parameters | {"least": float(threshold)}):
-        return [match._replace(confidence=min(match.confidence, 1.0)) for match in matches]
-    nearest = _matches(graph, f"{frames} LIMIT 1", parameters | {"least": -1.0})
-    best = f"; the nearest is at {nearest[0].confidence:.2f}" if nearest else ""
-    raise NotFoundError(f"no picture reaches a similarity of {threshold:g} to the example{best}")
+def _parts(base: Snapshot, end: str, ids: Keys) -> pa.Table:
+    """The edges from frames to their clips that have one of `ids` at an end."""
+    edges = base.rows(TEMPORAL_EDGES, end, ids, EDGE_KEY)
+    edges = edges.filter(has_type(edges, ["PART_OF"]))
+    sources = base.rows(MEDIA, "id", edges["source_id"], ["type"])
+    return edges.filter(
+        pc.is_in(edges["source_id"], sources["id"].filter(has_type(sources, ["IMAGE"])))
+    )
 
 
-def _their_clips(graph: GraphStore, matches: Sequence[_Match]) -> list[_Match]:
+def _tags(base: Snapshot, nodes: Keys, entities: Keys) -> pa.Table:
+    """The edges that say that some nodes show or mention some entities."""
+    edges = base.rows(SEMANTIC_EDGES, "source_id", nodes, [*EDGE_KEY, "origin"])
+    return edges.filter(
+        pc.and_(has_type(edges, _TAG_EDGES), pc.is_in(edges["target_id"], entities))
+    )
+
+
+def _checked_name(name: str) -> str:
+    if not 0 < len(name := clean_name(name)) <= _LONGEST_NAME:
+        raise InvalidInputError(f"a name needs 1 to {_LONGEST_NAME} characters")
+    return name
+
+
+def _checked_type(types: MediaTypes, type: str) -> str:
+    if (type := type.strip().upper()) not in (known := types.of_table(ENTITIES)):
+        raise InvalidInputError(
+            f"the type is {type!r}; expected {', '.join(known)}, or declare it with add_types()"
+        )
+    return type
+
+
+def _their_clips(graph: GraphStore, matches: Sequence[Match]) -> list[Match]:
     confidence = {match.id: match.confidence for match in matches if match.type == "IMAGE"}
     if not confidence:
         return []
     cypher = "UNWIND $ids AS id MATCH (f:Frame {id: id})-[:PART_OF]->(c:Clip) RETURN c.id, f.id"
     rows = graph.query(cypher, {"ids": list(confidence)}).to_pylist()
-    return [_Match(row["c.id"], "VIDEO_CLIP", confidence[row["f.id"]]) for row in rows]
+    return [Match(row["c.id"], "VIDEO_CLIP", confidence[row["f.id"]]) for row in rows]
 
 
-def _stored_entity(graph: GraphStore, entity_type: str, name: str) -> str | None:
-    """An entity of this name, whatever id its author gave it."""
-    entities = graph.table(ENTITIES).to_table(["id", "type", "name"])
-    same = pc.and_(pc.equal(entities["type"], entity_type), is_named(entities["name"], name))
-    return min(entities["id"].filter(same).to_pylist(), default=None)
+def _entities(table: LanceDataset) -> pa.Table:
+    return table.to_table(["id", "type", "name"])
+
+
+def _named(entities: pa.Table, name: str, type: str | None) -> pa.Table:
+    """The entities of a name, whatever ids their authors gave them."""
+    named = entities.filter(is_named(entities["name"], name))
+    return named.filter(has_type(named, [type])) if type else named
+
+
+def _free_id(taken: pa.ChunkedArray, type: str, name: str) -> str:
+    """The name's own id, unless an entity that has since been renamed has that."""
+    id_ = entity_id(type, name)
+    while pc.index(taken, id_).as_py() >= 0:
+        id_ = entity_id(type, id_)
+    return id_

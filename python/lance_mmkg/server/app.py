@@ -17,7 +17,7 @@ from lance_mmkg.server.errors import DOCUMENTED_PROBLEMS, add_error_handlers
 from lance_mmkg.server.guard import API, Guard, Token
 from lance_mmkg.server.jobs import Jobs
 from lance_mmkg.server.limits import Limits
-from lance_mmkg.server.routes import chat, media, query, search, supercut, videos
+from lance_mmkg.server.routes import chat, edits, media, query, search, supercut, videos
 from lance_mmkg.server.state import Server, ThisServer
 
 _WEB = Path(__file__).parent / "web"
@@ -65,7 +65,7 @@ def create_app(
 
     # The guard checks the token; this only declares it in the OpenAPI document.
     security = [Depends(HTTPBearer(auto_error=False))] if token else []
-    for module in (search, chat, query, media, supercut, videos):
+    for module in (search, chat, query, media, supercut, videos, edits):
         app.include_router(
             module.router, prefix=API, dependencies=security, responses=DOCUMENTED_PROBLEMS
         )

@@ -100,8 +100,8 @@ class Additions:
             raise StoreError(f"compact took the rows staged for {name} for abandoned; stage again")
         if then == now:
             return fragments
-        gone = {id_ for id_ in then.names if then.field(id_) != now.field(id_)}
-        if any(is_built_in(name, then.field(id_)) for id_ in gone):
+        gone = dict(then.fields.items() - now.fields.items())
+        if any(is_built_in(name, column) for column in gone.values()):
             raise StoreError(f"a column of {name} was replaced after these rows were written")
         fragments = deepcopy(fragments)
         for file in (file for fragment in fragments for file in fragment.files):

@@ -33,8 +33,10 @@ class Columns(NamedTuple):
     def of(cls, table: LanceDataset) -> Self:
         return cls(table.schema, columns_of(table))
 
-    def field(self, id_: int) -> pa.Field | None:
-        return self.schema.field(self.names[id_]) if id_ in self.names else None
+    @property
+    def fields(self) -> dict[int, pa.Field]:
+        """For the id of each field at any depth, the column that it is part of."""
+        return {id_: self.schema.field(name) for id_, name in self.names.items()}
 
 
 def add_columns(draft: Draft, table: str, fields: Sequence[pa.Field]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
 from numbers import Integral
-from typing import Self
+from typing import Self, TypeVar
 
 import pyarrow as pa
 
@@ -34,6 +34,8 @@ from lance_mmkg.store.transaction import Transaction
 
 DEFAULT_KEEP = timedelta(days=7)
 MAX_EMBEDDING_DIM = 65_536
+
+T = TypeVar("T", bound=Transaction)
 
 
 class GraphStore(GraphReader):
@@ -109,10 +111,7 @@ class GraphStore(GraphReader):
         self, *, model: str | None = None, text_model: str | None = None
     ) -> Transaction:
         """Start a write of any size, in bounded memory, that ends in one commit."""
-        with self._reading() as base:
-            require_safe_store(base)
-            known = base.record.embedding_model
-            return Transaction(self._writable(base), self._commit, model, text_model, known)
+        return self._begin(Transaction, model, text_model)
 
     def commit(self, staged: Staged) -> int:
         """Commit what `Transaction.stage` gave, in this process or another."""
@@ -234,6 +233,12 @@ class GraphStore(GraphReader):
             snapshot = refresh_index(self._view.snapshot, retrain)
         self._move(snapshot)
         return snapshot.version
+
+    def _begin(self, kind: type[T], model: str | None, text_model: str | None) -> T:
+        with self._reading() as base:
+            require_safe_store(base)
+            known = base.record.embedding_model
+            return kind(self._writable(base), self._commit, model, text_model, known)
 
     def _writable(self, base: Snapshot) -> Snapshot:
         """The latest version, rid of any column that would stop a write."""

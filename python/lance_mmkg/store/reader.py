@@ -18,6 +18,7 @@ from lance_mmkg.errors import (
     UnreadableFileError,
 )
 from lance_mmkg.models import picture_model
+from lance_mmkg.query.description import describe_schema
 from lance_mmkg.query.lance_source import readable_columns
 from lance_mmkg.store.ids import Id, as_ids
 from lance_mmkg.store.info import describe
@@ -27,8 +28,8 @@ from lance_mmkg.store.nearest import VectorReader
 from lance_mmkg.store.payloads import read_payloads
 from lance_mmkg.store.read_only import ReadOnlyTable
 from lance_mmkg.store.record import Record
-from lance_mmkg.store.removal import resolve_asset
-from lance_mmkg.store.schema import ASSETS, MEDIA
+from lance_mmkg.store.resolving import resolve_asset, resolve_entity
+from lance_mmkg.store.schema import ASSETS, MEDIA, missing_columns
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.store.sources import pinned_sources
 
@@ -268,6 +269,22 @@ class GraphReader:
         """The id of an asset. Raises `NotFoundError`, or `InvalidInputError` for a shared name."""
         with self._reading() as base:
             return resolve_asset(base, id_or_name)
+
+    def resolve_entity(self, id_or_name: Id) -> str:
+        """The id of an entity. Raises `NotFoundError`, or `InvalidInputError` for a shared name."""
+        with self._reading() as base:
+            return resolve_entity(base, id_or_name)
+
+    def schema(self) -> dict[str, Any]:
+        """Labels, properties, edge types with their ends, functions and examples, as plain values.
+
+        It is all that a person or a language model needs to write Cypher for this graph.
+        """
+        held = self.snapshot()
+        with held._reading() as base:
+            stored = {name: table.schema for name, table in base.tables(base.record.pins).items()}
+        columns = {name: [*each, *missing_columns(name, each)] for name, each in stored.items()}
+        return describe_schema(base.record.types, columns, held.query)
 
     def info(self) -> dict[str, Any]:
         """This version's model, size, counts and assets, as plain values."""

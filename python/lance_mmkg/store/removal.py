@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 from lance_mmkg.errors import InvalidInputError, NotFoundError
 from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.edits import Edits
-from lance_mmkg.store.ids import Id, as_ids, is_named
+from lance_mmkg.store.ids import Id
 from lance_mmkg.store.keys import ADDRESS, Keys
 from lance_mmkg.store.mentions import forget_entities, outdated_mentions
 from lance_mmkg.store.references import has_type, is_absent, naming
+from lance_mmkg.store.resolving import resolve_asset
 from lance_mmkg.store.rows import key_tuples, repeats
 from lance_mmkg.store.schema import (
     ASSETS,
@@ -24,37 +25,7 @@ from lance_mmkg.store.schema import (
     TEMPORAL_EDGES,
     TEXT_VECTORS,
 )
-from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.store.updates import find_rows
-
-
-def resolve_asset(base: Snapshot, given: Id) -> str:
-    """The id of the asset with this id or name. Nodes may name an asset that has no row."""
-    [id_or_name] = as_ids([given])
-    key = pa.array([id_or_name], pa.string())
-    if base.rows(ASSETS, "id", key).num_rows:
-        return id_or_name
-    named = _ids_named(base, id_or_name)
-    if len(named) > 1:
-        raise InvalidInputError(
-            f"{len(named)} assets are named {id_or_name!r}; give one of the ids {', '.join(named)}"
-        )
-    if named:
-        return named[0]
-    in_use = base.table(MEDIA).to_table(["asset_id"])["asset_id"].unique()
-    alike = in_use.filter(is_named(in_use, id_or_name)).to_pylist()
-    if not alike:
-        raise NotFoundError(f"no asset has the id or name {id_or_name!r}")
-    return id_or_name if id_or_name in alike else alike[0]
-
-
-def _ids_named(base: Snapshot, name: str) -> list[str]:
-    if name.isascii():  # It has one spelling, which the index can find.
-        return base.rows(ASSETS, "name", pa.array([name]), ["id"])["id"].to_pylist()
-    ids, names = base.table(ASSETS).to_table(["id", "name"]).columns
-    return (
-        ids.filter(is_named(ids, name)).to_pylist() or ids.filter(is_named(names, name)).to_pylist()
-    )
 
 
 def remove_assets(draft: Draft, ids_or_names: Sequence[Id]) -> None:

@@ -1,0 +1,120 @@
+"""Choosing the media that `tag` and `untag` work on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from lance_mmkg.errors import InvalidInputError, NotFoundError
+from lance_mmkg.store import GraphStore
+from lance_mmkg.store.ids import Id, as_ids
+
+_DEFAULT_THRESHOLD = 0.8
+
+
+class Match(NamedTuple):
+    id: str
+    type: str
+    confidence: float = 1.0
+
+
+class Choice(NamedTuple):
+    """Some nodes; or a video, or a range of it; or the frames there that are like a picture."""
+
+    node_ids: Sequence[Id] | None
+    video_id: Id | None
+    start: float | None
+    end: float | None
+    like: bytes | Path | None
+    threshold: float | None
+
+    def matches(self, graph: GraphStore) -> list[Match]:
+        """Raises `NotFoundError` if there is none."""
+        if (self.node_ids is None) == (self.video_id is None and self.like is None):
+            raise InvalidInputError(
+                "say what to tag or untag: either nodes, or a video or an example picture"
+            )
+        if self.video_id is None and (self.start, self.end) != (None, None):
+            raise InvalidInputError("a time range needs the video that it is in")
+        if self.like is None and self.threshold is not None:
+            raise InvalidInputError("a threshold needs an example picture")
+        if self.node_ids is not None:
+            return _by_id(graph, self.node_ids)
+        scope = _Scope.of(graph, self.video_id, self.start, self.end)
+        if self.like is None:
+            return _within(graph, scope)
+        threshold = _DEFAULT_THRESHOLD if self.threshold is None else self.threshold
+        return _alike(graph, scope, self.like, threshold)
+
+
+class _Scope(NamedTuple):
+    """A Cypher condition on the node `n`, and its parameters."""
+
+    condition: str
+    parameters: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls, graph: GraphStore, video_id: Id | None, start: float | None, end: float | None
+    ) -> "_Scope":
+        if video_id is None:
+            return cls("true", {})
+        conditions = ["n.asset_id = $asset"]
+        parameters: dict[str, Any] = {"asset": graph.resolve_asset(video_id)}
+        if start is not None and end is not None and start > end:
+            raise InvalidInputError(f"the range ends at {end:g} s, before its start at {start:g} s")
+        # The range holds its start but not its end, so a range that is one clip tags no neighbour.
+        if start is not None:
+            conditions.append("(n.end_time > $start OR n.start_time >= $start)")
+            parameters["start"] = _moment(start)
+        if end is not None:
+            conditions.append("n.start_time <= $end" if end == start else "n.start_time < $end")
+            parameters["end"] = _moment(end)
+        return cls(" AND ".join(conditions), parameters)
+
+
+def _moment(seconds: float) -> Any:
+    if not 0 <= seconds < 1e11:
+        raise InvalidInputError(f"{seconds} is not a number of seconds into a video")
+    return pa.scalar(round(seconds * 1e6), pa.timestamp("us")).as_py()
+
+
+def _matches(graph: GraphStore, cypher: str, parameters: dict[str, Any]) -> list[Match]:
+    return [Match(*row.values()) for row in graph.query(cypher, parameters).to_pylist()]
+
+
+def _by_id(graph: GraphStore, given: Sequence[Id]) -> list[Match]:
+    if isinstance(given, str) or not (node_ids := as_ids(given)):
+        raise InvalidInputError("give a list of at least one node id")
+    cypher = "UNWIND $ids AS id MATCH (n:Media {id: id}) RETURN n.id, n.type"
+    matches = _matches(graph, cypher, {"ids": node_ids})
+    if unknown := set(node_ids) - {match.id for match in matches}:
+        raise NotFoundError(f"no media node has the id {min(unknown)!r}")
+    return matches
+
+
+def _within(graph: GraphStore, scope: _Scope) -> list[Match]:
+    cypher = f"MATCH (n:Media) WHERE {scope.condition} RETURN n.id, n.type ORDER BY n.start_time"
+    matches = _matches(graph, cypher, scope.parameters)
+    if not matches:
+        raise NotFoundError("the video has nothing in that time range")
+    return matches
+
+
+def _alike(graph: GraphStore, scope: _Scope, like: bytes | Path, threshold: float) -> list[Match]:
+    if not -1 <= threshold <= 1:
+        raise InvalidInputError(f"the threshold is {threshold}; a cosine is between -1 and 1")
+    if isinstance(like, str):
+        raise InvalidInputError("give the example picture as bytes or a pathlib.Path")
+    example = like.read_bytes() if isinstance(like, Path) else like
+    frames = f"""
+        MATCH (n:Frame) WHERE {scope.condition}
+        WITH n, visual_similarity(n, $example) AS similarity WHERE similarity >= $least
+        RETURN n.id, n.type, similarity ORDER BY similarity DESC"""
+    parameters = scope.parameters | {"example": example}
+    if matches := _matches(graph, frames, parameters | {"least": float(threshold)}):
+        return [match._replace(confidence=min(match.confidence, 1.0)) for match in matches]
+    nearest = _matches(graph, f"{frames} LIMIT 1", parameters | {"least": -1.0})
+    best = f"; the nearest is at {nearest[0].confidence:.2f}" if nearest else ""
+    raise NotFoundError(f"no picture reaches a similarity of {threshold:g} to the example{best}")
