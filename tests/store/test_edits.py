@@ -307,3 +307,24 @@ def test_edits_killed_at_any_step_are_all_or_nothing(company, tmp_path):
             assert contents(crashed) == due[company.version + 1]
         assert crashed.check().ok
     assert outcomes == due.keys()
+
+
+def test_the_vector_index_finds_an_updated_embedding_and_no_deleted_node(empty):
+    empty.append(**asset("a", frames=1200, size=1))
+    empty.index()
+    vector = np.arange(DIM, dtype=np.float32)
+    empty.update("MediaNodes", {"id": ["a-f1", "a-f2"], "embedding": np.stack([vector, vector])})
+    empty.delete("a-f1")
+    assert empty.nearest(vector, 1)["id"].to_pylist() == ["a-f2"]
+    assert empty.check().ok
+
+
+def test_edits_work_in_object_storage(company, s3, tmp_path):
+    uri = s3.uri(tmp_path.name)
+    company.backup(uri, storage_options=s3.storage_options)
+    writers.correct(uri, s3.storage_options)
+    writers.correct(company.uri)
+    company.refresh()
+    remote = MediaGraph.open(uri, storage_options=s3.storage_options)
+    assert (contents(remote), remote.check().problems) == (contents(company), [])
+    assert edges_of(remote, "ada") == edges_of(company, "ada") != []

@@ -89,9 +89,9 @@ def name_person(uri):
     GraphStore.open(uri).append(entities=[{"id": "new", "type": "PERSON", "name": "New"}])
 
 
-def correct(uri):
+def correct(uri, options=None):
     """Every kind of edit, on a graph from `support.company`."""
-    with GraphStore.open(uri).transaction() as writes:
+    with GraphStore.open(uri, storage_options=options).transaction() as writes:
         writes.add_types(["PRODUCT"])
         writes.update("MediaNodes", [{"id": "a-f0", "text": "new", "end_time": 1}])
         writes.unlink([{"source_id": "a", "target_id": "budget", "type": "ABOUT"}])
