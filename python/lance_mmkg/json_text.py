@@ -6,7 +6,14 @@ import pyarrow as pa
 from pydantic_core import to_json
 
 from lance_mmkg.cancellation import check_cancelled
-from lance_mmkg.query.results import LIST_ARRAYS, PayloadHandler, json_values, plain
+from lance_mmkg.query.results import (
+    LIST_ARRAYS,
+    PayloadHandler,
+    json_values,
+    plain,
+    struct_fields,
+    union_members,
+)
 
 # A few milliseconds of work, during which no other Python thread runs.
 _PIECE_BYTES = 256 << 10
@@ -40,7 +47,9 @@ def _items(array: pa.Array, payload: PayloadHandler) -> Iterator[bytes]:
         yield from _items(array.flatten(), payload)
         yield b"]"
     elif pieces > 1 and isinstance(array, pa.StructArray):
-        for index, (name, field) in enumerate(zip(array.type.names, array.flatten(), strict=True)):
+        for index, (name, field) in enumerate(
+            zip(array.type.names, struct_fields(array), strict=True)
+        ):
             yield (b"," if index else b"{") + to_json(name) + b":"
             yield from _items(field, payload)
         yield b"}"
@@ -55,5 +64,7 @@ def _weight(array: pa.Array) -> int:
     weight = len(array) * _BYTES_PER_ITEM
     if isinstance(array, pa.StructArray):
         names = sum(map(len, array.type.names))
-        return weight + len(array) * names + sum(map(_weight, array.flatten()))
+        return weight + len(array) * names + sum(map(_weight, struct_fields(array)))
+    if isinstance(array, pa.UnionArray):
+        return sum(map(_weight, union_members(array).values()))
     return weight + (_weight(array.flatten()) if isinstance(array, LIST_ARRAYS) else array.nbytes)

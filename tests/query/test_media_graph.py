@@ -83,7 +83,7 @@ def test_the_four_headline_queries(graph):
         ("(n:Media)", 14),
         ("(n:Image:Frame:Media)", 11),
         ("(n:Clip|VideoClip)", 2),
-        ("(n:Frame:Clip)", 0),
+        ("(n:Media&!Image)", 3),
         ("(n:AudioSegment)", 1),
         ("(n:Entity)", 2),
         ("(n:Location)", 0),

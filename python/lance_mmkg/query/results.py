@@ -50,14 +50,21 @@ def to_json_rows(table: pa.Table, payload: PayloadHandler = payload_size) -> lis
 def json_values(array: pa.Array, payload: PayloadHandler = payload_size) -> Iterable[Any]:
     """An array's items as values that `json.dumps` accepts.
 
-    Times become ISO 8601 text, durations seconds, and NaN and infinities null. Decimals become
-    text, since readers of JSON round numbers, and binary ids become hexadecimal. Each payload, at
-    any depth and in the order of the rows, becomes what `payload` makes of its bytes.
+    Times and durations in months become ISO 8601 text, other durations seconds, and NaN and
+    infinities null. Decimals become text, since readers of JSON round numbers, and binary ids
+    become hexadecimal. Each payload, at any depth and in the order of the rows, becomes what
+    `payload` makes of its bytes.
     """
     array, types = plain(array), pa.types
     kind = array.type
     if types.is_struct(kind):
         return _structs(array, payload)
+    if types.is_union(kind):
+        members = {
+            code: iter(json_values(member, payload))
+            for code, member in union_members(array).items()
+        }
+        return (next(members[code]) for code in _type_codes(array).to_pylist())
     if isinstance(array, LIST_ARRAYS):
         items = iter(json_values(array.flatten(), payload))
         lengths = pc.list_value_length(array).to_pylist()
@@ -92,10 +99,33 @@ def plain(array: pa.Array) -> pa.Array:
     return array
 
 
+def struct_fields(array: pa.StructArray) -> list[pa.Array]:
+    """As `flatten`, which cannot take a union. Where the engine's struct is null, so is that."""
+    if any(pa.types.is_union(field.type) for field in array.type):
+        return [array.field(at) for at in range(array.type.num_fields)]
+    return array.flatten()
+
+
+def union_members(array: pa.UnionArray) -> dict[int, pa.Array]:
+    """The items of each of a union's types, in order, by the type's code."""
+    codes = _type_codes(array)
+    return {
+        code: array.filter(pc.equal(codes, code)).field(at)
+        for at, code in enumerate(array.type.type_codes)
+    }
+
+
+def _type_codes(array: pa.UnionArray) -> pa.Array:
+    # `array.type_codes` ignores a slice's offset.
+    return pa.Array.from_buffers(
+        pa.int8(), len(array), [None, array.buffers()[1]], offset=array.offset
+    )
+
+
 def _structs(array: pa.StructArray, payload: PayloadHandler) -> Iterator[dict[str, Any] | None]:
     names = array.type.names
     valid = array.is_valid().to_pylist() if array.null_count else [True] * len(array)
-    fields = [json_values(field, payload) for field in array.flatten()]
+    fields = [json_values(field, payload) for field in struct_fields(array)]
     for ok, *values in zip(valid, *fields, strict=True):
         yield dict(zip(names, values, strict=True)) if ok else None
 
@@ -115,6 +145,8 @@ def _from_python(value: Any) -> Any:
         return value
     if isinstance(value, date | time):
         return value.isoformat()
+    if isinstance(value, pa.MonthDayNano):
+        return f"P{value.months}M{value.days}DT{Decimal(value.nanoseconds) / 10**9:f}S"
     if isinstance(value, Decimal):
         return f"{value:f}"
     if isinstance(value, bytes):

@@ -93,6 +93,17 @@ impl Error {
         Self::new(format!("unknown {what} `{name}`{hint}"))
     }
 
+    /// Whether it is [`Self::unknown`] of this name.
+    pub(crate) fn is_unknown(&self, what: &str, name: &str) -> bool {
+        self.0.message.starts_with(&format!("unknown {what} `{name}`"))
+    }
+
+    /// Another message, at the same place.
+    pub(crate) fn reworded(mut self, message: String) -> Self {
+        self.0.message = message;
+        self
+    }
+
     fn of_kind(mut self, kind: ErrorKind) -> Self {
         self.0.kind = kind;
         self

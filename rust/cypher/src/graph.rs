@@ -16,7 +16,7 @@ use crate::catalog::{Catalog, GraphSchema};
 use crate::error::{Error, Result, contained};
 use crate::results::{Batches, Rows};
 use crate::run::{Embedder, Run};
-use crate::syntax::Statement;
+use crate::syntax::{Mode, Statement};
 use crate::value::{Type, Value};
 
 /// Query texts that keep their plans, and the plans that each keeps.
@@ -145,8 +145,15 @@ impl Graph {
 
     fn start(&self, text: &str, parameters: &[(String, Value)], options: &Options) -> Result<Batches> {
         let cached = self.cached(text)?;
-        let prepared = self.prepare(&cached, parameters, options)?;
-        Ok(Batches::new(self.catalog.clone(), cached, prepared))
+        let plan = match cached.statement.mode {
+            Mode::Explain => self.explain(text, parameters, options)?,
+            Mode::Profile => self.profile(text, parameters, options)?,
+            Mode::Run => {
+                let prepared = self.prepare(&cached, parameters, options)?;
+                return Ok(Batches::new(self.catalog.clone(), cached, prepared));
+            }
+        };
+        Batches::of_plan(self.catalog.clone(), cached, &plan)
     }
 
     fn cached(&self, text: &str) -> Result<Arc<Cached>> {

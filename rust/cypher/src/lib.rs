@@ -54,4 +54,4 @@ pub use storage::{
     TierContents, resident_budget, resident_bytes, set_resident_budget,
 };
 pub use syntax::{Names, Statement};
-pub use value::{Decimal, Value};
+pub use value::{Decimal, Period, Value};

@@ -57,7 +57,10 @@ pub(crate) fn translate(
         match clause {
             Clause::Match(clause) if !clause.optional => translator.matching(clause)?,
             Clause::Return(projection) if !projection.star => return translator.select(projection, outputs),
-            Clause::Match(Match { span, .. }) | Clause::Unwind(_, Name { span, .. }) => {
+            Clause::Procedure(it) => return Err(refusal("this clause", it.call.name.span)),
+            Clause::Match(Match { span, .. })
+            | Clause::Unwind(_, Name { span, .. })
+            | Clause::Subquery(CallSubquery { span, .. }) => {
                 return Err(refusal("this clause", *span));
             }
             Clause::With(it) | Clause::Return(it) => return Err(refusal("this clause", it.span)),
@@ -83,14 +86,14 @@ impl<'a> Translator<'a> {
     ) -> Result<Option<usize>> {
         let (variable, span) = (element.variable.text.as_str(), element.variable.span);
         let seen = self.sources.iter().find(|it| it.0 == variable).map(|it| it.2.number);
-        let place = match (element.labels.concat().as_slice(), seen) {
-            ([], Some(_)) => None,
-            (one @ [_], _) => Some(self.catalog.find("label", known, one)?[0])
+        let place = match (&element.labels, seen) {
+            (labels, Some(_)) if *labels == Labels::EVERY => None,
+            (Labels::Name(one), _) => Some(self.catalog.find("label", known, std::slice::from_ref(one))?[0])
                 .filter(|&at| seen.is_none_or(|table| table == known[at].table)),
             _ => return Err(refusal("an element without exactly one label or type", span)),
         };
         match (place, seen) {
-            (None, _) if !element.labels.is_empty() => {
+            (None, _) if element.labels != Labels::EVERY => {
                 return Err(refusal("a variable with two labels", span));
             }
             (Some(at), None) => {

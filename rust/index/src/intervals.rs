@@ -52,7 +52,7 @@ impl Intervals {
         }
     }
 
-    /// Visits the (start, row) of the intervals of a group that start within `starts` and end at
+    /// The (start, row) of the intervals of a group that start within `starts` and end at
     /// `earliest_end` or later, in order of start.
     #[inline]
     pub fn search(
@@ -60,8 +60,7 @@ impl Intervals {
         group: u32,
         starts: RangeInclusive<i64>,
         earliest_end: i64,
-        mut visit: impl FnMut(i64, u32),
-    ) {
+    ) -> impl Iterator<Item = (i64, u32)> {
         let span = self.offsets.slice(group as usize..group as usize + 2);
         let (mut first, end) = (span[0] as usize, span[1] as usize);
         if *starts.start() > i64::MIN {
@@ -72,17 +71,19 @@ impl Intervals {
         }
         let [own_starts, own_ends] = [&self.starts, &self.ends[0]].map(|times| times.slice(first..end));
         let (rows, mut at) = (self.rows.slice(first..end), 0);
-        while at < rows.len() && own_starts[at] <= *starts.end() {
-            if own_ends[at] >= earliest_end {
-                visit(own_starts[at], rows[at]);
-                at += 1;
-                continue;
+        std::iter::from_fn(move || {
+            while at < rows.len() && own_starts[at] <= *starts.end() {
+                if own_ends[at] >= earliest_end {
+                    at += 1;
+                    return Some((own_starts[at - 1], rows[at - 1]));
+                }
+                let block = |level: usize| (first + at) >> (BLOCK_BITS * level);
+                let too_early = |&level: &usize| self.ends[level].at(block(level)) < earliest_end;
+                let level = (1..self.ends.len()).take_while(too_early).last().unwrap_or(0);
+                at = ((block(level) + 1) << (BLOCK_BITS * level)) - first;
             }
-            let block = |level: usize| (first + at) >> (BLOCK_BITS * level);
-            let too_early = |&level: &usize| self.ends[level].at(block(level)) < earliest_end;
-            let level = (1..self.ends.len()).take_while(too_early).last().unwrap_or(0);
-            at = ((block(level) + 1) << (BLOCK_BITS * level)) - first;
-        }
+            None
+        })
     }
 
     /// The memory that it holds.
@@ -131,8 +132,7 @@ mod tests {
         for _ in 0..300 {
             let (group, point) = (random.random_range(0..4), random.random_range(-10..1100));
             let starts = *[i64::MIN, point - 30].choose(&mut random).unwrap()..=point + 3;
-            let mut found = vec![];
-            index.search(group, starts.clone(), point, |start, row| found.push((start, row)));
+            let found: Vec<_> = index.search(group, starts.clone(), point).collect();
             let hit = |row: usize| {
                 let (start, end) = spans[row].filter(|_| group_of[row] == group)?;
                 (starts.contains(&start) && end >= point).then_some((start, row as u32))

@@ -90,10 +90,10 @@ impl Encoding {
             whole if whole.is_integer() => Self::Signed(whole_numbers(array)?),
             DataType::Date32 => Self::Time(whole_numbers(array)?, 86_400 * nanoseconds(TimeUnit::Second)),
             DataType::Date64 => Self::Time(whole_numbers(array)?, nanoseconds(TimeUnit::Millisecond)),
-            DataType::Timestamp(unit, _)
-            | DataType::Duration(unit)
-            | DataType::Time32(unit)
-            | DataType::Time64(unit) => Self::Time(whole_numbers(array)?, nanoseconds(*unit)),
+            DataType::Time32(unit) => Self::Time(whole_numbers(&to(DataType::Int32)?)?, nanoseconds(*unit)),
+            DataType::Timestamp(unit, _) | DataType::Duration(unit) | DataType::Time64(unit) => {
+                Self::Time(whole_numbers(array)?, nanoseconds(*unit))
+            }
             other => {
                 return Err(ArrowError::InvalidArgumentError(format!(
                     "a column of type {other} cannot hold ids"

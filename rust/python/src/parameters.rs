@@ -122,6 +122,13 @@ impl Parameter<'_> {
             )
         } else if is_a("datetime", "date")? {
             Value::Date(object.call_method0("toordinal")?.extract::<i32>()? - EPOCH_ORDINAL)
+        } else if is_a("datetime", "time")? {
+            if !object.getattr("tzinfo")?.is_none() {
+                return Err(self.refusal("is a time of day with a zone; give it without one"));
+            }
+            let part = |name| object.getattr(name)?.extract::<i64>();
+            let seconds = (part("hour")? * 60 + part("minute")?) * 60 + part("second")?;
+            Value::LocalTime(seconds * 1_000_000 + part("microsecond")?)
         } else if is_a("datetime", "timedelta")? {
             Value::Duration(self.microseconds(object)?)
         } else if is_a("uuid", "UUID")? {

@@ -19,7 +19,7 @@ use crate::syntax::{Call, Expr, Kind, Projection, Span};
 use crate::value::{Type, Value};
 
 /// The outermost aggregate calls in an expression.
-fn aggregates_in(expr: &Expr) -> Vec<(&Expr, &Call, &'static Aggregator)> {
+pub(super) fn aggregates_in(expr: &Expr) -> Vec<(&Expr, &Call, &'static Aggregator)> {
     if let Kind::Call(call) = &expr.kind
         && let Some(aggregator) = aggregates::find(&call.name.text)
     {

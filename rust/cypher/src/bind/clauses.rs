@@ -7,7 +7,6 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::{LogicalPlan, Union};
 use itertools::Itertools;
 
-use super::query_graph::Predicate;
 use super::{Binder, Typed};
 use crate::error::{Result, refuse};
 use crate::syntax::{Clause, Expr, Kind, Logic, Name, Query, Span};
@@ -49,17 +48,20 @@ impl Binder<'_> {
     }
 
     fn clauses(&mut self, clauses: &[Clause]) -> Result<Vec<Item>> {
+        if !self.keeps_imports() && !matches!(clauses[0], Clause::With(_)) {
+            self.frame.scope.clear();
+        }
         for clause in clauses {
             match clause {
                 Clause::Match(clause) if clause.optional => self.optional_match(clause)?,
                 Clause::Match(clause) => self.required_match(clause)?,
                 Clause::Unwind(list, variable) => {
-                    if self.lookup(&variable.text).is_some() {
-                        refuse!(at variable.span, "`{}` is already defined", variable.text);
-                    }
+                    self.check_new(variable)?;
                     let list = self.expression(list)?;
                     self.unwind(list, variable)?;
                 }
+                Clause::Subquery(call) => self.call_subquery(call)?,
+                Clause::Procedure(procedure) => self.call_procedure(procedure)?,
                 Clause::With(projection) => self.with(projection)?,
                 Clause::Return(projection) => return self.projection(projection, false),
             }
@@ -78,6 +80,7 @@ impl Binder<'_> {
             let values = branches.iter().flat_map(|it| it.1.iter().find(|other| other.name == item.name));
             let values = self.unify(values.map(|it| it.value.clone()).collect(), item.span)?;
             item.value = self.fresh_like(&item.name, &values[0]);
+            self.node_sets.remove(item.value.field().name());
             item.value.origin = values.iter().map(|value| value.origin).fold(item.value.origin, Ord::max);
             item.value.is_similarity = values.iter().all(|value| value.is_similarity);
             assigned
@@ -135,13 +138,7 @@ impl Binder<'_> {
             }
             let implied = if self.frame.graph.is_some() { self.implied(condition, &bound)? } else { vec![] };
             self.filter(bound)?;
-            if let Some(graph) = &mut self.frame.graph {
-                graph.predicates.extend(implied.into_iter().map(|it| Predicate {
-                    expr: it.expr,
-                    is_costly: false,
-                    is_implied: true,
-                }));
-            }
+            implied.into_iter().try_for_each(|expr| self.imply(expr))?;
         }
         waiting.sort_by_key(|condition| condition.reads_payload);
         waiting.into_iter().try_for_each(|condition| self.filter(condition))

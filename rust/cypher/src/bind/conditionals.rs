@@ -14,7 +14,7 @@ use super::{Binder, Typed};
 use crate::error::{Result, refuse};
 use crate::expressions::repeat;
 use crate::syntax::{Comprehension, Expr, Logic, Name, Span};
-use crate::value::Type;
+use crate::value::{Kinds, Type};
 
 fn truths(array: &ArrayRef, wanted: bool) -> BooleanArray {
     array.as_boolean().iter().map(|it| Some((it == Some(true)) == wanted)).collect()
@@ -26,7 +26,7 @@ fn merge(arrays: &[ArrayRef], places: &[(usize, usize)]) -> Result<ArrayRef> {
 
 impl Binder<'_> {
     /// The query's own words, which name a call whose operands a plan cannot show.
-    fn quote(&self, span: Span) -> String {
+    pub(super) fn quote(&self, span: Span) -> String {
         let words = self.context.statement.source(span).split_whitespace().take(16).join(" ");
         format!("`{}`", words.chars().take(80).collect::<String>())
     }
@@ -105,7 +105,7 @@ impl Binder<'_> {
         results: Vec<Typed>,
         span: Span,
     ) -> Result<Typed> {
-        let results = self.unify(results, span)?;
+        let results = self.unify(self.meet_all(results)?, span)?;
         let (returns, tests, count) =
             ((results[0].ty.clone(), results[0].arrow.clone()), conditions.len(), results.len());
         let (lazy, arguments) = self.lazy(&[conditions, results].concat(), &[])?;
@@ -134,7 +134,7 @@ impl Binder<'_> {
     }
 
     pub(crate) fn coalesce(&self, values: Vec<Typed>, span: Span) -> Result<Typed> {
-        let values = self.unify(values, span)?;
+        let values = self.unify(self.meet_all(values)?, span)?;
         let (lazy, arguments) = self.lazy(&values, &[])?;
         let count = values.len();
         Typed::computed(
@@ -163,7 +163,7 @@ impl Binder<'_> {
         each: &Comprehension,
         span: Span,
     ) -> Result<Typed> {
-        let (initial, list) = (self.expression(initial)?, self.expression(&each.list)?);
+        let (mut initial, list) = (self.expression(initial)?, self.expression(&each.list)?);
         let item_type = list.ty.item();
         let list =
             self.coerce(self.as_list(list, "reduce", each.list.span)?, &Type::list(item_type.clone()), span)?;
@@ -180,6 +180,9 @@ impl Binder<'_> {
             (self.frame.scope, self.frame.grouped) = outer;
             // The accumulator's type must also hold what the body makes of it.
             match ty.clone().unify(&body.ty) {
+                _ if self.counts_seconds(&body) && Kinds::NUMBER.covers(ty.kinds()) => {
+                    (initial, ty) = (initial.recast(&body.ty)?, body.ty);
+                }
                 same if same == ty => break (so_far, item, self.coerce(body, &ty, span)?),
                 wider if ty == initial.ty => ty = wider,
                 _ => ty = Type::Any,

@@ -101,7 +101,7 @@ impl Binder<'_> {
         Typed::new(Closure::call(name, vec![], ty.arrow(), Volatility::Stable, read), ty.clone(), ty.arrow())
     }
 
-    fn variable(&self, name: &str) -> Result<Typed> {
+    pub(super) fn variable(&self, name: &str) -> Result<Typed> {
         // lance-graph ignores a variable's case, so its queries may too.
         let loosely = || self.frame.scope.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| &it.1);
         if self.lookup(name).is_none() && self.frame.ungrouped.iter().any(|it| it.0 == name) {

@@ -37,6 +37,7 @@ pub(crate) fn arithmetic(operator: Arithmetic, left: &Type, right: &Type, result
     let is_plain = |ty: &Type| matches!(ty, Type::Int | Type::Float);
     let of_times = is_clocked(left) && is_clocked(right);
     let compute = match operator {
+        Arithmetic::Divide if of_times => return None,
         _ if !(of_times || is_plain(left) && is_plain(right)) => return None,
         Arithmetic::Add => numeric::add,
         Arithmetic::Subtract => numeric::sub,

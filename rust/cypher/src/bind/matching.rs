@@ -1,7 +1,7 @@
 //! MATCH: its patterns and conditions join the frame's query graph.
 
+use super::Binder;
 use super::clauses::conjuncts;
-use super::{Binder, Typed};
 use crate::error::{Result, refuse};
 use crate::syntax::{
     Binary, Comprehension, Element, Expr, HIDDEN, Kind, Match, Name, PathSearch, Pattern, Quantifier,
@@ -31,10 +31,14 @@ fn entry_condition(element: &Element, is_list: bool, (key, value): &(Name, Expr)
     Expr { kind: Kind::Quantified(Quantifier::All, Box::new(each)), span }
 }
 
-/// The parts of a clause's WHERE and the entries of its property maps, each with the element that it
-/// is written in.
-fn conditions(clause: &Match) -> Vec<(Expr, Option<&Name>)> {
+/// The parts of a clause's WHERE, the labels that no set of nodes stands for, and the entries of its
+/// property maps, each with the element that it is written in.
+pub(super) fn conditions(clause: &Match) -> Vec<(Expr, Option<&Name>)> {
     let mut conditions = vec![];
+    for node in clause.patterns.iter().flat_map(|pattern| &pattern.nodes).filter(|it| !it.labels.is_plain()) {
+        let kind = Kind::HasLabels(Box::new(node.variable.to_variable()), node.labels.clone());
+        conditions.push((Expr { kind, span: node.variable.span }, None));
+    }
     for (element, is_list) in clause.patterns.iter().flat_map(elements) {
         let entries = element.properties.iter().map(|entry| entry_condition(element, is_list, entry));
         conditions.extend(entries.map(|entry| (entry, Some(&element.variable))));
@@ -49,12 +53,12 @@ impl Binder<'_> {
     pub(super) fn required_match(&mut self, clause: &Match) -> Result<()> {
         let conditions = conditions(clause);
         self.check_shortest_paths(clause, &conditions)?;
-        let paths = self.patterns(&clause.patterns)?;
+        let computed = self.patterns(&clause.patterns)?;
         self.filter_by(conditions.iter().map(|(condition, _)| condition))?;
-        for variable in paths {
-            let path = self.lookup(&variable.text).cloned().unwrap_or_else(Typed::null);
-            let path = self.store_one(&variable.text, path)?;
-            self.define(&variable.text, path);
+        let values =
+            computed.iter().filter_map(|it| Some((it.text.as_str(), self.lookup(&it.text)?.clone())));
+        for (variable, value) in computed.iter().zip(self.store(values.collect(), |_| true)?) {
+            self.define(&variable.text, value);
         }
         self.frame.scope.retain(|it| !is_hidden(&it.0));
         Ok(())

@@ -14,18 +14,23 @@ use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::operators::{Compiler, Executable, one_row};
 use crate::run::{Embedder, Run};
+use crate::storage::ElementSet;
 use crate::syntax::{self, Span, Statement};
 use crate::value::{Kinds, Type};
 
 mod aggregation;
+mod call_clause;
 mod calls;
 mod clauses;
 mod collections;
 mod conditionals;
+mod equivalents;
 mod expressions;
 mod functions;
 mod implied;
+mod impossible;
 mod kernels;
+mod labels;
 mod lazy;
 mod matching;
 mod naming;
@@ -35,6 +40,8 @@ mod plan;
 mod projection;
 mod properties;
 mod query_graph;
+mod repetition;
+mod seconds;
 mod subplan;
 mod subqueries;
 mod typed;
@@ -101,6 +108,8 @@ pub(crate) struct Binder<'a> {
     frame: Frame,
     /// The type of every generated column.
     columns: AHashMap<String, DataType>,
+    /// The nodes that a column may hold, where a pattern has said.
+    node_sets: AHashMap<String, ElementSet>,
     pinned: Vec<usize>,
     /// Set while binding an expression that is evaluated now.
     pinning: bool,
@@ -115,6 +124,7 @@ pub(crate) fn bind(context: Context) -> Result<Bound> {
         context,
         frame: Frame::default(),
         columns: AHashMap::new(),
+        node_sets: AHashMap::new(),
         pinned: vec![],
         pinning: false,
         saw_volatile: false,

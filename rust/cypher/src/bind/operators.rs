@@ -14,14 +14,25 @@ use datafusion::logical_expr::{self as df, ColumnarValue};
 use parking_lot::Mutex;
 use regex::Regex;
 
+use super::seconds::met;
 use super::{Binder, Origin, Typed, kernels};
 use crate::error::{Error, Result};
 use crate::syntax::{Arithmetic, Expr, Span, TextTest};
 use crate::value::{Kinds, Type, Value, calculate, result_type, time};
 
 /// Within each of these, Arrow's kernels compare as Cypher does.
-const FAMILIES: [Kinds; 6] =
-    [Kinds::INT.or(Kinds::FLOAT), Kinds::TEXT, Kinds::BOOL, Kinds::BYTES, Kinds::INSTANT, Kinds::DURATION];
+const FAMILIES: [Kinds; 7] = [
+    Kinds::INT.or(Kinds::FLOAT),
+    Kinds::TEXT,
+    Kinds::BOOL,
+    Kinds::BYTES,
+    Kinds::INSTANT,
+    Kinds::DURATION,
+    Kinds::LOCAL_TIME,
+];
+
+/// The times that text can stand for.
+const SPELLED_TIMES: Kinds = Kinds::INSTANT.or(Kinds::LOCAL_TIME);
 
 /// Rows that a text test takes between checks of the guard, when each has its own pattern to compile.
 const PATTERN_ROWS: usize = 256;
@@ -71,8 +82,14 @@ fn never_equal(left: &Type, right: &Type) -> Error {
     }
     let kinds = left.kinds().or(right.kinds());
     let remedy = match () {
+        () if kinds.admits(Kinds::PERIOD) => {
+            "; months have no fixed length, so add them to a time and compare that"
+        }
+        () if kinds.admits(Kinds::LOCAL_TIME) => {
+            "; write a time of day as '09:30:00', or take one with localtime(x)"
+        }
         () if kinds.admits(Kinds::INSTANT) && kinds.admits(Kinds::NUMBER.or(Kinds::DURATION)) => {
-            "; write a time as localdatetime({epochSeconds: 5})"
+            "; write a time as text, such as '1970-01-01T00:00:25' for 25 seconds after the epoch"
         }
         () if kinds.admits(Kinds::DURATION) => "; write a length of time as duration({seconds: 5})",
         () if kinds.admits(Kinds::TEXT) && kinds.admits(Kinds::NUMBER) => {
@@ -89,6 +106,14 @@ fn never_equal(left: &Type, right: &Type) -> Error {
 /// Whether each side holds `float32` values that the other's floats must be rounded to meet.
 fn narrow_sides(left: &Typed, right: &Typed) -> [bool; 2] {
     [left, right].map(|side| side.origin == Origin::Float32)
+}
+
+/// Text as a time that can be compared with one of `kinds`.
+fn read_time(text: &Value, kinds: Kinds) -> Result<Value> {
+    match kinds {
+        Kinds::LOCAL_TIME => time::to_time_of_day(text).map(Value::LocalTime),
+        _ => time::to_instant(text).map(Value::LocalDateTime),
+    }
 }
 
 fn compare_values(comparison: Comparison, narrow: [bool; 2], left: &Value, right: &Value) -> Option<bool> {
@@ -136,6 +161,9 @@ impl Binder<'_> {
             return Err(never_equal(&left.ty, &right.ty).at(span));
         }
         let (kinds, narrow) = (left.ty.kinds().or(right.ty.kinds()), narrow_sides(&left, &right));
+        if kinds == Kinds::PERIOD && !matches!(comparison, Comparison::Equal | Comparison::NotEqual) {
+            return Err(never_equal(&left.ty, &right.ty).at(span));
+        }
         let alike = left.ty != Type::Null
             && right.ty != Type::Null
             && FAMILIES.iter().any(|family| family.covers(kinds));
@@ -149,8 +177,10 @@ impl Binder<'_> {
         if alike || (keys && matches!(comparison, Comparison::Equal | Comparison::NotEqual)) {
             return left.binary(right, |left, right| Compare::call(comparison, keyed, narrow, left, right));
         }
+        let is_media = self.is_media();
         self.of_values(comparison.symbol(), vec![left, right], Type::Bool, span, move |values| {
-            Ok(compare_values(comparison, narrow, values[0], values[1]).into())
+            let [left, right] = met(is_media, None, [values[0], values[1]]);
+            Ok(compare_values(comparison, narrow, &left, &right).into())
         })
     }
 
@@ -160,6 +190,7 @@ impl Binder<'_> {
         right: Typed,
         span: Span,
     ) -> Result<(Typed, Typed)> {
+        let (left, right) = self.meet(None, left, right)?;
         Ok((self.to_match(left.clone(), &right, span)?, self.to_match(right, &left, span)?))
     }
 
@@ -171,11 +202,13 @@ impl Binder<'_> {
                 let ty = value.ty.clone();
                 self.strict("to_float16", vec![value], ty, span, |it| Ok(it[0].halved()))
             }
-            Type::Text if Kinds::INSTANT.covers(other.ty.kinds()) => {
+            Type::Text if SPELLED_TIMES.covers(other.ty.kinds()) => {
                 let value = Typed { may_fail: value.may_fail || self.is_unplanned(&value), ..value };
-                self.strict("to_time", vec![value], Type::LocalDateTime, span, |it| {
-                    time::to_instant(it[0]).map(Value::LocalDateTime)
-                })
+                let (kinds, ty) = (
+                    other.ty.kinds(),
+                    if other.ty == Type::LocalTime { Type::LocalTime } else { Type::LocalDateTime },
+                );
+                self.strict("to_time", vec![value], ty, span, move |it| read_time(it[0], kinds))
             }
             _ => Ok(value),
         }
@@ -188,6 +221,7 @@ impl Binder<'_> {
         right: Typed,
         span: Span,
     ) -> Result<Typed> {
+        let ((left, right), is_media) = (self.meet(Some(operator), left, right)?, self.is_media());
         let ty = result_type(operator, &left.ty, &right.ty)?;
         let is_division = matches!(operator, Arithmetic::Divide | Arithmetic::Remainder) && ty != Type::Float;
         let may_fail = [(&left, false), (&right, is_division)].into_iter().any(|(operand, may_be_zero)| {
@@ -197,14 +231,14 @@ impl Binder<'_> {
         let shape = shape_of(operator, &left, &right);
         let result =
             self.vectorised(operator.symbol(), vec![left, right], ty, span, kernel, move |values| {
-                calculate(operator, values[0], values[1])
+                let [left, right] = met(is_media, Some(operator), [values[0], values[1]]);
+                calculate(operator, &left, &right)
             })?;
         Ok(Typed { may_fail: result.may_fail || may_fail, ..result.shaped(shape) })
     }
 
     pub(super) fn negate(&mut self, operand: &Expr) -> Result<Typed> {
-        let value =
-            self.expression(operand)?.expect(Kinds::NUMBER.or(Kinds::DURATION), "`-`", operand.span)?;
+        let value = self.expression(operand)?.expect(Kinds::NUMBER.or(Kinds::LENGTH), "`-`", operand.span)?;
         self.arithmetic(Arithmetic::Multiply, value, Typed::literal(&Value::Int(-1))?, operand.span)
     }
 
@@ -215,10 +249,15 @@ impl Binder<'_> {
             let list = self.coerce(list, &Type::list(item), span)?;
             return value.binary(list, InList::call);
         }
-        let (ty, narrow) = (value.ty.clone(), narrow_sides(&value, &list));
-        let reads_times = Kinds::INSTANT.covers(ty.kinds());
+        let (ty, kinds, narrow) = (value.ty.clone(), value.ty.kinds(), narrow_sides(&value, &list));
+        let (reads_times, is_media) = (SPELLED_TIMES.covers(ty.kinds()), self.is_media());
+        let reads_seconds = self.counts_seconds(&value);
         let is_strict = value.origin.max(list.origin) != Origin::Query || Kinds::TIME.covers(ty.kinds());
-        let fits = move |ty: &Type, item: &Type| ty.may_equal(item) || (reads_times && *item == Type::Text);
+        let fits = move |ty: &Type, item: &Type| {
+            ty.may_equal(item)
+                || (reads_times && *item == Type::Text)
+                || (reads_seconds && Kinds::NUMBER.covers(item.kinds()))
+        };
         if is_strict && !fits(&ty, &item) {
             return Err(never_equal(&ty, &item).at(span));
         }
@@ -241,10 +280,11 @@ impl Binder<'_> {
             let mut verdict = Some(false);
             for item in values[1].list()? {
                 let equal = match item {
-                    Value::Text(_) if reads_times => {
-                        values[0].equals(&Value::LocalDateTime(time::to_instant(item)?))
+                    Value::Text(_) if reads_times => values[0].equals(&read_time(item, kinds)?),
+                    _ => {
+                        let [value, item] = met(is_media, None, [values[0], item]);
+                        compare_values(Comparison::Equal, narrow, &value, &item)
                     }
-                    _ => compare_values(Comparison::Equal, narrow, values[0], item),
                 };
                 match equal {
                     Some(true) => return Ok(Value::Bool(true)),

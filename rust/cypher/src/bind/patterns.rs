@@ -2,10 +2,11 @@
 
 use itertools::Itertools;
 
+use super::impossible::Side;
 use super::query_graph::{Edge, Node, PathShape, QueryGraph};
 use super::{Binder, Typed};
 use crate::catalog::HopRequest;
-use crate::error::{Result, refuse};
+use crate::error::Result;
 use crate::storage::{Adjacency, ElementSet};
 use crate::syntax::{EdgePattern, Element, Name, PathSearch, Pattern, Span};
 use crate::value::{Comparison, Kinds, TableSet, Type, Value};
@@ -26,18 +27,22 @@ impl Variable<'_> {
     fn tables(&self) -> TableSet {
         self.set.tables().collect()
     }
+
+    /// A label keeps its properties, even where nothing can match.
+    fn narrow(&mut self, set: ElementSet) {
+        if !(set.parts.is_empty() && self.is_labelled) {
+            self.set = set;
+        }
+    }
 }
 
 fn as_slice(value: &Value) -> &[Value] {
     value.list().unwrap_or(std::slice::from_ref(value))
 }
 
-fn types_of(edge: &EdgePattern) -> &[Name] {
-    edge.element.labels.first().map_or(&[], Vec::as_slice)
-}
-
 impl Binder<'_> {
-    /// Adds patterns to the frame's query graph, and defines their variables. Gives those of paths.
+    /// Adds patterns to the frame's query graph, and defines their variables. Gives those that
+    /// are computed from others: paths, and the lists of a quantified path pattern.
     pub(super) fn patterns<'p>(&mut self, patterns: &'p [Pattern]) -> Result<Vec<&'p Name>> {
         self.operators += patterns.iter().map(|it| it.nodes.len() + 2 * it.edges.len()).sum::<usize>();
         self.check_size(0)?;
@@ -50,26 +55,43 @@ impl Binder<'_> {
             patterns.iter().zip(&places).flat_map(|(it, places)| it.edges.iter().zip(places.windows(2)));
         let hops = hops.collect_vec();
         for (edge, ends) in hops.iter().chain(hops.iter().rev()) {
-            self.narrow_ends(edge, ends, &mut variables);
+            self.check_hop(edge, [0, 1].map(|end| self.side(&variables[ends[end]])))?;
+            self.narrow_ends(edge, ends, &mut variables)?;
         }
 
         let mut graph = self.frame.graph.take().unwrap_or_default();
         let mut tests = vec![];
         let nodes: Vec<_> =
             variables.iter_mut().map(|it| self.add_node(it, &mut graph, &mut tests)).try_collect()?;
-        let (clause, mut paths) = (graph.edges.len(), vec![]);
+        let (clause, mut computed) = (graph.edges.len(), vec![]);
         for (pattern, places) in patterns.iter().zip(&places) {
             let mut links = vec![];
             for (written, ends) in pattern.edges.iter().zip(places.windows(2)) {
                 let (variable, [left, right]) =
                     (&written.element.variable, [0, 1].map(|end| &variables[ends[end]]));
-                let adjacency =
-                    self.adjacency(written, left, right).map_err(|error| error.at(variable.span))?;
+                let repetition = written.repeated.as_ref().map(|body| self.repetition(body)).transpose()?;
+                let adjacency = match &repetition {
+                    Some(repetition) => repetition.adjacency.clone(),
+                    None => self.adjacency(written, left, right).map_err(|error| error.at(variable.span))?,
+                };
                 let link = self.link(written, &adjacency, left, &nodes[ends[1]].1)?;
                 tests.extend(self.name_edges(variable, &link.0)?);
+                if let Some(repetition) = &repetition {
+                    computed.extend(self.name_repeats(
+                        repetition,
+                        [&nodes[ends[0]].1, &link.0, &link.1],
+                        &mut tests,
+                    )?);
+                }
                 let name = |column: &Typed| column.field().name().clone();
-                let shape =
-                    |(min, max)| PathShape { search: pattern.search, min, max, nodes_column: name(&link.1) };
+                let hops = repetition.as_ref().map_or(1, |it| it.hops());
+                let shape = |(min, max): (usize, Option<usize>)| PathShape {
+                    search: pattern.search,
+                    min: min.saturating_mul(hops),
+                    max: max.map(|max| max.saturating_mul(hops)),
+                    nodes_column: name(&link.1),
+                    strides: repetition.map(|it| it.strides),
+                };
                 graph.edges.push(Edge {
                     column: name(&link.0),
                     ends: [nodes[ends[0]].0, nodes[ends[1]].0],
@@ -83,21 +105,25 @@ impl Binder<'_> {
                 links.push(link);
             }
             if let Some(variable) = &pattern.variable {
-                if self.lookup(&variable.text).is_some() {
-                    refuse!(at variable.span, "`{}` is already defined", variable.text);
-                }
+                self.check_new(variable)?;
                 self.define(&variable.text, self.path(nodes[places[0]].1.clone(), links, variable.span)?);
-                paths.push(variable);
+                computed.push(variable);
             }
         }
         self.frame.graph = Some(graph);
-        tests.into_iter().try_for_each(|test| self.filter(test)).map(|()| paths)
+        tests.into_iter().try_for_each(|test| self.filter(test)).map(|()| computed)
     }
 
     /// Gives a node's place among `variables`, which gain it or its labels.
     fn note_node<'p>(&mut self, node: &'p Element, variables: &mut Vec<Variable<'p>>) -> Result<usize> {
-        let (name, catalog) = (&node.variable, self.context.catalog);
-        let (mut set, is_labelled) = (catalog.labelled(&node.labels)?, !node.labels.is_empty());
+        let (name, catalog, groups) = (&node.variable, self.context.catalog, node.labels.groups());
+        let (mut set, is_labelled) = (catalog.labelled(&groups)?, !groups.is_empty());
+        let written = variables.iter().find(|it| it.name.text == name.text).map(|it| &it.set);
+        self.check_labels(
+            &groups,
+            written.or(self.lookup(&name.text).and_then(|it| self.node_set(it))),
+            name,
+        )?;
         if let Some(at) = variables.iter().position(|it| it.name.text == name.text) {
             let known = &mut variables[at];
             known.set = if is_labelled { catalog.intersection(&set, &known.set) } else { known.set.clone() };
@@ -119,11 +145,18 @@ impl Binder<'_> {
         Ok(variables.len() - 1)
     }
 
+    fn side<'v>(&self, variable: &Variable<'v>) -> Side<'v> {
+        let known = variable.earlier.as_ref().and_then(|node| self.node_set(node));
+        let set = known
+            .map_or(variable.set.clone(), |known| self.context.catalog.intersection(&variable.set, known));
+        Side { variable: variable.name, is_labelled: variable.is_labelled, set }
+    }
+
     fn adjacency(&self, edge: &EdgePattern, left: &Variable, right: &Variable) -> Result<Adjacency> {
         let repeats = edge.length.is_some_and(|(_, max)| max.is_none_or(|max| max > 1));
         let (near, far) = (&left.tables(), &right.tables());
         self.context.catalog.adjacency(&HopRequest {
-            types: types_of(edge),
+            types: &self.edge_types(&edge.element.labels, edge.element.variable.span)?,
             direction: edge.direction,
             near,
             far,
@@ -132,8 +165,20 @@ impl Binder<'_> {
     }
 
     /// Rules out the tables that an edge cannot end in. A refusal waits, since narrowing may lift it.
-    fn narrow_ends(&self, edge: &EdgePattern, ends: &[usize], variables: &mut [Variable]) {
-        let Ok(adjacency) = self.adjacency(edge, &variables[ends[0]], &variables[ends[1]]) else { return };
+    fn narrow_ends(&self, edge: &EdgePattern, ends: &[usize], variables: &mut [Variable]) -> Result<()> {
+        if let Some(body) = &edge.repeated {
+            let (catalog, inner) = (self.context.catalog, &body.patterns[0].nodes);
+            let outermost = ends.iter().zip([&inner[0], &inner[inner.len() - 1]]);
+            for (&end, node) in outermost.filter(|_| edge.length.is_some_and(|(min, _)| min > 0)) {
+                let narrowed =
+                    catalog.intersection(&variables[end].set, &catalog.labelled(&node.labels.groups())?);
+                variables[end].narrow(narrowed);
+            }
+            return Ok(());
+        }
+        let Ok(adjacency) = self.adjacency(edge, &variables[ends[0]], &variables[ends[1]]) else {
+            return Ok(());
+        };
         for (side, (&end, &other)) in ends.iter().zip(ends.iter().rev()).enumerate() {
             let sets = adjacency.steps.iter().map(|step| &[&step.near, &step.far][side].nodes);
             let mut tables: TableSet = sets.flat_map(ElementSet::tables).collect();
@@ -141,11 +186,9 @@ impl Binder<'_> {
                 tables.extend(variables[other].tables());
             }
             let narrowed = variables[end].set.within(|table| tables.contains(&table));
-            // A label keeps its properties, even where nothing can match.
-            if !(narrowed.parts.is_empty() && variables[end].is_labelled) {
-                variables[end].set = narrowed;
-            }
+            variables[end].narrow(narrowed);
         }
+        Ok(())
     }
 
     /// Gives a variable's place in the graph, and its column.
@@ -161,6 +204,7 @@ impl Binder<'_> {
             node
         });
         let column = node.field().name().clone();
+        self.node_sets.insert(column.clone(), self.side(variable).set);
         let known = graph.nodes.iter().position(|it| it.column == column);
         if variable.earlier.is_some() && (variable.is_labelled || known.is_none()) {
             tests.push(if variable.is_labelled {
@@ -188,10 +232,11 @@ impl Binder<'_> {
         right: &Typed,
     ) -> Result<Link> {
         // An edge's properties are those of its type, even where no node can be reached.
-        let edges = Type::Edge(match types_of(edge) {
-            [] => adjacency.steps.iter().map(|step| step.edges.table.number).collect(),
-            types => self.context.catalog.edges(types)?.tables().collect(),
-        });
+        let edges =
+            Type::Edge(match self.edge_types(&edge.element.labels, edge.element.variable.span)?.as_slice() {
+                [] => adjacency.steps.iter().map(|step| step.edges.table.number).collect(),
+                types => self.context.catalog.edges(types)?.tables().collect(),
+            });
         let name = &edge.element.variable.text;
         if edge.length.is_none() {
             return Ok((self.fresh(name, edges), right.clone()));

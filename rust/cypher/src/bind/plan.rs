@@ -7,10 +7,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 
 use super::query_graph::{MatchGraph, Predicate};
 use super::{Binder, Origin, Typed};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, refuse};
 use crate::expressions::column;
 use crate::operators::{Estimate, Executable, Filter, FlatMap, Operator, Rebatch, one_row};
-use crate::syntax::is_hidden;
+use crate::syntax::{Name, is_hidden};
 use crate::value::Type;
 
 /// Plans are built and run recursively, one level for each step.
@@ -46,7 +46,11 @@ impl Binder<'_> {
 
     /// A new column of the same kind as `value`.
     pub(super) fn fresh_like(&mut self, hint: &str, value: &Typed) -> Typed {
-        value.in_column(self.declare(self.fresh_name(hint), value.ty.clone(), value.arrow.clone()).expr)
+        let name = self.fresh_name(hint);
+        if let Some(set) = self.node_set(value) {
+            self.node_sets.insert(name.clone(), set.clone());
+        }
+        value.in_column(self.declare(name, value.ty.clone(), value.arrow.clone()).expr)
     }
 
     /// Fails unless the plan has room for `more` steps.
@@ -192,6 +196,14 @@ impl Binder<'_> {
 
     pub(super) fn lookup(&self, variable: &str) -> Option<&Typed> {
         self.frame.scope.iter().find(|it| it.0 == variable).map(|it| &it.1)
+    }
+
+    /// Fails if a variable is taken.
+    pub(super) fn check_new(&self, variable: &Name) -> Result<()> {
+        if self.lookup(&variable.text).is_some() {
+            refuse!(at variable.span, "`{}` is already defined", variable.text);
+        }
+        Ok(())
     }
 
     pub(super) fn define(&mut self, variable: &str, value: Typed) {

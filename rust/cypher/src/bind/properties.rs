@@ -1,4 +1,4 @@
-//! `x.name` and `x:Label`.
+//! `x.name`.
 
 use crate::expressions::{Property, in_set};
 use crate::storage::ElementSet;
@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, StructArray, UInt32Array};
 use arrow::compute::take;
-use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::logical_expr::ScalarUDF;
 use itertools::Itertools;
 
 use super::calls::strictly;
 use super::{Binder, Origin, Typed, kernels};
 use crate::error::{Error, Result, refuse};
-use crate::syntax::{Labels, Name, Span};
-use crate::value::{Kinds, TableSet, Type, Value, time};
+use crate::syntax::{Name, Span};
+use crate::value::{Kinds, TableSet, Type, Value, is_nanoseconds, time};
 
 impl Typed {
     /// The tables that a node or edge, or those of a list, may come from.
@@ -47,7 +47,7 @@ impl Binder<'_> {
             (Type::Any, _) => self.property_of_any(of, name),
             (Type::DateTime { in_utc: false }, _) if !time::ignores_zone(&key) => Err(time::zone_not_kept()),
             (ty, _) if Kinds::TIME.covers(ty.kinds()) => {
-                let field = time::field(&key, *ty == Type::Duration).map_err(|error| error.at(span))?;
+                let field = time::field(&key, ty.kinds()).map_err(|error| error.at(span))?;
                 let kernel = kernels::time_field(ty, field);
                 let part = strictly(move |values| time::part(values[0], &key));
                 self.vectorised(&format!("get[{}]", name.text), vec![of], Type::Int, span, kernel, part)
@@ -152,19 +152,6 @@ impl Binder<'_> {
         let listed = shown.filter(|(name, _)| !name.starts_with('_'));
         listed.map(|(name, readers)| Ok((name, self.read(element, readers, span)?))).collect()
     }
-
-    pub(super) fn has_labels(&self, of: Typed, labels: &Labels, span: Span) -> Result<Typed> {
-        let (catalog, is_edge) = (self.context.catalog, matches!(of.ty, Type::Edge(_)));
-        let element =
-            self.as_element(of, if is_edge { Kinds::EDGE } else { Kinds::NODE }, "a label test", span)?;
-        if !is_edge {
-            return element.in_set(catalog.labelled(labels)?);
-        }
-        let sets: Vec<_> = labels.iter().map(|group| catalog.edges(group)).try_collect()?;
-        element.in_set(
-            sets.into_iter().reduce(|all, more| catalog.intersection(&all, &more)).unwrap_or_default(),
-        )
-    }
 }
 
 /// Whether a column may hold values that Cypher's own types cannot.
@@ -174,8 +161,7 @@ fn has_wider_values(column: &DataType) -> bool {
             has_wider_values(item.data_type())
         }
         DataType::Struct(fields) => fields.iter().any(|field| has_wider_values(field.data_type())),
-        DataType::Timestamp(unit, _) | DataType::Duration(unit) => *unit == TimeUnit::Nanosecond,
-        other => matches!(other, DataType::UInt64 | DataType::Decimal256(..)),
+        other => is_nanoseconds(other) || matches!(other, DataType::UInt64 | DataType::Decimal256(..)),
     }
 }
 

@@ -11,6 +11,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 use itertools::Itertools;
 
+use crate::operators::Subplan;
 use crate::storage::{Adjacency, ElementSet};
 use crate::syntax::PathSearch;
 
@@ -30,6 +31,8 @@ pub(crate) struct PathShape {
     pub max: Option<usize>,
     /// The column that lists the node after each edge.
     pub nodes_column: String,
+    /// For a quantified path pattern, the plans of one repeat: from its left, and from its right.
+    pub strides: Option<[Arc<Subplan>; 2]>,
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +88,8 @@ pub(crate) struct QueryGraph {
     pub nodes: Vec<Node>,
     pub edges: Vec<Edge>,
     pub predicates: Vec<Predicate>,
+    /// Whether all that is asked is which input rows have a match.
+    pub wants_any: bool,
 }
 
 impl QueryGraph {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 
+use super::aggregation::aggregates_in;
 use super::{Binder, Frame, Typed};
 use crate::error::Result;
 use crate::operators::{Estimate, OuterRows, Subplan};
-use crate::syntax::Span;
+use crate::syntax::{Clause, Projection, Query, Span};
 use crate::value::Type;
 
 /// The outer rows that a subplan runs for at a time.
@@ -20,11 +21,13 @@ pub(super) enum Batching {
     Rows(f64),
 }
 
-/// What a subquery takes from outside. It stays visible after a WITH.
+/// What a subquery takes from outside.
 #[derive(Clone)]
 pub(super) struct Imports {
     /// How many outer rows the first import is expected to bring.
     rows: f64,
+    /// Whether it stays visible after a WITH.
+    pub is_kept: bool,
     passed: Vec<(String, Typed)>,
     constants: Vec<(String, Typed)>,
 }
@@ -49,7 +52,7 @@ impl Binder<'_> {
         let (constants, passed): (Vec<_>, Vec<_>) = used.cloned().partition(|it| it.1.is_constant());
         let (row_by_row, rows) =
             if let Batching::Rows(rows) = batching { (false, rows) } else { (true, 1.0) };
-        let imports = Imports { rows, passed: [given, passed].concat(), constants };
+        let imports = Imports { rows, is_kept: true, passed: [given, passed].concat(), constants };
         let mut arguments: Vec<_> = imports.passed.iter().map(|it| it.1.clone()).collect();
         let passed = arguments.len();
 
@@ -81,9 +84,32 @@ impl Binder<'_> {
         Ok(Nested { subplan, arguments, outputs })
     }
 
+    pub(super) fn keeps_imports(&self) -> bool {
+        self.frame.imports.as_ref().is_none_or(|imports| imports.is_kept)
+    }
+
+    /// How a query is run for the frame's rows. `keeps_imports` is as it will be inside.
+    pub(super) fn batching(&self, query: &Query, keeps_imports: bool) -> Result<Batching> {
+        let is_plain = |it: &Projection| {
+            let has_aggregates = it.items.iter().any(|item| !aggregates_in(&item.0).is_empty());
+            !(it.distinct || has_aggregates) && it.order.is_empty() && it.skip.is_none() && it.limit.is_none()
+        };
+        let keeps_rows_apart = |clause: &Clause| match clause {
+            Clause::With(projection) => !keeps_imports && is_plain(projection),
+            Clause::Return(projection) => is_plain(projection),
+            _ => true,
+        };
+        Ok(match query.parts.as_slice() {
+            [only] if only.iter().all(keeps_rows_apart) => Batching::Rows(self.estimated_rows()?),
+            _ => Batching::RowByRow,
+        })
+    }
+
     /// Brings a subquery's imports into scope, unless shadowed. Gives the outer row's number.
     pub(super) fn import(&mut self) -> Result<Option<Typed>> {
-        let Some(Imports { rows, passed, constants }) = self.frame.imports.clone() else { return Ok(None) };
+        let Some(Imports { rows, is_kept: true, passed, constants }) = self.frame.imports.clone() else {
+            return Ok(None);
+        };
         let number = self.declare(self.fresh_name("row"), Type::Int, DataType::UInt32);
         let columns: Vec<_> =
             passed.into_iter().map(|(name, value)| (self.fresh_like(&name, &value), name)).collect();

@@ -10,11 +10,29 @@ use itertools::Itertools;
 use super::subplan::{Batching, Nested};
 use super::{Binder, Typed};
 use crate::error::{Result, refuse};
-use crate::operators::{Estimate, Optional};
+use crate::operators::{Apply, Estimate};
 use crate::syntax::{Clause, Comprehension, Expr, HIDDEN, Match, Quantifier, Query, Span, Subquery};
 use crate::value::{Type, Value, list_of};
 
 impl Nested {
+    /// The number of each outer row's results, whose only column is a weight, or whether any `exists`.
+    pub fn counted(self, exists: bool) -> Result<Typed> {
+        let (Self { subplan, arguments, .. }, ty) = (self, if exists { Type::Bool } else { Type::Int });
+        let executable = subplan.executable.clone();
+        Typed::computed(executable.name(), arguments, (ty.clone(), ty.arrow()), move |arguments, rows| {
+            let counts = subplan.count(arguments, rows, exists)?;
+            Ok(match exists {
+                true => {
+                    Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(rows, |row| counts[row] > 0)))
+                }
+                false if counts.contains(&i64::MAX) => {
+                    refuse!("the count does not fit in a 64-bit integer")
+                }
+                false => Arc::new(Int64Array::from(counts)),
+            })
+        })
+    }
+
     /// The list of each outer row's results. Where `first_is_source`, a null first argument gives null.
     fn collected(self, first_is_source: bool) -> Result<Typed> {
         let Self { subplan, arguments, outputs } = self;
@@ -36,20 +54,33 @@ impl Binder<'_> {
     pub(super) fn optional_match(&mut self, clause: &Match) -> Result<()> {
         let (mut names, rows) = (vec![], self.estimated_rows()?);
         let mut fanout = 1.0;
-        let Nested { subplan, arguments, outputs } =
-            self.nested(clause.span, vec![], Batching::Rows(rows), |binder| {
-                let imported: Vec<_> = binder.frame.scope.iter().map(|it| it.0.clone()).collect();
-                binder.required_match(clause)?;
-                fanout = (binder.estimated_rows()? / rows.max(1.0)).max(1.0);
-                let values;
-                (names, values) =
-                    binder.frame.scope.iter().filter(|it| !imported.contains(&it.0)).cloned().unzip();
-                Ok(values)
-            })?;
+        let nested = self.nested(clause.span, vec![], Batching::Rows(rows), |binder| {
+            let imported: Vec<_> = binder.frame.scope.iter().map(|it| it.0.clone()).collect();
+            binder.required_match(clause)?;
+            fanout = (binder.estimated_rows()? / rows.max(1.0)).max(1.0);
+            let values;
+            (names, values) =
+                binder.frame.scope.iter().filter(|it| !imported.contains(&it.0)).cloned().unzip();
+            Ok(values)
+        })?;
+        self.apply(nested, &names, fanout, true)
+    }
+
+    /// Adds a subplan's rows to each of the frame's, and names their columns.
+    pub(super) fn apply(
+        &mut self,
+        nested: Nested,
+        names: &[String],
+        fanout: f64,
+        is_optional: bool,
+    ) -> Result<()> {
+        let Nested { subplan, arguments, outputs } = nested;
+        let is_shared = subplan.passed == 0 && !arguments.iter().any(|argument| argument.is_volatile);
+        let operator = Apply { subplan: Arc::new(subplan), is_optional, is_shared };
         let columns: Vec<_> =
             names.iter().zip(&outputs).map(|(name, output)| self.fresh_like(name, output)).collect();
         let estimate = Estimate { cost: 10.0 + 5.0 * fanout, ..Estimate::of_fanout(fanout) };
-        self.flat_map(Arc::new(Optional(subplan)), arguments, &columns.iter().collect_vec(), estimate)?;
+        self.flat_map(Arc::new(operator), arguments, &columns.iter().collect_vec(), estimate)?;
         names.iter().zip(columns).for_each(|(name, column)| self.define(name, column));
         Ok(())
     }
@@ -57,38 +88,20 @@ impl Binder<'_> {
     pub(crate) fn subquery(&mut self, kind: Subquery, query: &Query, span: Span) -> Result<Typed> {
         let exists = matches!(kind, Subquery::Exists | Subquery::Pattern);
         // A search for any path can stop at its first only if it serves one row.
-        let row_by_row = query.parts.iter().flatten().any(|clause| match clause {
-            Clause::With(_) | Clause::Return(_) => true,
-            Clause::Match(it) => {
-                exists
-                    && it.patterns.iter().flat_map(|pattern| &pattern.edges).any(|edge| edge.length.is_some())
-            }
-            Clause::Unwind(..) => false,
+        let has_paths = query.parts.iter().flatten().any(|clause| {
+            matches!(clause, Clause::Match(it) if it.patterns.iter().flat_map(|it| &it.edges).any(|edge| edge.length.is_some()))
         });
-        let batching = if row_by_row { Batching::RowByRow } else { Batching::Rows(self.estimated_rows()?) };
+        let batching = if exists && has_paths { Batching::RowByRow } else { self.batching(query, true)? };
         let nested =
             self.nested(span, vec![], batching, |binder| match (kind, binder.query(query)?.as_slice()) {
                 (Subquery::Collect, [only]) => Ok(vec![binder.stable(only.value.clone(), span)?]),
                 (Subquery::Collect, _) => refuse!("COLLECT must return one column"),
-                _ => Ok(vec![Typed::weight()]),
+                _ => {
+                    binder.frame.graph.iter_mut().for_each(|graph| graph.wants_any = exists);
+                    Ok(vec![Typed::weight()])
+                }
             })?;
-        if kind == Subquery::Collect {
-            return nested.collected(false);
-        }
-        let (Nested { subplan, arguments, .. }, ty) = (nested, if exists { Type::Bool } else { Type::Int });
-        let executable = subplan.executable.clone();
-        Typed::computed(executable.name(), arguments, (ty.clone(), ty.arrow()), move |arguments, rows| {
-            let counts = subplan.count(arguments, rows, exists)?;
-            Ok(match exists {
-                true => {
-                    Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(rows, |row| counts[row] > 0)))
-                }
-                false if counts.contains(&i64::MAX) => {
-                    refuse!("the count does not fit in a 64-bit integer")
-                }
-                false => Arc::new(Int64Array::from(counts)),
-            })
-        })
+        if kind == Subquery::Collect { nested.collected(false) } else { nested.counted(exists) }
     }
 
     /// An item in its computed form, so that its list is exported like any other.

@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 use mmkg_fusion::one_value_or_all;
 use mmkg_index::{Key, Keys};
 
-use crate::value::{Comparison, compare_int_with_float, exact_cast, narrowed};
+use crate::value::{Comparison, compare_int_with_float, exact_cast, is_nanoseconds, narrowed};
 
 /// Compares two integers or floats, texts, times, booleans, byte strings or elements.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -94,6 +94,11 @@ impl Compare {
 
 /// Times or durations in any unit as whole microseconds, which keeps their order.
 pub fn microseconds(array: &ArrayRef) -> Result<Int64Array> {
+    if let DataType::Timestamp(TimeUnit::Microsecond, _) | DataType::Duration(TimeUnit::Microsecond) =
+        array.data_type()
+    {
+        return Ok(array.to_data().into_builder().data_type(DataType::Int64).build()?.into());
+    }
     let times = Keys::new(array)?;
     let microseconds = |row| match times.get(row) {
         Some(Key::Whole(nanoseconds)) => match i64::try_from(nanoseconds) {
@@ -107,15 +112,18 @@ pub fn microseconds(array: &ArrayRef) -> Result<Int64Array> {
 
 fn common_type(left: &DataType, right: &DataType) -> DataType {
     use DataType::*;
-    let is_fine =
-        |side: &DataType| matches!(side, Timestamp(TimeUnit::Nanosecond, _) | Duration(TimeUnit::Nanosecond));
-    let unit = if is_fine(left) || is_fine(right) { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+    let unit = if is_nanoseconds(left) || is_nanoseconds(right) {
+        TimeUnit::Nanosecond
+    } else {
+        TimeUnit::Microsecond
+    };
     match (left, right) {
         _ if left == right => left.clone(),
         (UInt64, _) | (_, UInt64) => Decimal128(20, 0),
         _ if left.is_integer() => Int64,
         (Utf8 | LargeUtf8 | Utf8View, _) => LargeUtf8,
         (Duration(_), _) => Duration(unit),
+        (Time32(_) | Time64(_), _) => Time64(unit),
         _ if left.is_temporal() => Timestamp(unit, None),
         (Dictionary(_, values), other) => common_type(values, other),
         _ => LargeBinary,

@@ -10,6 +10,7 @@ mod property;
 mod shape;
 mod stored_similarity;
 mod temporal_window;
+mod timed;
 mod weight;
 
 pub use accumulators::{Accumulator, Compaction, collects};
@@ -22,4 +23,5 @@ pub use property::Property;
 pub use shape::{Shape, Slope};
 pub use stored_similarity::StoredSimilarity;
 pub use temporal_window::temporal_window;
+pub use timed::{Timed, Timing};
 pub use weight::{is_weight, weight};

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, UInt32Array, UInt64Array};
 use arrow::compute::{cast, concat_batches, take};
@@ -11,9 +10,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 use itertools::Itertools;
 use mmkg_index::{Groups, Intervals, KeyIndex, Keys};
-use parking_lot::Mutex;
 
-use super::{BATCH_ROWS, Executable, Expansion, Expansions, Operator};
+use super::{BATCH_ROWS, Executable, Expansion, Expansions, Operator, once_per_run};
 use crate::expressions::{microseconds, repeat};
 use crate::guard::{Guard, array_bytes};
 
@@ -40,7 +38,7 @@ impl JoinShape {
         Ok([upper.transpose()?, lower.transpose()?])
     }
 
-    fn values(self) -> usize {
+    pub(super) fn values(self) -> usize {
         self.keys + usize::from(self.has_upper_bound) + usize::from(self.has_lower_bound)
     }
 }
@@ -150,32 +148,57 @@ impl Built {
     }
 }
 
+/// A batch of rows, ready to look for their matches.
+pub(super) struct Probe {
+    built: Arc<Built>,
+    groups: Vec<u32>,
+    bounds: [Option<Int64Array>; 2],
+}
+
+impl Probe {
+    /// The rows of the build side that match a row.
+    #[inline]
+    pub fn matches(&self, row: usize) -> Option<impl Iterator<Item = u32>> {
+        let intervals = self.built.intervals.as_ref().filter(|_| self.groups[row] != KeyIndex::NULLS)?;
+        let (upper, lower) = (bound(&self.bounds[0], row)?, bound(&self.bounds[1], row)?);
+        let (starts, earliest_end) = (i64::MIN..=upper.unwrap_or(i64::MAX), lower.unwrap_or(i64::MIN));
+        Some(intervals.search(self.groups[row], starts, earliest_end).map(|(_, found)| found))
+    }
+
+    /// The build side's columns at some of its rows.
+    pub fn columns(&self, rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
+        let rows = UInt32Array::from(rows);
+        Ok(self.built.columns.iter().map(|column| take(column, &rows, None)).try_collect()?)
+    }
+}
+
 impl Join {
-    /// Runs the build side, once for each run of the query.
     fn built(&self, guard: &Arc<Guard>) -> Result<Arc<Built>> {
-        let shared = guard.local::<Mutex<Option<Arc<Built>>>>(std::ptr::from_ref(self).addr());
-        let mut shared = loop {
-            guard.check()?;
-            if let Some(lock) = shared.try_lock_for(Duration::from_millis(20)) {
-                break lock;
+        once_per_run(self, guard, || {
+            let mut batches = vec![];
+            for batch in self.build.run(Arc::new([])) {
+                let batch = batch?;
+                let bytes = batch.columns().iter().map(|it| array_bytes(it)).sum::<usize>()
+                    + INDEX_BYTES * batch.num_rows();
+                guard.admit(bytes)?;
+                guard.reserve(bytes);
+                batches.push(batch);
             }
-        };
-        if let Some(built) = shared.as_ref() {
-            return Ok(built.clone());
-        }
-        let mut batches = vec![];
-        for batch in self.build.run(Arc::new([])) {
-            let batch = batch?;
-            let bytes = batch.columns().iter().map(|it| array_bytes(it)).sum::<usize>()
-                + INDEX_BYTES * batch.num_rows();
-            guard.admit(bytes)?;
-            guard.reserve(bytes);
-            batches.push(batch);
-        }
-        let whole = batches.first().map(|first| concat_batches(&first.schema(), &batches)).transpose()?;
-        let built =
-            whole.map(|whole| Built::new(self.shape, whole.columns(), whole.num_rows())).transpose()?;
-        Ok(shared.insert(Arc::new(built.unwrap_or_default())).clone())
+            let Some(first) = batches.first() else { return Ok(Built::default()) };
+            let whole = concat_batches(&first.schema(), &batches)?;
+            Built::new(self.shape, whole.columns(), whole.num_rows())
+        })
+    }
+
+    pub(super) fn probe(
+        &self,
+        arguments: &[ColumnarValue],
+        rows: usize,
+        guard: &Arc<Guard>,
+    ) -> Result<Probe> {
+        let built = self.built(guard)?;
+        let values: Vec<_> = arguments.iter().map(|value| repeat(value, rows, guard)).try_collect()?;
+        Ok(Probe { groups: built.groups(&values, rows)?, bounds: self.shape.bounds(&values)?, built })
     }
 }
 
@@ -185,27 +208,18 @@ impl Operator for Join {
     }
 
     fn expand(&self, arguments: &[ColumnarValue], rows: usize, guard: &Arc<Guard>) -> Result<Expansions> {
-        let built = self.built(guard)?;
-        let values: Vec<_> = arguments.iter().map(|value| repeat(value, rows, guard)).try_collect()?;
-        let (groups, [upper, lower]) = (built.groups(&values, rows)?, self.shape.bounds(&values)?);
-        let mut row = 0;
+        let (probe, mut row) = (self.probe(arguments, rows, guard)?, 0);
         Ok(Box::new(std::iter::from_fn(move || {
-            let intervals = built.intervals.as_ref().filter(|_| row < rows)?;
             let (mut parents, mut matches) = (vec![], vec![]);
             while row < rows && matches.len() < BATCH_ROWS {
-                if let (Some(upper), Some(lower)) = (bound(&upper, row), bound(&lower, row))
-                    && groups[row] != KeyIndex::NULLS
-                {
-                    let (starts, earliest_end) =
-                        (i64::MIN..=upper.unwrap_or(i64::MAX), lower.unwrap_or(i64::MIN));
-                    intervals.search(groups[row], starts, earliest_end, |_, found| matches.push(found));
+                if let Some(found) = probe.matches(row) {
+                    matches.extend(found);
                     parents.resize(matches.len(), row as u32);
                 }
                 row += 1;
             }
-            let matches = UInt32Array::from(matches);
-            let columns = built.columns.iter().map(|column| take(column, &matches, None)).try_collect();
-            Some(columns.map(|columns| Expansion { parents: parents.into(), columns }).map_err(Into::into))
+            let expansion = |columns| Expansion { parents: UInt32Array::from(parents), columns };
+            (!matches.is_empty()).then(|| probe.columns(matches).map(expansion))
         })))
     }
 }

@@ -4,11 +4,14 @@
 use std::any::Any;
 use std::fmt::{Debug, Display};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{ArrayRef, UInt32Array, UInt64Array};
 use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
+use parking_lot::Mutex;
 
+mod apply;
 mod fetch;
 mod filter;
 mod flat_map;
@@ -19,13 +22,17 @@ mod join;
 mod paths;
 mod prune;
 mod rebatch;
+mod repetitions;
 mod scan;
+mod semi_join;
 mod shortest_paths;
 mod subplan;
+mod time_lookup;
 mod unwind;
 mod weigh;
 mod weights;
 
+pub use apply::Apply;
 pub use fetch::Fetch;
 pub use filter::Filter;
 pub use flat_map::{Estimate, FlatMap, one_row};
@@ -37,7 +44,9 @@ pub use paths::Paths;
 pub use prune::{Goal, Prune};
 pub use rebatch::Rebatch;
 pub use scan::{Lookup, Scan};
-pub use subplan::{Compiler, Executable, Optional, OuterRows, RecordBatches, Subplan};
+pub use semi_join::SemiJoin;
+pub use subplan::{Compiler, Executable, OuterRows, RecordBatches, Subplan};
+pub use time_lookup::{TimeBound, TimeLookup};
 pub use unwind::Unwind;
 pub use weigh::Weigh;
 pub use weights::{Branch, Conditions, Weights};
@@ -133,6 +142,25 @@ fn row_by_row<const COLUMNS: usize>(
         }
         Some(Ok(Expansion::of_elements(parents, columns)))
     })))
+}
+
+/// What `owner` computes once for each run of the query, while other threads wait for it.
+fn once_per_run<T: Send + Sync + 'static>(
+    owner: &impl Operator,
+    guard: &Guard,
+    compute: impl FnOnce() -> Result<T>,
+) -> Result<Arc<T>> {
+    let shared = guard.local::<Mutex<Option<Arc<T>>>>(std::ptr::from_ref(owner).addr());
+    let mut shared = loop {
+        guard.check()?;
+        if let Some(lock) = shared.try_lock_for(Duration::from_millis(20)) {
+            break lock;
+        }
+    };
+    match shared.as_ref() {
+        Some(known) => Ok(known.clone()),
+        None => Ok(shared.insert(Arc::new(compute()?)).clone()),
+    }
 }
 
 fn elements(argument: &ColumnarValue, rows: usize) -> Result<UInt64Array> {

@@ -8,8 +8,9 @@ use arrow::array::{Array, ListBuilder, UInt64Array, UInt64Builder};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::ColumnarValue;
 
+use super::repetitions::Repetitions;
 use super::shortest_paths::ShortestPaths;
-use super::{BATCH_ROWS, Expansion, Expansions, Operator, elements};
+use super::{BATCH_ROWS, Expansion, Expansions, Operator, Subplan, elements};
 use crate::guard::Guard;
 use crate::storage::{Adjacency, Walker};
 use crate::syntax::PathSearch;
@@ -25,6 +26,8 @@ const WORK_PER_BATCH: usize = 1 << 18;
 #[derive(Clone, Debug)]
 pub struct Paths {
     pub adjacency: Adjacency,
+    /// The plan of one repeat, if a path is made of those and not of single hops.
+    pub stride: Option<Arc<Subplan>>,
     pub search: PathSearch,
     pub min: usize,
     pub max: Option<usize>,
@@ -37,7 +40,8 @@ impl fmt::Display for Paths {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = if self.search == PathSearch::Every { "Paths" } else { "ShortestPaths" };
         let max = self.max.map(|max| max.to_string()).unwrap_or_default();
-        write!(f, "{kind}: {} *{}..{max}", self.adjacency.name, self.min)
+        let step = self.stride.as_ref().map_or(self.adjacency.name.as_str(), |it| it.executable.name());
+        write!(f, "{kind}: {step} *{}..{max}", self.min)
     }
 }
 
@@ -46,6 +50,22 @@ impl fmt::Display for Paths {
 pub(super) struct Trail {
     pub nodes: Vec<u64>,
     pub edges: Vec<u64>,
+}
+
+impl Trail {
+    /// Keeps the first so many edges. `used` is the set of them.
+    pub fn back_to(&mut self, depth: usize, used: &mut AHashSet<u64>) {
+        for left in self.edges.drain(depth..) {
+            used.remove(&left);
+        }
+        self.nodes.truncate(depth + 1);
+    }
+
+    pub fn follow(&mut self, edge: u64, node: u64, used: &mut AHashSet<u64>) {
+        self.edges.push(edge);
+        self.nodes.push(node);
+        used.insert(edge);
+    }
 }
 
 /// Lists the paths from one node, one for each call of `advance`.
@@ -98,13 +118,8 @@ impl Search for EveryPath {
     fn advance(&mut self, walker: &Walker, steps: &mut usize) -> Result<Option<&Trail>> {
         if !std::mem::take(&mut self.at_start) {
             let Some((depth, edge, node)) = self.pending.pop() else { return Ok(None) };
-            for left in self.trail.edges.drain(depth..) {
-                self.used.remove(&left);
-            }
-            self.trail.nodes.truncate(depth + 1);
-            self.trail.edges.push(edge);
-            self.trail.nodes.push(node);
-            self.used.insert(edge);
+            self.trail.back_to(depth, &mut self.used);
+            self.trail.follow(edge, node, &mut self.used);
             *steps += self.queue_neighbours(walker, node);
         }
         Ok(Some(&self.trail))
@@ -192,20 +207,21 @@ fn check_limits(steps: usize, length: usize) -> Result<()> {
 
 impl Operator for Paths {
     fn expand(&self, arguments: &[ColumnarValue], rows: usize, guard: &Arc<Guard>) -> Result<Expansions> {
-        let max = self.max.unwrap_or(usize::MAX);
+        let (max, sources) = (self.max.unwrap_or(usize::MAX), elements(&arguments[0], rows)?);
         let mut listing = Listing {
             paths: self.clone(),
             walker: self.adjacency.load()?,
-            search: match self.search {
-                PathSearch::Every => Box::new(EveryPath { max, ..Default::default() }),
-                search => Box::new(ShortestPaths::new(
+            search: match (&self.stride, self.search) {
+                (Some(stride), _) => Box::new(Repetitions::new(stride.clone(), max, &sources)),
+                (_, PathSearch::Every) => Box::new(EveryPath { max, ..Default::default() }),
+                (_, search) => Box::new(ShortestPaths::new(
                     self.min,
                     max,
                     search == PathSearch::AllShortest,
                     guard.meter(),
                 )),
             },
-            sources: elements(&arguments[0], rows)?,
+            sources,
             targets: arguments.get(1).map(|targets| elements(targets, rows)).transpose()?,
             row: 0,
             begun: false,

@@ -1,11 +1,11 @@
-//! A plan that runs for the rows of another. OPTIONAL MATCH, EXISTS, COUNT, COLLECT and
+//! A plan that runs for the rows of another. OPTIONAL MATCH, CALL, EXISTS, COUNT, COLLECT and
 //! comprehensions are all built on it.
 
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array, new_empty_array};
-use arrow::compute::{concat, take};
+use arrow::compute::concat;
 use arrow::datatypes::{DataType, Int64Type, UInt32Type};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
@@ -87,6 +87,14 @@ pub struct Matches {
     pub columns: Vec<ArrayRef>,
 }
 
+/// So many rows of an argument.
+pub(super) fn sliced(value: &ColumnarValue, first: usize, rows: usize) -> ColumnarValue {
+    match value {
+        ColumnarValue::Array(column) => column.slice(first, rows).into(),
+        constant => constant.clone(),
+    }
+}
+
 impl Subplan {
     /// Calls `take(outer row of each row, outputs)` for each batch. A run ends early once `take`
     /// has said of so many outer rows, in all, that they need no more.
@@ -104,10 +112,7 @@ impl Subplan {
         let most = if self.row_by_row { 1 } else { (RUN_BYTES / repeated.sum::<usize>().max(1)).max(1) };
         for first in (0..rows).step_by(most) {
             let mut open = most.min(rows - first);
-            let part = |value: &ColumnarValue| match value {
-                ColumnarValue::Array(column) => column.slice(first, open).into(),
-                constant => constant.clone(),
-            };
+            let part = |value| sliced(value, first, open);
             let numbers: ArrayRef =
                 Arc::new(UInt32Array::from_iter_values(first as u32..(first + open) as u32));
             for batch in
@@ -155,29 +160,5 @@ impl Subplan {
             false => concat(&chunks.iter().map(|chunk: &Vec<ArrayRef>| chunk[at].as_ref()).collect_vec()),
         };
         Ok(Matches { counts, columns: self.outputs.iter().enumerate().map(column).try_collect()? })
-    }
-}
-
-/// Adds a subplan's rows to each input row, or one row of nulls.
-#[derive(Debug)]
-pub struct Optional(pub Subplan);
-
-impl fmt::Display for Optional {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Optional: {}", self.0.executable.name())
-    }
-}
-
-impl Operator for Optional {
-    fn expand(&self, arguments: &[ColumnarValue], rows: usize, _: &Arc<Guard>) -> Result<Expansions> {
-        let matches = self.0.collect(arguments, rows)?;
-        let (mut parents, mut places, mut next) = (vec![], vec![], 0..);
-        for (row, &count) in matches.counts.iter().enumerate() {
-            places.extend(next.by_ref().take(count).map(Some).pad_using(1, |_| None));
-            parents.resize(places.len(), row as u32);
-        }
-        let places = UInt32Array::from(places);
-        let columns = matches.columns.iter().map(|it| take(it, &places, None)).try_collect()?;
-        Expansion { parents: parents.into(), columns }.alone()
     }
 }

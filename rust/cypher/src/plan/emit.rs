@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, lit};
 use itertools::Itertools;
 
-use super::Names;
 use super::branches::Branch;
 use super::demand::{Planner, Weighted};
 use super::problem::Problem;
 use super::search::{Joining, Order, Step};
+use super::{Names, with_columns_of};
 use crate::bind::element_field;
-use crate::expressions::{column, in_set, shares_no_edge};
+use crate::expressions::{column, compile, in_set, shares_no_edge};
 use crate::operators::{self, *};
 
 pub(super) struct Emitter<'a, 'c> {
@@ -46,9 +46,21 @@ impl<'a, 'c> Emitter<'a, 'c> {
                 Step::Filter(_) | Step::NodeFilter(_) | Step::Count(_) => self.unique_node,
                 _ => None,
             };
+            if let (Step::Join(joining), Some(tests)) = (step, self.last_tests(&order.steps[at + 1..])) {
+                return self.semi_join(joining, &tests, *estimate).map(|()| self.rows);
+            }
             self.step(step, *estimate)?;
         }
         Ok(self.rows)
+    }
+
+    /// The conditions of the last steps, if those are all cheap tests and one match for each row is enough.
+    fn last_tests(&self, steps: &[(Step, Estimate)]) -> Option<Vec<Expr>> {
+        let test = |(step, _): &(Step, Estimate)| match *step {
+            Step::Filter(at) if !self.problem.conditions[at].is_costly => Some(self.condition(at)),
+            _ => None,
+        };
+        self.problem.graph.wants_any.then(|| steps.iter().map(test).collect())?
     }
 
     fn add(
@@ -100,6 +112,10 @@ impl<'a, 'c> Emitter<'a, 'c> {
                 let lookup = Lookup { set: graph.nodes[node].set.clone(), property: property.clone() };
                 self.add(lookup, vec![key.expr.clone()], vec![field(node)], estimate)
             }
+            Step::TimeLookup(ref search) => {
+                let arguments = search.arguments.iter().map(|it| it.expr.clone()).collect();
+                self.add(search.lookup.clone(), arguments, vec![field(search.node)], estimate)
+            }
             Step::Follow { edge, from, into_bound } => self.follow(edge, from, into_bound, estimate),
             Step::Intersect { edges, node } => {
                 let (edges, from) =
@@ -110,7 +126,10 @@ impl<'a, 'c> Emitter<'a, 'c> {
                 self.add(operator, from.map(|node| self.node(node)).into(), added, estimate)
             }
             Step::Count(ref branch) => self.count(branch, estimate),
-            Step::Join(ref joining) => self.join(joining, estimate),
+            Step::Join(ref joining) => {
+                let (join, arguments, added) = self.join(joining)?;
+                self.add(join, arguments, added, estimate)
+            }
             Step::Filter(at) => self.add(Filter, vec![self.condition(at)], vec![], estimate),
             Step::NodeFilter(at) => {
                 let node = conditions[at].whole.variables[0];
@@ -141,8 +160,9 @@ impl<'a, 'c> Emitter<'a, 'c> {
             };
         };
         let (search, min, max, reversed) = (path.search, path.min, path.max, from != edge.ends[0]);
+        let stride = path.strides.as_ref().map(|strides| strides[usize::from(reversed)].clone());
         self.add(
-            Paths { adjacency, search, min, max, recorded: is_read, reversed },
+            Paths { adjacency, stride, search, min, max, recorded: is_read, reversed },
             arguments,
             added,
             estimate,
@@ -190,7 +210,8 @@ impl<'a, 'c> Emitter<'a, 'c> {
         self.add(weigh, arguments, vec![Field::new(name, DataType::Int64, false)], estimate)
     }
 
-    fn join(&mut self, joining: &Joining, estimate: Estimate) -> Result<()> {
+    /// The operator, its arguments, and the columns of its build side.
+    fn join(&mut self, joining: &Joining) -> Result<(Join, Vec<Expr>, Vec<Field>)> {
         let start = Weighted { plan: one_row(), weight: None };
         let built = Emitter::new(self.planner, self.problem, self.needed, start).finish(&joining.build)?.plan;
         let added = built.schema().fields().iter().map(|field| field.as_ref().clone()).collect_vec();
@@ -206,11 +227,17 @@ impl<'a, 'c> Emitter<'a, 'c> {
             has_upper_bound: joining.upper.is_some(),
             has_lower_bound: joining.lower.is_some(),
         };
-        self.add(
-            Join { build, shape },
-            pairs.iter().map(|pair| pair.probe.expr.clone()).collect(),
-            added,
-            estimate,
-        )
+        Ok((Join { build, shape }, pairs.iter().map(|pair| pair.probe.expr.clone()).collect(), added))
+    }
+
+    fn semi_join(&mut self, joining: &Joining, tests: &[Expr], estimate: Estimate) -> Result<()> {
+        let ((join, mut arguments, built), read) =
+            (self.join(joining)?, with_columns_of(Names::new(), tests));
+        let own = self.rows.plan.schema().fields().iter().filter(|field| read.contains(field.name()));
+        let own = own.map(|field| field.as_ref().clone().with_nullable(true)).collect_vec();
+        arguments.extend(own.iter().map(|field| column(field.name())));
+        let schema = Arc::new(Schema::new([own, built].concat()));
+        let conditions = tests.iter().map(|test| compile(test, &schema)).try_collect()?;
+        self.add(SemiJoin { join, conditions, schema }, arguments, vec![], estimate)
     }
 }

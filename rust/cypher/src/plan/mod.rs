@@ -17,6 +17,7 @@ mod emit;
 mod estimates;
 mod fetch_at_root;
 mod grouping;
+mod nearness;
 mod problem;
 mod rules;
 mod search;

@@ -1,10 +1,12 @@
 //! A query graph, with all that is known when its order is chosen.
 
+use ahash::AHashMap;
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::conditions::Condition;
 use super::estimates::{estimated_rows, is_single_row};
+use super::nearness::Nearness;
 use super::statistics::EdgeStatistics;
 use super::{Names, Rule, Rules, uniqueness};
 use crate::bind::{MatchGraph, QueryGraph};
@@ -18,6 +20,8 @@ pub(super) struct Problem<'a> {
     /// The size of each node's set, which is taken to be at least one.
     pub sizes: Vec<f64>,
     pub edges: Vec<EdgeStatistics>,
+    /// By the condition that two nodes share an asset, and the one of them that is sought.
+    pub nearness: AHashMap<(usize, usize), Nearness>,
     /// For each variable, whether it need only be counted.
     pub is_unread: Vec<bool>,
     pub input_rows: f64,
@@ -48,6 +52,7 @@ impl<'a> Problem<'a> {
             conditions,
             edges: graph.edges.iter().map(|edge| EdgeStatistics::new(edge, &sizes)).collect::<Result<_>>()?,
             sizes,
+            nearness: AHashMap::new(),
             is_unread: nodes.chain(edges).collect(),
             input_rows: estimated_rows(input)?,
             has_single_input: is_single_row(input),

@@ -13,6 +13,7 @@ use itertools::Itertools;
 use super::Rule;
 use super::branches::Branch;
 use super::conditions::{Operand, Relation};
+use super::nearness::TimeSearch;
 use super::problem::Problem;
 use crate::operators::Estimate;
 
@@ -48,6 +49,7 @@ pub(super) enum Step {
         node: usize,
         condition: usize,
     },
+    TimeLookup(Rc<TimeSearch>),
     /// Follows an edge from one of its ends. If both are bound, it only finds the edge.
     Follow {
         edge: usize,
@@ -237,6 +239,14 @@ impl Problem<'_> {
     fn starts(&self, order: &Order) -> Vec<Order> {
         let (may_walk, mut moves) = (self.frontier(order).next().is_some(), vec![]);
         for node in (0..self.graph.nodes.len()).filter(|&node| !order.is_done[node]) {
+            if self.rules.allow(Rule::IndexLookup) && self.rules.allow(Rule::HashJoin) {
+                for search in
+                    self.time_searches(node, |at, operand| !order.is_applied[at] && order.has(operand))
+                {
+                    let estimate = self.search_estimate(&search);
+                    moves.push(self.after(order, Step::TimeLookup(Rc::new(search)), estimate, node, &[]));
+                }
+            }
             let is_ready = |&at: &usize| {
                 !order.is_applied[at]
                     && self.conditions[at].as_lookup(node).is_some_and(|(_, key)| order.has(key))
@@ -332,8 +342,9 @@ impl Problem<'_> {
             if pairs.is_empty() && joining.build.steps.len() == 1 {
                 continue;
             }
-            let fanout = joining.build.rows
-                * pairs.iter().map(|it| self.conditions[it.condition].selectivity).product::<f64>();
+            let is_last = (0..self.graph.nodes.len()).all(|node| is_inside[node] || order.is_done[node]);
+            let fanout = joining.build.rows * self.joined_share(&joining);
+            let fanout = if self.graph.wants_any && is_last { fanout.min(1.0) } else { fanout };
             let mut next = order.clone();
             next.cost += joining.build.cost + 10.0 * joining.build.rows;
             for (at, condition) in self.conditions.iter().enumerate() {
@@ -365,6 +376,19 @@ impl Problem<'_> {
             moves.push(next);
         }
         Ok(moves)
+    }
+
+    /// The share of the build side that matches one row.
+    fn joined_share(&self, joining: &Joining) -> f64 {
+        let measured = |pair: &Pair| {
+            let node = pair.build.variables[0];
+            Some(self.nearness.get(&(pair.condition, node))?.found / self.sizes[node])
+        };
+        let guessed = |pair: &Pair| self.conditions[pair.condition].selectivity;
+        // What was measured for a shared asset takes in the bounds on its times.
+        let bounds = joining.upper.iter().chain(&joining.lower);
+        let bounds = bounds.filter(|_| joining.keys.iter().all(|pair| measured(pair).is_none())).map(guessed);
+        joining.keys.iter().map(|pair| measured(pair).unwrap_or(guessed(pair))).chain(bounds).product()
     }
 
     /// Tells an edge apart from its rivals that are bound.

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 use itertools::Itertools;
+use mmkg_fusion::as_call;
 use mmkg_index::Keys;
 
 use super::conditions::{Condition, Operand, Relation};
 use super::problem::Problem;
 use crate::bind::Edge;
 use crate::error::{Error, ErrorKind};
-use crate::expressions::{Property, compile};
+use crate::expressions::{Property, Timed, compile};
 use crate::storage::End;
 use crate::syntax::PathSearch;
 
@@ -58,6 +60,12 @@ impl Problem<'_> {
     }
 
     fn guess(&self, condition: &Condition) -> f64 {
+        // Most of what these rule out, the join that they imply has ruled out already.
+        if !condition.is_implied
+            && condition.whole.expr.exists(|it| Ok(as_call::<Timed>(it).is_some())).unwrap_or(false)
+        {
+            return 0.9;
+        }
         let Some((relation, sides)) = &condition.relation else { return 0.3 };
         let names_one = |side: &&Operand| {
             matches!(side.expr, Expr::Column(_)) || side.as_property().is_some_and(Property::is_id)
@@ -83,7 +91,7 @@ impl Problem<'_> {
 
     /// An operand of one node, computed for a sample of its set. Rows on which it fails may never
     /// be reached, so that is not the query's failure.
-    fn sample(&self, operand: &Operand) -> Result<Option<ArrayRef>> {
+    pub fn sample(&self, operand: &Operand) -> Result<Option<ArrayRef>> {
         let Some(node) =
             self.size_behind(operand).filter(|_| !operand.reads_input).map(|_| operand.variables[0])
         else {
@@ -138,6 +146,6 @@ impl Problem<'_> {
                 self.conditions[at].selectivity = measured;
             }
         }
-        Ok(())
+        self.measure_nearness()
     }
 }

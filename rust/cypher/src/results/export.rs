@@ -1,4 +1,5 @@
-//! Nodes, edges, paths and maps as Arrow structs, and mixed values as the one type that they share.
+//! Nodes, edges, paths and maps as Arrow structs, and mixed values as the one type that they share
+//! or else as a union.
 
 use std::sync::Arc;
 
@@ -6,9 +7,11 @@ use crate::guard::Guard;
 use crate::guard::array_bytes;
 use crate::storage::table_of;
 use crate::value::compare_int_with_float;
-use arrow::array::{Array, ArrayRef, NullArray, StringArray, StructArray, UInt64Array};
+use arrow::array::{
+    Array, ArrayRef, IntervalMonthDayNanoArray, NullArray, StringArray, StructArray, UInt64Array, UnionArray,
+};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, UnionFields};
 use itertools::Itertools;
 
 use crate::catalog::Catalog;
@@ -66,6 +69,11 @@ impl Exporter<'_> {
                     &Type::Map(vec![("nodes".into(), nodes), ("relationships".into(), edges)]),
                 )
             }
+            Type::Period => {
+                let interval =
+                    |value: &&Value| if let Value::Period(it) = value { Some(it.interval()) } else { None };
+                Ok(Arc::new(values.iter().map(interval).collect::<IntervalMonthDayNanoArray>()))
+            }
             _ => encode(values, ty),
         }
     }
@@ -78,17 +86,15 @@ impl Exporter<'_> {
             let scale = present().filter_map(|it| it.exact()).map(|it| it.scale()).max().unwrap_or(0);
             return encode(&exact.iter().collect_vec(), &Type::Decimal(scale));
         }
-        if Kinds::NUMBER.covers(kinds) && kinds != Kinds::INT {
-            return encode(
-                &values.iter().map(|value| as_float(value)).collect::<Result<Vec<_>>>()?.iter().collect_vec(),
-                &Type::Float,
-            );
+        if Kinds::NUMBER.covers(kinds)
+            && kinds != Kinds::INT
+            && let Some(floats) = values.iter().map(|value| as_float(value)).collect::<Option<Vec<_>>>()
+        {
+            return encode(&floats.iter().collect_vec(), &Type::Float);
         }
         let Some(first) = present().next() else { return self.export(values, &Type::Null) };
         if kinds != first.kind() {
-            refuse!(
-                "an Arrow column has one type, but this result would hold {kinds}; convert them, as with toString"
-            );
+            return self.union(values);
         }
         let tables = || {
             present().filter_map(|value| {
@@ -113,6 +119,23 @@ impl Exporter<'_> {
             scalar => Type::of(scalar),
         };
         self.export(values, &ty)
+    }
+
+    /// A dense union, with a member for each kind of value, in order of appearance.
+    fn union(&self, values: &[&Value]) -> Result<ArrayRef> {
+        let kinds = values.iter().map(|value| value.kind()).unique().collect_vec();
+        let (mut members, mut codes, mut offsets) = (vec![vec![]; kinds.len()], vec![], vec![]);
+        for &value in values {
+            let code = kinds.iter().position(|&kind| kind == value.kind()).unwrap_or_default();
+            codes.push(code as i8);
+            offsets.push(members[code].len() as i32);
+            members[code].push(value);
+        }
+        let members: Vec<_> = members.iter().map(|values| self.mixed(values)).try_collect()?;
+        let field =
+            |(kind, member): (&Kinds, &ArrayRef)| Field::new(kind.noun(), member.data_type().clone(), true);
+        let fields = UnionFields::new(0..kinds.len() as i8, kinds.iter().zip(&members).map(field));
+        Ok(Arc::new(UnionArray::try_new(fields, codes.into(), Some(offsets.into()), members)?))
     }
 
     fn elements(&self, values: &[&Value], tables: &TableSet, are_nodes: bool) -> Result<ArrayRef> {
@@ -181,13 +204,11 @@ fn path_as_map(path: &Value) -> Value {
     Value::Map(vec![("nodes".into(), part(0, Value::Node)), ("relationships".into(), part(1, Value::Edge))])
 }
 
-fn as_float(value: &Value) -> Result<Value> {
+/// A number as a float, if a float holds it.
+fn as_float(value: &Value) -> Option<Value> {
     match *value {
-        Value::Int(whole) if compare_int_with_float(whole, whole as f64).is_some_and(|it| it.is_eq()) => {
-            Ok(Value::Float(whole as f64))
-        }
-        Value::Int(whole) => refuse!("this result mixes floats with {whole}, which a float cannot hold"),
-        Value::Null => Ok(Value::Null),
-        _ => value.number().map(Value::Float),
+        Value::Int(whole) if compare_int_with_float(whole, whole as f64).is_some_and(|it| it.is_ne()) => None,
+        Value::Null => Some(Value::Null),
+        _ => value.number().ok().map(Value::Float),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::guard::array_bytes;
-use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
+use arrow::array::{ArrayRef, RecordBatch, StringArray, new_empty_array};
 use arrow::compute::concat;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
@@ -52,6 +52,13 @@ impl Batches {
             ready: VecDeque::new(),
             schema: Arc::new(Schema::empty()),
         }
+    }
+
+    /// A printed plan, with a row for each line.
+    pub(crate) fn of_plan(catalog: Arc<Catalog>, cached: Arc<Cached>, plan: &str) -> Result<Self> {
+        let lines: ArrayRef = Arc::new(StringArray::from_iter_values(plan.lines().collect_vec()));
+        let batch = RecordBatch::try_from_iter([("plan", lines)])?;
+        Ok(Self { catalog, cached, running: None, schema: batch.schema(), ready: [batch].into() })
     }
 
     /// Its columns.

@@ -31,6 +31,6 @@ pub use source::{ArrowSource, Locations, Source};
 pub use stored::{FileKind, RemoteFile, Stored, StoredFile};
 pub use table::Table;
 use table::{Segment, Tier};
-pub(crate) use times::Reach;
+pub(crate) use times::{Reach, Timelines, Track};
 pub(crate) use walker::Walker;
 pub use writing::{StoredHop, TierContents};

@@ -1,6 +1,7 @@
 //! Each asset's rows in time order, for finding what lies near a row.
 
 use std::fs::File;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
@@ -9,11 +10,11 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit};
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
-use mmkg_index::{IndexFile, IndexWriter, Intervals, KeyIndex, Keys};
+use mmkg_index::{IndexFile, IndexWriter, Intervals, Key, KeyIndex, Keys};
 use mmkg_kernels::{Buffers, Flat, Storable};
 
 use super::deleted::Deleted;
-use super::{Table, Tier, Weigh};
+use super::{GraphTable, Table, Tier, Weigh, row_of, table_of};
 
 /// The columns that a time index is made from.
 pub(super) const TIME_COLUMNS: [&str; 3] = [START, END, ASSET];
@@ -72,28 +73,106 @@ pub(crate) struct Timeline {
     deleted: Arc<Deleted>,
 }
 
+/// The rows that share a clock. Those with no asset share one too.
+pub(crate) type Asset<'a> = Option<Key<'a>>;
+
 impl Timeline {
+    #[inline]
+    fn place(&self, row: usize) -> (&TimeIndex, usize) {
+        let (first, index) = self.tiers.iter().rfind(|(first, _)| *first <= row).unwrap_or(&self.tiers[0]);
+        (index, row - first)
+    }
+
+    /// A row's start and end, if it has a time.
+    #[inline]
+    pub fn interval(&self, row: usize) -> Option<(i64, i64)> {
+        let (index, at) = self.place(row);
+        interval(&index.times.spans, at)
+    }
+
+    #[inline]
+    pub fn asset(&self, row: usize) -> Asset<'_> {
+        let (index, at) = self.place(row);
+        index.assets.keys().get(at)
+    }
+
+    /// An asset's rows in each tier that may have any.
+    pub fn tracks(&self, asset: Asset) -> Vec<Track> {
+        let track = |(first, index): &(usize, Arc<TimeIndex>)| {
+            let group = asset.map_or(Some(KeyIndex::NULLS), |key| index.assets.group(key))?;
+            Some(Track { first: *first, index: index.clone(), group })
+        };
+        self.tiers.iter().filter_map(track).collect()
+    }
+
+    /// The first row of an asset.
+    pub fn first_row(&self, asset: Asset) -> Option<usize> {
+        self.tracks(asset).iter().find_map(|track| {
+            let rows = track.index.assets.groups().rows(track.group).iter();
+            rows.map(|&at| track.first + at as usize).find(|&row| !self.deleted.contains(row))
+        })
+    }
+
     /// The (start, row) of the other rows of `row`'s asset within reach, or `None` if it has no time.
     pub fn window(&self, row: usize, reach: Reach) -> Option<Vec<(i64, usize)>> {
-        let (first, own) = self.tiers.iter().rfind(|(first, _)| *first <= row)?;
-        let (start, end) = interval(&own.times.spans, row - first)?;
-        let asset = own.assets.keys().get(row - first);
+        let (start, end) = self.interval(row)?;
         let before =
             reach.before.map(|before| (i64::MIN..=start.saturating_sub(1), start.saturating_sub(before)));
         let after = reach.after.map(|after| (start..=end.saturating_add(after), i64::MIN));
         let mut found = vec![];
-        for (first, index) in &self.tiers {
-            let Some(group) = asset.map_or(Some(KeyIndex::NULLS), |key| index.assets.group(key)) else {
-                continue;
-            };
+        for track in self.tracks(self.asset(row)) {
             for (starts, earliest_end) in [before.clone(), after.clone()].into_iter().flatten() {
-                index.times.by_asset.search(group, starts, earliest_end, |start, at| {
-                    found.push((start, first + at as usize))
-                });
+                found.extend(track.search(starts, earliest_end));
             }
         }
         found.retain(|&(_, other)| other != row && !self.deleted.contains(other));
         Some(found)
+    }
+}
+
+/// The rows of one asset in one tier, deleted or not.
+pub(crate) struct Track {
+    first: usize,
+    index: Arc<TimeIndex>,
+    group: u32,
+}
+
+impl Track {
+    /// The (start, row) of those that start within `starts`, and end at `earliest_end` or later.
+    #[inline]
+    pub fn search(
+        &self,
+        starts: RangeInclusive<i64>,
+        earliest_end: i64,
+    ) -> impl Iterator<Item = (i64, usize)> {
+        let found = self.index.times.by_asset.search(self.group, starts, earliest_end);
+        found.map(|(start, at)| (start, self.first + at as usize))
+    }
+}
+
+/// The time indexes of some tables, each with its table's number.
+pub(crate) struct Timelines(pub Vec<(usize, Timeline)>);
+
+impl Timelines {
+    pub fn load(tables: &[Arc<GraphTable>]) -> Result<Self> {
+        tables.iter().map(|table| Ok((table.number, table.data.timeline()?))).collect::<Result<_>>().map(Self)
+    }
+
+    #[inline]
+    fn of(&self, node: u64) -> Option<&Timeline> {
+        self.0.iter().find(|(table, _)| *table == table_of(node)).map(|(_, timeline)| timeline)
+    }
+
+    /// A node's start and end, if it has a time.
+    #[inline]
+    pub fn interval(&self, node: u64) -> Option<(i64, i64)> {
+        self.of(node)?.interval(row_of(node))
+    }
+
+    /// A node's asset, if it lies in one of the tables.
+    #[inline]
+    pub fn asset(&self, node: u64) -> Option<Asset<'_>> {
+        Some(self.of(node)?.asset(row_of(node)))
     }
 }
 
@@ -131,9 +210,10 @@ impl Table {
             Some(asset) => self.key_index(tier, asset)?,
             None => Arc::new(KeyIndex::new(Keys::new(&Int64Array::new_null(starts.len()))?)),
         };
-        // A row with no end is an instant, and one with no start has no time.
-        let span =
-            |(start, end): (Option<i64>, Option<i64>)| start.map_or(NO_TIME, |at| [at, end.unwrap_or(at)]);
+        // A row with no end after its start is an instant, and one with no start has no time.
+        let span = |(start, end): (Option<i64>, Option<i64>)| {
+            start.map_or(NO_TIME, |at| [at, end.unwrap_or(at).max(at)])
+        };
         let spans = starts.iter().zip(&ends).flat_map(span).collect();
         let by_asset = Intervals::new(assets.groups(), |row| interval(&spans, row));
         Ok(TimeIndex { assets, times: Times { spans, by_asset } })

@@ -26,6 +26,37 @@ pub enum Clause {
     Unwind(Box<Expr>, Name),
     With(Box<Projection>),
     Return(Box<Projection>),
+    Subquery(CallSubquery),
+    Procedure(Box<Procedure>),
+}
+
+/// `CALL { }`
+#[derive(Clone, Debug, PartialEq)]
+pub struct CallSubquery {
+    pub optional: bool,
+    pub scope: Scope,
+    pub query: Query,
+    pub span: Span,
+}
+
+/// The outer variables that a `CALL { }` sees.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Scope {
+    /// Those that its first clause names, if that is a WITH.
+    LeadingWith,
+    /// `CALL (*) { }`
+    All,
+    /// `CALL (a, b) { }`
+    Only(Vec<Name>),
+}
+
+/// `CALL name(...) YIELD ... WHERE ...`
+#[derive(Clone, Debug, PartialEq)]
+pub struct Procedure {
+    pub call: Call,
+    /// Each column and its variable. With none, every column is yielded.
+    pub yields: Vec<(Name, Name)>,
+    pub filter: Option<Expr>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,8 +96,52 @@ pub enum PathSearch {
     AllShortest,
 }
 
-/// Groups of labels or types. An element needs one from each group.
-pub type Labels = Vec<Vec<Name>>;
+/// A condition on a node's labels or an edge's type.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Labels {
+    Name(Name),
+    Not(Box<Labels>),
+    /// With no operands, as for `%` or for no labels at all, it holds of everything.
+    All(Vec<Labels>),
+    Any(Vec<Labels>),
+}
+
+impl Labels {
+    pub const EVERY: Self = Self::All(vec![]);
+
+    /// Every name in it.
+    pub fn names(&self) -> Vec<&Name> {
+        match self {
+            Self::Name(name) => vec![name],
+            Self::Not(operand) => operand.names(),
+            Self::All(operands) | Self::Any(operands) => operands.iter().flat_map(Self::names).collect(),
+        }
+    }
+
+    /// Groups of names, such that whatever passes has a name from each.
+    pub fn groups(&self) -> Vec<Vec<Name>> {
+        match self {
+            Self::Name(name) => vec![vec![name.clone()]],
+            Self::Not(_) => vec![],
+            Self::All(operands) => operands.iter().flat_map(Self::groups).collect(),
+            Self::Any(operands) => {
+                let firsts: Option<Vec<_>> =
+                    operands.iter().map(|it| it.groups().into_iter().next()).collect();
+                firsts.map(|firsts| firsts.concat()).into_iter().collect()
+            }
+        }
+    }
+
+    /// Whether its [`Self::groups`] say all that it does.
+    pub fn is_plain(&self) -> bool {
+        match self {
+            Self::Name(_) => true,
+            Self::Not(_) => false,
+            Self::All(operands) => operands.iter().all(Self::is_plain),
+            Self::Any(operands) => operands.iter().all(|it| matches!(it, Self::Name(_))),
+        }
+    }
+}
 
 /// What stands between a node's or an edge's brackets.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,6 +166,8 @@ pub struct EdgePattern {
     pub direction: Direction,
     /// The least and greatest length, if it varies.
     pub length: Option<(usize, Option<usize>)>,
+    /// For a quantified path pattern, the one pattern that is repeated. `length` then counts repeats.
+    pub repeated: Option<Box<Match>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -202,6 +279,14 @@ pub enum Subquery {
     Pattern,
     Count,
     Collect,
+}
+
+impl Projection {
+    /// `*`
+    pub fn of_all(span: Span) -> Self {
+        let (items, order, skip, limit, filter) = Default::default();
+        Self { distinct: false, star: true, items, order, skip, limit, filter, span }
+    }
 }
 
 impl Name {

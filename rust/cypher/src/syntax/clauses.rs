@@ -2,19 +2,31 @@
 
 use super::cursor::Parser;
 use super::lexer::Token;
-use super::{Clause, Match, Projection, Query};
+use super::{Clause, Match, Mode, Projection, Query};
 use crate::error::{Result, refuse};
 
 const WRITES: [&str; 9] =
     ["CREATE", "MERGE", "SET", "DELETE", "DETACH", "REMOVE", "FOREACH", "INSERT", "DROP"];
-const UNSUPPORTED: [&str; 5] = ["CALL", "LOAD", "USE", "SHOW", "EXPLAIN"];
+/// Words that cannot stand where a clause is due, and why.
+const REFUSED: [(&[&str], &str); 8] = [
+    (&["GROUP", "BY"], "Cypher has no GROUP BY; it groups by the returned items that are not aggregates"),
+    (&["HAVING"], "Cypher has no HAVING; name the aggregate in WITH, and test it in that clause's WHERE"),
+    (&["NOT", "IN"], "Cypher has no NOT IN; write NOT x IN list"),
+    (&["BETWEEN"], "Cypher has no BETWEEN; write low <= x <= high"),
+    (&["NULLS"], "Cypher has no NULLS FIRST or LAST; sort by `x IS NULL` first"),
+    (&["SHOW"], "SHOW is not supported; use CALL db.labels(), db.relationshipTypes() or db.propertyKeys()"),
+    (&["LOAD"], "LOAD is not supported; pass the rows as a parameter, and UNWIND it"),
+    (&["USE"], "USE is not supported; a query runs on the graph that it is given to"),
+];
 
 impl Parser<'_> {
-    pub fn statement(&mut self) -> Result<Query> {
+    pub fn statement(&mut self) -> Result<(Mode, Query)> {
+        let prefixes = [("EXPLAIN", Mode::Explain), ("PROFILE", Mode::Profile)];
+        let mode = prefixes.into_iter().find(|(word, _)| self.eat(word)).map_or(Mode::Run, |it| it.1);
         let query = self.query(true)?;
         self.eat(";");
         match self.token(self.at) {
-            Token::End => Ok(query),
+            Token::End => Ok((mode, query)),
             _ => Err(self.expected("the end of the query")),
         }
     }
@@ -41,7 +53,14 @@ impl Parser<'_> {
         let mut clauses = vec![];
         loop {
             self.refuse_other_clauses()?;
-            clauses.push(if self.sees("MATCH") || self.sees("OPTIONAL") {
+            let ends = self.sees(";") || *self.token(self.at) == Token::End;
+            if let ([Clause::Procedure(only)], true) = (clauses.as_slice(), ends) {
+                clauses.push(Clause::Return(Box::new(Projection::of_all(only.call.name.span))));
+                return Ok(clauses);
+            }
+            clauses.push(if self.sees("CALL") || self.reads(self.at, &["OPTIONAL", "CALL"]) {
+                self.call_clause()?
+            } else if self.sees("MATCH") || self.sees("OPTIONAL") {
                 let (first, optional) = (self.span(), self.eat("OPTIONAL"));
                 self.expect("MATCH")?;
                 let clause = self.match_body()?;
@@ -58,7 +77,7 @@ impl Parser<'_> {
                 self.refuse_other_clauses()?;
                 return Ok(clauses);
             } else if must_return || clauses.is_empty() {
-                return Err(self.expected("MATCH, OPTIONAL MATCH, UNWIND, WITH or RETURN"));
+                return Err(self.expected("MATCH, OPTIONAL MATCH, UNWIND, CALL, WITH or RETURN"));
             } else {
                 return Ok(clauses);
             });
@@ -69,14 +88,8 @@ impl Parser<'_> {
         if let Some(write) = WRITES.into_iter().find(|word| self.sees(word)) {
             refuse!(at self.span(), "{write} writes, and queries are read-only; add rows with `graph.append`");
         }
-        if self.reads(self.at, &["GROUP", "BY"]) {
-            refuse!(at self.span(), "Cypher has no GROUP BY; it groups by the returned items that are not aggregates");
-        }
-        if self.reads(self.at, &["NOT", "IN"]) {
-            refuse!(at self.span(), "Cypher has no NOT IN; write NOT x IN list");
-        }
-        match UNSUPPORTED.into_iter().find(|word| self.sees(word)) {
-            Some(clause) => refuse!(at self.span(), "{clause} is not supported"),
+        match REFUSED.into_iter().find(|(words, _)| self.reads(self.at, words)) {
+            Some((_, reason)) => refuse!(at self.span(), "{reason}"),
             None => Ok(()),
         }
     }

@@ -122,7 +122,10 @@ impl Parser<'_> {
         let Some(operators) = ARITHMETIC.get(level) else { return self.signed() };
         let first = self.span();
         let mut left = self.arithmetic(level + 1)?;
-        while let Some(&operator) = operators.iter().find(|operator| self.eat(operator.symbol())) {
+        let takes = |parser: &mut Self, operator: Arithmetic| {
+            parser.eat(operator.symbol()) || operator == Arithmetic::Add && parser.eat("||")
+        };
+        while let Some(&operator) = operators.iter().find(|&&operator| takes(self, operator)) {
             let right = self.arithmetic(level + 1)?;
             left = self.binary(first, Binary::Arithmetic(operator), left, right)?;
         }

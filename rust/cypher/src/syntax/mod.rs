@@ -4,9 +4,11 @@
 //! this is a small recursive-descent one. It never backtracks, so its time is linear.
 
 mod ast;
+mod calls;
 mod clauses;
 mod cursor;
 mod expressions;
+mod labels;
 mod lexer;
 mod patterns;
 mod terms;
@@ -30,6 +32,14 @@ pub struct Names {
     pub parameters: Vec<String>,
 }
 
+/// What a statement asks for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Mode {
+    Run,
+    Explain,
+    Profile,
+}
+
 /// A parsed query.
 #[derive(Clone, Debug)]
 pub struct Statement {
@@ -37,6 +47,7 @@ pub struct Statement {
     pub text: String,
     /// What it names.
     pub names: Names,
+    pub(crate) mode: Mode,
     pub(crate) query: Query,
     /// Every use of a variable, in order.
     mentions: Vec<Name>,
@@ -52,9 +63,9 @@ impl Statement {
         }
         contained(text, || {
             let mut parser = cursor::Parser::new(text)?;
-            let query = parser.statement()?;
+            let (mode, query) = parser.statement()?;
             let (names, mentions) = parser.finish();
-            Ok(Self { text: text.into(), names, query, mentions })
+            Ok(Self { text: text.into(), names, mode, query, mentions })
         })
     }
 

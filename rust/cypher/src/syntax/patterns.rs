@@ -1,10 +1,8 @@
 //! Graph patterns.
 
-use crate::syntax::PathSearch;
-
 use super::cursor::Parser;
 use super::lexer::Token;
-use super::{Direction, EdgePattern, Element, Expr, HIDDEN, Labels, Name, Pattern};
+use super::{Direction, EdgePattern, Element, Expr, HIDDEN, Labels, Match, Name, PathSearch, Pattern, Span};
 use crate::error::{Result, refuse};
 
 type Length = Option<(usize, Option<usize>)>;
@@ -14,23 +12,115 @@ impl Parser<'_> {
         let variable = self.reads(self.at + 1, &["="]).then(|| self.variable()).transpose()?;
         self.at += usize::from(variable.is_some());
         let first = self.span();
-        let search = match () {
-            () if self.eat_all(&["shortestPath", "("]) => PathSearch::OneShortest,
-            () if self.eat_all(&["allShortestPaths", "("]) => PathSearch::AllShortest,
-            () => PathSearch::Every,
+        let (search, is_bracketed) = match () {
+            () if self.eat_all(&["shortestPath", "("]) => (PathSearch::OneShortest, true),
+            () if self.eat_all(&["allShortestPaths", "("]) => (PathSearch::AllShortest, true),
+            () => (self.selector()?, self.eat_plain_bracket()),
         };
-        let (mut nodes, mut edges) = (vec![self.node()?], vec![]);
-        while self.sees("-") || self.reads(self.at, &["<", "-"]) {
-            edges.push(self.edge()?);
-            nodes.push(self.node()?);
-        }
-        if search != PathSearch::Every {
+        let (nodes, edges) = self.chain()?;
+        if is_bracketed {
             self.expect(")")?;
-            if !matches!(edges.as_slice(), [EdgePattern { length: Some((0 | 1, _)), .. }]) {
-                refuse!(at first, "a shortest path needs one variable-length edge that starts from 0 or 1, as in (a)-[*..5]->(b)");
-            }
+        }
+        let is_one_path =
+            matches!(edges.as_slice(), [EdgePattern { length: Some((0 | 1, _)), repeated: None, .. }]);
+        if search != PathSearch::Every && !is_one_path {
+            refuse!(at first, "a shortest path needs one variable-length edge that starts from 0 or 1, as in (a)-[*..5]->(b)");
         }
         Ok(Pattern { variable, search, nodes, edges })
+    }
+
+    /// `ANY SHORTEST`, `SHORTEST 1` or `ALL SHORTEST`, if one is there.
+    fn selector(&mut self) -> Result<PathSearch> {
+        let search = match () {
+            () if self.eat_all(&["ALL", "SHORTEST"]) => PathSearch::AllShortest,
+            () if self.eat_all(&["ANY", "SHORTEST"]) => PathSearch::OneShortest,
+            () if !self.eat("SHORTEST") => return Ok(PathSearch::Every),
+            () if self.bound() == Some(1) => PathSearch::OneShortest,
+            () => {
+                refuse!(at self.span(), "only SHORTEST 1 is supported; for more, use ORDER BY length(p) LIMIT k")
+            }
+        };
+        let _ = self.eat("PATH") || self.eat("PATHS");
+        Ok(search)
+    }
+
+    fn starts_quantifier(&self, at: usize) -> bool {
+        ["{", "+", "*"].into_iter().any(|symbol| self.reads(at, &[symbol]))
+    }
+
+    /// Steps into brackets that only enclose a pattern.
+    fn eat_plain_bracket(&mut self) -> bool {
+        self.reads(self.at, &["(", "("])
+            && self.partner(self.at).is_some_and(|close| !self.starts_quantifier(close + 1))
+            && self.eat("(")
+    }
+
+    /// Nodes and what joins them. A node may be left out beside a quantified path pattern.
+    fn chain(&mut self) -> Result<(Vec<Element>, Vec<EdgePattern>)> {
+        let repeats = |parser: &Self| parser.reads(parser.at, &["(", "("]);
+        let (mut nodes, mut edges) = (vec![], Vec::<EdgePattern>::new());
+        let mut follows_repeat = false;
+        loop {
+            let is_left_out = repeats(self) || follows_repeat && !self.sees("(");
+            nodes.push(if is_left_out { self.bare_element("node") } else { self.node()? });
+            follows_repeat = repeats(self);
+            edges.push(match () {
+                () if follows_repeat => self.nested(Self::quantified_path)?,
+                () if self.sees("-") || self.reads(self.at, &["<", "-"]) => self.edge()?,
+                () => return Ok((nodes, edges)),
+            });
+        }
+    }
+
+    /// `((a)-->(b) WHERE ...){1,3}`
+    fn quantified_path(&mut self) -> Result<EdgePattern> {
+        let first = self.span();
+        self.expect("(")?;
+        let (chain, filter) = (self.chain()?, self.after("WHERE")?);
+        self.expect(")")?;
+        if chain.1.is_empty() || chain.1.iter().any(|edge| edge.length.is_some()) {
+            refuse!(at first, "a quantified path pattern needs at least one edge, and none of variable length");
+        }
+        match self.quantifier()? {
+            None => Err(self.expected("a quantifier such as {1,3} or +")),
+            length => Ok(self.repeating(first, chain, filter, length)),
+        }
+    }
+
+    fn repeating(
+        &self,
+        first: Span,
+        (nodes, edges): (Vec<Element>, Vec<EdgePattern>),
+        filter: Option<Expr>,
+        length: Length,
+    ) -> EdgePattern {
+        let (pattern, span) =
+            (Pattern { variable: None, search: PathSearch::Every, nodes, edges }, self.since(first));
+        let body = Match { optional: false, patterns: vec![pattern], filter: filter.map(Box::new), span };
+        let mut element = self.bare_element("path");
+        element.variable.span = span;
+        EdgePattern { element, direction: Direction::Right, length, repeated: Some(Box::new(body)) }
+    }
+
+    fn quantifier(&mut self) -> Result<Length> {
+        let first = self.span();
+        let (min, max) = match () {
+            () if self.eat("+") => (1, None),
+            () if self.eat("*") => (0, None),
+            () if self.eat("{") => {
+                let min = self.bound();
+                let max = match self.eat(",") {
+                    true => self.bound(),
+                    false => Some(min.ok_or_else(|| self.expected("a whole number"))?),
+                };
+                self.expect("}").map(|()| (min.unwrap_or(0), max))?
+            }
+            () => return Ok(None),
+        };
+        if max.is_some_and(|max| max < min) {
+            refuse!(at first, "a quantifier's first number cannot be above its second");
+        }
+        Ok(Some((min, max)))
     }
 
     /// Whether the bracket at `at` opens a pattern with an edge, and not an expression.
@@ -57,41 +147,51 @@ impl Parser<'_> {
         if length.is_some() {
             refuse!(at element.variable.span, "only an edge can have a length");
         }
-        self.names.labels.extend(element.labels.iter().flatten().map(|label| label.text.clone()));
+        self.names.labels.extend(element.labels.names().into_iter().map(|label| label.text.clone()));
         Ok(element)
     }
 
     fn edge(&mut self) -> Result<EdgePattern> {
-        let left = self.eat("<");
+        let (first, left) = (self.span(), self.eat("<"));
         self.expect("-")?;
-        let (element, length) = if self.eat("[") { self.element("]")? } else { (self.bare_element(), None) };
+        let (element, length) =
+            if self.eat("[") { self.element("]")? } else { (self.bare_element("edge"), None) };
         self.expect("-")?;
         let direction = match (left, self.eat(">")) {
             (false, true) => Direction::Right,
             (true, false) => Direction::Left,
             _ => Direction::Either,
         };
-        if ["{", "+", "*"].into_iter().any(|quantifier| self.sees(quantifier)) {
-            refuse!(at self.span(), "a quantifier after an edge is not supported; put the length inside it, as in -[:NEXT*1..5]->");
-        }
-        if let Some(second) = element.labels.get(1) {
-            refuse!(at second[0].span, "an edge has one type; write :A|B for either");
-        }
         if let (Some(filter), Some(_)) = (&element.filter, length) {
-            refuse!(at filter.span, "a variable-length edge cannot have a WHERE inside; use all(e IN edges WHERE ...)");
+            refuse!(at filter.span, "an edge with a `*` cannot have a WHERE inside; write -[e:T WHERE ...]->{{1,5}}");
         }
-        self.names.relationship_types.extend(element.labels.iter().flatten().map(|name| name.text.clone()));
-        Ok(EdgePattern { element, direction, length })
+        if length.is_some() && self.starts_quantifier(self.at) {
+            refuse!(at self.span(), "an edge takes a `*` or a quantifier, but not both");
+        }
+        self.names
+            .relationship_types
+            .extend(element.labels.names().into_iter().map(|name| name.text.clone()));
+        let has_conditions = element.filter.is_some() || !element.properties.is_empty();
+        let edge = EdgePattern { element, direction, length, repeated: None };
+        Ok(match self.quantifier()? {
+            None => edge,
+            length if has_conditions => {
+                let ends = vec![self.bare_element("from"), self.bare_element("to")];
+                self.repeating(first, (ends, vec![edge]), None, length)
+            }
+            length => EdgePattern { length, ..edge },
+        })
     }
 
-    fn bare_element(&self) -> Element {
-        let variable = Name { text: format!("{HIDDEN}{}", self.at), span: self.span() };
-        Element { variable, labels: vec![], properties: vec![], filter: None }
+    /// `role` tells apart the elements that are made at one place.
+    fn bare_element(&self, role: &str) -> Element {
+        let variable = Name { text: format!("{HIDDEN}{role}{}", self.at), span: self.span() };
+        Element { variable, labels: Labels::EVERY, properties: vec![], filter: None }
     }
 
     fn element(&mut self, close: &str) -> Result<(Element, Length)> {
         let outer = std::mem::replace(&mut self.bar_ends_labels, false);
-        let mut element = self.bare_element();
+        let mut element = self.bare_element("");
         if self.is_name(self.at) {
             element.variable = self.variable()?;
             self.names.variables.push(element.variable.text.clone());
@@ -107,30 +207,15 @@ impl Parser<'_> {
         Ok((element, length))
     }
 
-    fn length(&mut self) -> (usize, Option<usize>) {
-        let bound = |parser: &mut Self| {
-            let &Token::Int(bound) = parser.token(parser.at) else { return None };
-            parser.at += 1;
-            Some(bound as usize)
-        };
-        let min = bound(self);
-        (min.unwrap_or(1), if self.eat("..") { bound(self) } else { min })
+    fn bound(&mut self) -> Option<usize> {
+        let &Token::Int(bound) = self.token(self.at) else { return None };
+        self.at += 1;
+        Some(bound as usize)
     }
 
-    pub fn labels(&mut self) -> Result<Labels> {
-        let mut groups: Labels = vec![];
-        while self.eat(":") || !groups.is_empty() && self.eat("&") {
-            let mut group = vec![self.name("a label or type")?];
-            while !self.bar_ends_labels && self.eat("|") {
-                self.eat(":");
-                group.push(self.name("a label or type")?);
-            }
-            groups.push(group);
-        }
-        if groups.len() > 1 && groups.iter().any(|group| group.len() > 1) {
-            refuse!(at groups[0][0].span, "labels cannot mix `|` with `:` or `&`; test them in WHERE");
-        }
-        Ok(groups)
+    fn length(&mut self) -> (usize, Option<usize>) {
+        let min = self.bound();
+        (min.unwrap_or(1), if self.eat("..") { self.bound() } else { min })
     }
 
     pub fn entry(&mut self) -> Result<(Name, Expr)> {

@@ -63,7 +63,7 @@ impl Parser<'_> {
     }
 
     /// Steps over an opening bracket and parses what it holds.
-    fn bracketed<T>(
+    pub fn bracketed<T>(
         &mut self,
         bar_ends_labels: bool,
         inside: impl FnOnce(&mut Self) -> Result<T>,
@@ -116,13 +116,20 @@ impl Parser<'_> {
         Ok(Kind::Variable(variable.text))
     }
 
-    fn call(&mut self) -> Result<Call> {
-        let mut name = self.name("a function")?;
+    /// A name such as `vector.similarity`, in lower case.
+    pub fn dotted_name(&mut self, what: &str) -> Result<Name> {
+        let mut name = self.name(what)?;
         while self.eat(".") {
-            let part = self.name("a function")?;
-            (name.text, name.span.end) = (format!("{}.{}", name.text, part.text), part.span.end);
+            let part = self.name(what)?;
+            name.text.extend([".", &part.text]);
+            name.span.end = part.span.end;
         }
         name.text.make_ascii_lowercase();
+        Ok(name)
+    }
+
+    fn call(&mut self) -> Result<Call> {
+        let name = self.dotted_name("a function")?;
         self.bracketed(false, |parser| {
             if name.text == "count" && parser.eat_all(&["*", ")"]) {
                 return Ok(Call { name, distinct: false, arguments: vec![] });

@@ -3,7 +3,7 @@
 use arrow::datatypes::i256;
 
 use super::time::{self, DAY};
-use super::{Kinds, Type, Value, decimal};
+use super::{Kinds, Period, Type, Value, decimal};
 use crate::error::{Error, Result, refuse};
 use Arithmetic::*;
 
@@ -31,7 +31,7 @@ impl Arithmetic {
 }
 
 fn mismatch(operator: Arithmetic, left: Kinds, right: Kinds) -> Error {
-    let hint = match Kinds::INSTANT.or(Kinds::DURATION).covers(left) && Kinds::NUMBER.covers(right) {
+    let hint = match Kinds::TIME.covers(left) && Kinds::NUMBER.covers(right) {
         true => "; write a length of time as duration({seconds: 5})",
         false => "",
     };
@@ -64,6 +64,16 @@ pub fn result_type(operator: Arithmetic, left: &Type, right: &Type) -> Result<Ty
             instant.clone()
         }
         (Subtract, a, b) if is_instant(a) && is_instant(b) => Duration,
+        (Subtract, LocalTime, LocalTime) => Duration,
+        (Add | Subtract, LocalTime, Duration) | (Add, Duration, LocalTime) => LocalTime,
+        (Divide, Duration, Duration) => Float,
+        (Add | Subtract, Period | Duration, Period | Duration)
+        | (Multiply, Period, Int)
+        | (Multiply, Int, Period) => Period,
+        (Add | Subtract, DateTime { in_utc: false }, Period) | (Add, Period, DateTime { in_utc: false }) => {
+            return Err(time::zone_not_kept());
+        }
+        (Add | Subtract, instant, Period) | (Add, Period, instant) if is_instant(instant) => instant.clone(),
         _ => return Err(mismatch(operator, left.kinds(), right.kinds())),
     })
 }
@@ -94,9 +104,17 @@ pub fn calculate(operator: Arithmetic, left: &Value, right: &Value) -> Result<Va
         (Multiply | Divide, Duration(a), Float(b)) => {
             Duration(time::rounded(fractional(operator, *a as f64, *b))?)
         }
-        (Multiply, Int(_) | Float(_), Duration(_))
-        | (Add, Duration(_), Date(_) | LocalDateTime(_) | DateTime(_)) => {
-            return calculate(operator, right, left);
+        (Multiply, Int(_) | Float(_), Duration(_) | Period(_))
+        | (Add, Duration(_) | Period(_), Date(_) | LocalDateTime(_) | DateTime(_) | LocalTime(_))
+        | (Add, Duration(_), Period(_)) => return calculate(operator, right, left),
+        (Divide, Duration(a), Duration(b)) => Float(*a as f64 / *b as f64),
+        (Subtract, LocalTime(a), LocalTime(b)) => Duration(a - b),
+        (Add | Subtract, LocalTime(a), Duration(b)) => {
+            LocalTime(whole(operator, *a, b % DAY)?.rem_euclid(DAY))
+        }
+        (Multiply, Period(a), Int(b)) => Period(a.times(*b)?),
+        (Add | Subtract, Period(_), _) | (Add | Subtract, _, Period(_)) => {
+            with_months(operator, left, right)?
         }
         (Add | Subtract, LocalDateTime(a), Duration(b)) => LocalDateTime(whole(operator, *a, *b)?),
         (Add | Subtract, DateTime(a), Duration(b)) => DateTime(whole(operator, *a, *b)?),
@@ -108,6 +126,17 @@ pub fn calculate(operator: Arithmetic, left: &Value, right: &Value) -> Result<Va
             _ => return Err(mismatch(operator, left.kind(), right.kind())),
         },
     })
+}
+
+/// A sum or a difference in which one side has months.
+fn with_months(operator: Arithmetic, left: &Value, right: &Value) -> Result<Value> {
+    let mismatch = || mismatch(operator, left.kind(), right.kind());
+    let added = Period::of(right).ok_or_else(mismatch)?.times(if operator == Add { 1 } else { -1 })?;
+    if let Some(own) = Period::of(left) {
+        return own.plus(added).map(Value::Period);
+    }
+    let moved = added.months_after(time::calendar(left).map_err(|_| mismatch())?)?;
+    calculate(Add, &time::like(left, moved), &Value::Duration(added.micros))
 }
 
 fn whole(operator: Arithmetic, a: i64, b: i64) -> Result<i64> {

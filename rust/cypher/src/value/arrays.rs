@@ -34,6 +34,7 @@ pub fn decode(array: &dyn Array, ty: &Type) -> Result<Vec<Value>> {
         }
         (Type::Date, _) => primitives::<Date32Type>(&to(&ty.arrow())?, Value::Date),
         (Type::Duration, _) => primitives::<DurationMicrosecondType>(&to(&ty.arrow())?, Value::Duration),
+        (Type::LocalTime, _) => primitives::<Time64MicrosecondType>(&to(&ty.arrow())?, Value::LocalTime),
         (Type::LocalDateTime | Type::DateTime { .. }, _) => {
             let value = if *ty == Type::LocalDateTime { Value::LocalDateTime } else { Value::DateTime };
             primitives::<TimestampMicrosecondType>(&to(&Type::LocalDateTime.arrow())?, value)
@@ -137,6 +138,7 @@ pub fn encode(values: &[&Value], ty: &Type) -> Result<ArrayRef> {
             Arc::new(collect!(TimestampMicrosecondArray, Value::DateTime(it) => *it).with_timezone("UTC"))
         }
         Type::Duration => Arc::new(collect!(DurationMicrosecondArray, Value::Duration(it) => *it)),
+        Type::LocalTime => Arc::new(collect!(Time64MicrosecondArray, Value::LocalTime(it) => *it)),
         Type::Node(_) | Type::Edge(_) => {
             Arc::new(collect!(UInt64Array, Value::Node(it) | Value::Edge(it) => *it))
         }
@@ -146,7 +148,7 @@ pub fn encode(values: &[&Value], ty: &Type) -> Result<ArrayRef> {
             let items = encode(&lists.clone().flatten().flatten().collect::<Vec<_>>(), item)?;
             list_of(items, lists.map(|list| list.map(Vec::len)))?
         }
-        Type::Map(_) | Type::Path { .. } | Type::Any => {
+        Type::Period | Type::Map(_) | Type::Path { .. } | Type::Any => {
             let write = |value| rmp_serde::to_vec(value).map_err(Error::internal);
             Arc::new(
                 values

@@ -8,10 +8,12 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type, Int32Type, Int64Type,
 use datafusion::common::exec_err;
 use datafusion::error::Result;
 
-fn is_nanoseconds(data_type: &DataType) -> bool {
+pub fn is_nanoseconds(data_type: &DataType) -> bool {
     matches!(
         data_type,
-        DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Duration(TimeUnit::Nanosecond)
+        DataType::Timestamp(TimeUnit::Nanosecond, _)
+            | DataType::Duration(TimeUnit::Nanosecond)
+            | DataType::Time64(TimeUnit::Nanosecond)
     )
 }
 

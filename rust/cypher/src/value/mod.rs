@@ -10,6 +10,7 @@ mod comparison;
 mod decimal;
 mod exact_cast;
 mod order;
+mod period;
 pub(crate) mod time;
 mod types;
 
@@ -19,7 +20,8 @@ pub(crate) use arrays::{decode, decoded_bytes, encode, list_of};
 pub use comparison::Comparison;
 pub(crate) use comparison::{compare_int_with_float, narrowed};
 pub use decimal::Decimal;
-pub(crate) use exact_cast::exact_cast;
+pub(crate) use exact_cast::{exact_cast, is_nanoseconds};
+pub use period::Period;
 pub(crate) use types::{Kinds, TableSet, Type};
 
 /// Lists and maps within one another. Arrow's C interface stops at 64.
@@ -61,6 +63,10 @@ pub enum Value {
     Edge(u64),
     /// Nodes and edges in turn.
     Path(Vec<u64>),
+    /// A time of day, from midnight.
+    LocalTime(i64),
+    /// A duration in months.
+    Period(Period),
 }
 
 impl Value {
@@ -85,6 +91,8 @@ impl Value {
             Self::LocalDateTime(_) => Kinds::LOCAL_DATETIME,
             Self::DateTime(_) => Kinds::DATETIME,
             Self::Duration(_) => Kinds::DURATION,
+            Self::LocalTime(_) => Kinds::LOCAL_TIME,
+            Self::Period(_) => Kinds::PERIOD,
             Self::List(_) => Kinds::LIST,
             Self::Map(_) => Kinds::MAP,
             Self::Node(_) => Kinds::NODE,
@@ -176,9 +184,7 @@ impl Value {
             Self::Float(value) => format!("{value:?}"),
             Self::Decimal(value) => value.to_string(),
             Self::Text(text) => text.clone(),
-            Self::Date(_) | Self::LocalDateTime(_) | Self::DateTime(_) | Self::Duration(_) => {
-                time::format(self)?
-            }
+            time if Kinds::TIME.covers(time.kind()) => time::format(self)?,
             other => refuse!("{} cannot be turned into text", other.kind()),
         })
     }

@@ -33,7 +33,7 @@ impl Value {
                 all_equal(a.iter().map(|(key, value)| (value, other.entry(key))))
             }
             (Self::List(_) | Self::Map(_), _) => Some(false),
-            (Self::Node(_) | Self::Edge(_) | Self::Path(_), _) => Some(self == other),
+            (Self::Node(_) | Self::Edge(_) | Self::Path(_) | Self::Period(_), _) => Some(self == other),
             _ => Some(self.order(other) == Some(Some(Ordering::Equal))),
         }
     }
@@ -72,7 +72,9 @@ impl Value {
     /// `None` if the two cannot be compared, and `Some(None)` if one is NaN.
     fn order(&self, other: &Self) -> Option<Option<Ordering>> {
         Some(match (self, other) {
-            (Self::Int(a), Self::Int(b)) | (Self::Duration(a), Self::Duration(b)) => a.partial_cmp(b),
+            (Self::Int(a), Self::Int(b))
+            | (Self::Duration(a), Self::Duration(b))
+            | (Self::LocalTime(a), Self::LocalTime(b)) => a.partial_cmp(b),
             (Self::Float(a), Self::Float(b)) => a.partial_cmp(b),
             (Self::Int(a), Self::Float(b)) => compare_int_with_float(*a, *b),
             (Self::Float(a), Self::Int(b)) => compare_int_with_float(*b, *a).map(Ordering::reverse),
@@ -154,7 +156,13 @@ impl Value {
             Self::Text(text) => bytes(key, text.as_bytes()),
             Self::Bytes(value) => bytes(key, value),
             Self::Date(days) => signed(key, (*days).into()),
-            Self::LocalDateTime(value) | Self::DateTime(value) | Self::Duration(value) => signed(key, *value),
+            Self::LocalDateTime(value)
+            | Self::DateTime(value)
+            | Self::Duration(value)
+            | Self::LocalTime(value) => signed(key, *value),
+            Self::Period(period) => {
+                [period.months.into(), period.micros].into_iter().for_each(|it| signed(key, it))
+            }
             Self::Node(element) | Self::Edge(element) => key.extend(element.to_be_bytes()),
             Self::Path(elements) => {
                 bytes(key, &elements.iter().flat_map(|it| it.to_be_bytes()).collect::<Vec<_>>())
@@ -184,12 +192,14 @@ impl Value {
             Self::DateTime(_) => 6,
             Self::LocalDateTime(_) => 7,
             Self::Date(_) => 8,
-            Self::Duration(_) => 9,
-            Self::Bytes(_) => 10,
-            Self::Text(_) => 11,
-            Self::Bool(_) => 12,
-            Self::Int(_) | Self::Float(_) | Self::Decimal(_) => 13,
-            Self::Null => 14,
+            Self::LocalTime(_) => 9,
+            Self::Duration(_) => 10,
+            Self::Period(_) => 11,
+            Self::Bytes(_) => 12,
+            Self::Text(_) => 13,
+            Self::Bool(_) => 14,
+            Self::Int(_) | Self::Float(_) | Self::Decimal(_) => 15,
+            Self::Null => 16,
         }
     }
 }

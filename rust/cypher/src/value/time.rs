@@ -3,16 +3,28 @@
 use std::sync::LazyLock;
 
 use arrow::compute::kernels::cast_utils::string_to_datetime;
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Timelike, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike, Utc};
 use regex::Regex;
 
-use super::{Kinds, Value};
+use super::period::out_of_range;
+use super::{Kinds, Period, Value};
 use crate::error::{Error, Result, refuse};
 
 pub const SECOND: i64 = 1_000_000;
 pub const DAY: i64 = 86_400 * SECOND;
 
-/// The units of a duration, in microseconds. Months have no fixed length, so there are none.
+/// The units that have no fixed length, in months.
+const CALENDAR_UNITS: [(&str, i32); 3] = [("years", 12), ("quarters", 3), ("months", 1)];
+
+/// What is left of a duration in one unit, once a larger one is taken out.
+const REMAINDERS: [(&str, Field); 4] = [
+    ("minutesOfHour", Field::Remainder(60 * SECOND, 60)),
+    ("secondsOfMinute", Field::Remainder(SECOND, 60)),
+    ("millisecondsOfSecond", Field::Remainder(1000, 1000)),
+    ("microsecondsOfSecond", Field::Remainder(1, SECOND)),
+];
+
+/// The other units of a duration, in microseconds.
 const UNITS: [(&str, i64); 7] = [
     ("weeks", 7 * DAY),
     ("days", DAY),
@@ -43,6 +55,9 @@ const PARTS: [(&str, Part); 14] = [
     ("epochMillis", |it| it.and_utc().timestamp_millis()),
 ];
 
+/// Those that a time of day has.
+const CLOCK_PARTS: std::ops::Range<usize> = 3..8;
+
 fn find<T: Copy>(what: &str, name: &str, known: &[(&str, T)]) -> Result<T> {
     let found = known.iter().find(|(own, _)| own.eq_ignore_ascii_case(name));
     found.map(|it| it.1).ok_or_else(|| Error::unknown(what, name, known.iter().map(|it| it.0)))
@@ -57,11 +72,21 @@ pub fn instant(value: &Value) -> Option<i64> {
     }
 }
 
-fn calendar(value: &Value) -> Result<NaiveDateTime> {
+pub fn calendar(value: &Value) -> Result<NaiveDateTime> {
     let micros = instant(value).ok_or_else(|| value.unexpected(Kinds::INSTANT))?;
     DateTime::from_timestamp_micros(micros)
         .map(|it| it.naive_utc())
         .ok_or_else(|| Error::new("the time is out of range"))
+}
+
+/// A time of the same kind as `model`.
+pub fn like(model: &Value, time: NaiveDateTime) -> Value {
+    let micros = time.and_utc().timestamp_micros();
+    match model {
+        Value::Date(_) => Value::Date(micros.div_euclid(DAY) as i32),
+        Value::DateTime(_) => Value::DateTime(micros),
+        _ => Value::LocalDateTime(micros),
+    }
 }
 
 /// Python's datetimes, which results become, end at the years 1 and 9999.
@@ -76,7 +101,7 @@ pub fn check_range(value: &Value) -> Result<()> {
 /// The refusal of a calendar field, date or local time that would depend on a zone.
 pub fn zone_not_kept() -> Error {
     Error::new(
-        "a time's zone is not kept, so only one in UTC has calendar fields; compare it, or use .epochSeconds",
+        "a time's zone is not kept, so only one in UTC has calendar fields and months; compare it with another time",
     )
 }
 
@@ -92,12 +117,12 @@ pub fn ignores_zone(field: &str) -> bool {
     field.to_lowercase().starts_with("epoch")
 }
 
+pub fn seconds(micros: i64) -> f64 {
+    micros as f64 / SECOND as f64
+}
+
 pub fn rounded(micros: f64) -> Result<i64> {
-    if micros.abs() < i64::MAX as f64 {
-        Ok(micros.round() as i64)
-    } else {
-        refuse!("the duration is out of range")
-    }
+    if micros.abs() < i64::MAX as f64 { Ok(micros.round() as i64) } else { Err(out_of_range()) }
 }
 
 /// A field of a time or a duration.
@@ -106,6 +131,10 @@ pub enum Field {
     Calendar(Part),
     /// The whole length, in units of so many microseconds.
     Length(i64),
+    /// The same, less any multiple of the second number.
+    Remainder(i64, i64),
+    /// The months, in units of so many.
+    Months(i32),
 }
 
 impl Field {
@@ -115,25 +144,74 @@ impl Field {
         match self {
             Self::Calendar(part) => DateTime::from_timestamp_micros(micros).map(|it| part(it.naive_utc())),
             Self::Length(unit) => Some(micros / unit),
+            Self::Remainder(unit, most) => Some(micros / unit % most),
+            Self::Months(_) => None,
         }
     }
 }
 
 /// A field such as `.hour` of a time, or `.seconds` of a duration.
-pub fn field(name: &str, of_duration: bool) -> Result<Field> {
-    match of_duration {
-        true => find("unit of a duration", name, &UNITS).map(Field::Length),
-        false => find("field of a time", name, &PARTS).map(Field::Calendar),
+pub fn field(name: &str, of: Kinds) -> Result<Field> {
+    let is_named = |units: &[&str]| units.iter().any(|unit| unit.eq_ignore_ascii_case(name));
+    if !Kinds::LENGTH.covers(of) {
+        if is_named(&UNITS.map(|it| it.0)) {
+            refuse!(
+                "only a duration has `{name}`; subtract another time, or for a media time use toFloat, which gives seconds"
+            );
+        }
+        let parts = if of == Kinds::LOCAL_TIME { &PARTS[CLOCK_PARTS] } else { &PARTS };
+        return find("field of a time", name, parts).map(Field::Calendar);
     }
+    if of == Kinds::DURATION && is_named(&CALENDAR_UNITS.map(|it| it.0)) {
+        refuse!("a fixed length of time has no `{name}`; use duration.inMonths(from, to).{name}");
+    }
+    let lengths = UNITS.map(|(name, unit)| (name, Field::Length(unit)));
+    let months = CALENDAR_UNITS.map(|(name, unit)| (name, Field::Months(unit)));
+    find("unit of a duration", name, &[&lengths[..], &months, &REMAINDERS].concat())
 }
 
 /// The named field of a time or a duration.
 pub fn part(value: &Value, name: &str) -> Result<Value> {
-    let (micros, of_duration) = match value {
-        Value::Duration(micros) => (*micros, true),
-        other => (instant(other).ok_or_else(|| other.unexpected(Kinds::INSTANT))?, false),
+    let micros = match (value, field(name, value.kind())?) {
+        (Value::Period(period), Field::Months(unit)) => return Ok(Value::Int((period.months / unit).into())),
+        (
+            &(Value::Period(Period { micros, .. }) | Value::Duration(micros) | Value::LocalTime(micros)),
+            field,
+        ) => field.of(micros),
+        (other, field) => field.of(instant(other).ok_or_else(|| other.unexpected(Kinds::INSTANT))?),
     };
-    field(name, of_duration)?.of(micros).map(Value::Int).ok_or_else(|| Error::new("the time is out of range"))
+    micros.map(Value::Int).ok_or_else(|| Error::new("the time is out of range"))
+}
+
+/// The microseconds from midnight that text, a map of parts or another time names.
+pub fn to_time_of_day(value: &Value) -> Result<i64> {
+    let micros = match value {
+        Value::LocalTime(micros) => *micros,
+        Value::Text(text) => {
+            let Ok(clock) = text.trim_end_matches('Z').parse::<NaiveTime>() else {
+                refuse!("{text:?} is not a time of day such as '09:30:00'")
+            };
+            NaiveDate::default().and_time(clock).and_utc().timestamp_micros()
+        }
+        Value::Map(entries) => {
+            entries.iter().try_for_each(|(key, _)| field(key, Kinds::LOCAL_TIME).map(drop))?;
+            instant_from_parts(&[&[("year".into(), Value::Int(1970))], &entries[..]].concat())?
+        }
+        other => to_instant(other)?,
+    };
+    Ok(micros.rem_euclid(DAY))
+}
+
+/// The start of the year, month or other unit in which a time lies.
+pub fn truncated(unit: &str, time: NaiveDateTime) -> Result<i64> {
+    let months = CALENDAR_UNITS.map(|(name, unit)| (name, (unit as u32, DAY)));
+    let units = months.into_iter().chain(UNITS.map(|(name, unit)| (name, (0, unit))));
+    let units: Vec<_> = units.map(|(name, unit)| (name.trim_end_matches('s'), unit)).collect();
+    let (months, length) = find("unit of time", unit, &units)?;
+    let first_day = || time.with_day(1)?.with_month0(time.month0().checked_div(months)? * months);
+    let micros = first_day().unwrap_or(time).and_utc().timestamp_micros();
+    // Weeks start on Mondays, and the epoch was a Thursday.
+    Ok(micros - (micros + 3 * DAY).rem_euclid(length))
 }
 
 /// The instant that text, a map of parts or another time names.
@@ -179,39 +257,48 @@ fn scaled(amount: &Value, unit: i64) -> Result<i64> {
     }
 }
 
-/// The microseconds of ISO 8601 text such as 'PT1M30S', or of a map such as `{seconds: 90}`.
-pub fn to_duration(value: &Value) -> Result<i64> {
+/// Whether a unit's length varies.
+pub fn is_calendar_unit(unit: &str) -> bool {
+    CALENDAR_UNITS.iter().any(|it| it.0.eq_ignore_ascii_case(unit))
+}
+
+/// The amount of each unit in ISO 8601 text such as 'PT1M30S'.
+fn amounts(text: &str) -> Result<Vec<(String, Value)>> {
     static ISO: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let amount = |unit| format!(r"(?:([-+]?[0-9]+(?:\.[0-9]+)?){unit})?");
-        let [w, d, h, m, s] = ["W", "D", "H", "M", "S"].map(amount);
-        Regex::new(&format!("^(?i)(-)?P{w}{d}(?:T{h}{m}{s})?$")).ok()
+        let [y, m, w, d, h, s] = ["Y", "M", "W", "D", "H", "S"].map(amount);
+        Regex::new(&format!("^(?i)(-)?P{y}{m}{w}{d}(?:T{h}{m}{s})?$")).ok()
     });
-    let mut total: i128 = 0;
-    match value {
-        Value::Duration(micros) => total = (*micros).into(),
-        Value::Map(entries) => {
-            for (key, amount) in entries {
-                total += i128::from(scaled(amount, find("unit of a duration", key, &UNITS)?)?);
-            }
+    let found = ISO.as_ref().and_then(|iso| iso.captures(text));
+    let Some(found) = found.filter(|_| text.contains(|it: char| it.is_ascii_digit())) else {
+        refuse!("{text:?} is not a duration such as 'PT1M30S'")
+    };
+    let sign = if found.get(1).is_some() { -1.0 } else { 1.0 };
+    let units = ["years", "months"].into_iter().chain(UNITS.map(|it| it.0));
+    let amount = |(amount, unit): (Option<regex::Match>, &str)| {
+        Some((unit.into(), Value::Float(sign * amount?.as_str().parse::<f64>().ok()?)))
+    };
+    Ok(found.iter().skip(2).zip(units).filter_map(amount).collect())
+}
+
+/// The duration of ISO 8601 text, or of a map such as `{seconds: 90}`.
+pub fn to_period(value: &Value) -> Result<Period> {
+    let Value::Map(entries) = value else {
+        return Period::of(value).map_or_else(|| to_period(&Value::Map(amounts(value.text()?)?)), Ok);
+    };
+    entries.iter().try_fold(Period::default(), |total, (unit, amount)| {
+        if !is_calendar_unit(unit) {
+            return total.plus(Period {
+                months: 0,
+                micros: scaled(amount, find("unit of a duration", unit, &UNITS)?)?,
+            });
         }
-        other => {
-            let text = other.text()?;
-            let found = ISO
-                .as_ref()
-                .and_then(|iso| iso.captures(text))
-                .filter(|_| text.contains(|it: char| it.is_ascii_digit()));
-            let Some(found) = found else {
-                refuse!("{text:?} is not a duration such as 'PT1M30S'; months and years have no fixed length")
-            };
-            for (amount, (_, unit)) in found.iter().skip(2).zip(UNITS) {
-                total += i128::from(rounded(
-                    amount.and_then(|it| it.as_str().parse().ok()).unwrap_or(0.0) * unit as f64,
-                )?);
-            }
-            total *= if found.get(1).is_some() { -1 } else { 1 };
+        let months = amount.number()? * f64::from(find("unit of a duration", unit, &CALENDAR_UNITS)?);
+        if months.fract() != 0.0 {
+            refuse!("a duration takes whole months, since they have no fixed length; give the rest in days");
         }
-    }
-    i64::try_from(total).or_else(|_| rounded(f64::INFINITY))
+        total.plus(Period { months: 1, micros: 0 }.times(months as i64)?)
+    })
 }
 
 pub fn format(value: &Value) -> Result<String> {
@@ -225,6 +312,14 @@ pub fn format(value: &Value) -> Result<String> {
                 .filter(|it| it.0 != 0.0)
                 .fold("PT".into(), |text, (amount, unit)| format!("{text}{amount}{unit}"))
         }
+        Value::Period(Period { months: 0, micros }) => format(&Value::Duration(*micros))?,
+        Value::Period(Period { months, micros }) => {
+            let amounts = [((months / 12).into(), 'Y'), ((months % 12).into(), 'M'), (micros / DAY, 'D')];
+            let days = amounts.iter().filter(|it| it.0 != 0).map(|(amount, unit)| format!("{amount}{unit}"));
+            let clock = format(&Value::Duration(micros % DAY))?;
+            format!("P{}{}", days.collect::<String>(), if micros % DAY == 0 { "" } else { &clock[1..] })
+        }
+        Value::LocalTime(micros) => calendar(&Value::DateTime(*micros))?.time().to_string(),
         Value::Date(_) => calendar(value)?.date().to_string(),
         Value::DateTime(_) => format!("{:?}Z", calendar(value)?),
         _ => format!("{:?}", calendar(value)?),

@@ -30,7 +30,10 @@ pub enum Type {
     DateTime {
         in_utc: bool,
     },
+    LocalTime,
     Duration,
+    /// A duration in months, which have no fixed length.
+    Period,
     List(Box<Type>),
     Map(Vec<(String, Type)>),
     Node(TableSet),
@@ -47,7 +50,7 @@ pub enum Type {
 
 /// A set of kinds of value, for checking arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Kinds(u16);
+pub struct Kinds(u32);
 
 impl Kinds {
     pub const NULL: Self = Self(0);
@@ -66,15 +69,23 @@ impl Kinds {
     pub const EDGE: Self = Self(1 << 12);
     pub const PATH: Self = Self(1 << 13);
     pub const DECIMAL: Self = Self(1 << 14);
-    const OPAQUE: Self = Self(1 << 15);
-    pub const ANY: Self = Self((1 << 15) - 1);
+    pub const LOCAL_TIME: Self = Self(1 << 15);
+    pub const PERIOD: Self = Self(1 << 16);
+    const OPAQUE: Self = Self(1 << 17);
+    pub const ANY: Self = Self(Self::OPAQUE.0 - 1);
     pub const NUMBER: Self = Self::INT.or(Self::FLOAT).or(Self::DECIMAL);
     pub const INSTANT: Self = Self::DATE.or(Self::LOCAL_DATETIME).or(Self::DATETIME);
-    pub const TIME: Self = Self::INSTANT.or(Self::DURATION);
+    pub const LENGTH: Self = Self::DURATION.or(Self::PERIOD);
+    pub const TIME: Self = Self::INSTANT.or(Self::LOCAL_TIME).or(Self::LENGTH);
     pub const ELEMENT: Self = Self::NODE.or(Self::EDGE);
 
     pub const fn or(self, other: Self) -> Self {
         Self(self.0 | other.0)
+    }
+
+    /// The name of one kind, without its article.
+    pub fn noun(self) -> String {
+        self.to_string().trim_start_matches("a ").trim_start_matches("an ").into()
     }
 
     /// Whether a value of `other` may be one of these. Null is of every kind.
@@ -90,7 +101,7 @@ impl Kinds {
 
 impl fmt::Display for Kinds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const NAMES: [&str; 16] = [
+        const NAMES: [&str; 18] = [
             "a boolean",
             "an integer",
             "a float",
@@ -106,6 +117,8 @@ impl fmt::Display for Kinds {
             "an edge",
             "a path",
             "a decimal",
+            "a time of day",
+            "a duration in months",
             "an Arrow type that Cypher lacks",
         ];
         match *self {
@@ -140,6 +153,8 @@ impl Type {
             Value::LocalDateTime(_) => Self::LocalDateTime,
             Value::DateTime(_) => Self::DateTime { in_utc: false },
             Value::Duration(_) => Self::Duration,
+            Value::LocalTime(_) => Self::LocalTime,
+            Value::Period(_) => Self::Period,
             Value::List(items)
                 if !items.is_empty() && items.iter().all(|it| matches!(it, Value::Float(_))) =>
             {
@@ -179,6 +194,7 @@ impl Type {
                 Self::DateTime { in_utc: ["UTC", "Etc/UTC", "Z", "+00:00"].contains(&zone.as_ref()) }
             }
             DataType::Duration(_) => Self::Duration,
+            DataType::Time32(_) | DataType::Time64(_) => Self::LocalTime,
             DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
                 Self::list(Self::of_column(item.data_type()))
             }
@@ -204,16 +220,19 @@ impl Type {
             Self::LocalDateTime => DataType::Timestamp(TimeUnit::Microsecond, None),
             Self::DateTime { .. } => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
             Self::Duration => DataType::Duration(TimeUnit::Microsecond),
+            Self::LocalTime => DataType::Time64(TimeUnit::Microsecond),
             Self::List(item) => DataType::new_list(item.arrow(), true),
             Self::Node(_) | Self::Edge(_) => DataType::UInt64,
-            Self::Bytes | Self::Map(_) | Self::Path { .. } | Self::Any => DataType::LargeBinary,
+            Self::Bytes | Self::Period | Self::Map(_) | Self::Path { .. } | Self::Any => {
+                DataType::LargeBinary
+            }
             Self::Opaque(data_type) => data_type.clone(),
         }
     }
 
     /// Whether its computed values are held as serialised bytes.
     pub fn is_serialised(&self) -> bool {
-        matches!(self, Self::Map(_) | Self::Path { .. } | Self::Any)
+        matches!(self, Self::Period | Self::Map(_) | Self::Path { .. } | Self::Any)
     }
 
     /// Whether this or any type within it passes a test.
@@ -251,6 +270,8 @@ impl Type {
             Self::LocalDateTime => Kinds::LOCAL_DATETIME,
             Self::DateTime { .. } => Kinds::DATETIME,
             Self::Duration => Kinds::DURATION,
+            Self::LocalTime => Kinds::LOCAL_TIME,
+            Self::Period => Kinds::PERIOD,
             Self::List(_) => Kinds::LIST,
             Self::Map(_) => Kinds::MAP,
             Self::Node(_) => Kinds::NODE,

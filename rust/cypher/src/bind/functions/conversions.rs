@@ -55,16 +55,42 @@ fn to_boolean(values: &[&Value]) -> Result<Value> {
     }
 }
 
+fn to_string(values: &[&Value]) -> Result<Value> {
+    values[0].to_text().map(Value::Text)
+}
+
+/// A conversion that gives null for what it does not take, and the same of each item of a list.
+macro_rules! lenient {
+    (one $name:literal, $ty:expr, $convert:expr) => {
+        Function::new($name, &[Kinds::ANY], |_| $ty, |it| Ok($convert(it).unwrap_or_default()))
+    };
+    (each $name:literal, $ty:expr, $convert:expr) => {
+        Function::new(
+            $name,
+            &[Kinds::LIST],
+            |_| Type::list($ty),
+            |it| {
+                Ok(Value::List(
+                    it[0].list()?.iter().map(|item| $convert(&[item]).unwrap_or_default()).collect(),
+                ))
+            },
+        )
+    };
+}
+
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("toInteger", &[SCALARS], |_| Type::Int, to_integer),
     Function::new("toFloat", &[Kinds::NUMBER.or(Kinds::TEXT)], |_| Type::Float, to_float)
         .with_kernel(|numbers| kernels::of_floats(numbers, |float| float))
         .shaped(Shape::RISING),
     Function::new("toBoolean", &[Kinds::BOOL.or(Kinds::INT).or(Kinds::TEXT)], |_| Type::Bool, to_boolean),
-    Function::new(
-        "toString",
-        &[SCALARS.or(Kinds::INSTANT).or(Kinds::DURATION)],
-        |_| Type::Text,
-        |it| it[0].to_text().map(Value::Text),
-    ),
+    Function::new("toString", &[SCALARS.or(Kinds::TIME)], |_| Type::Text, to_string),
+    lenient!(one "toIntegerOrNull", Type::Int, to_integer),
+    lenient!(one "toFloatOrNull", Type::Float, to_float),
+    lenient!(one "toBooleanOrNull", Type::Bool, to_boolean),
+    lenient!(one "toStringOrNull", Type::Text, to_string),
+    lenient!(each "toIntegerList", Type::Int, to_integer),
+    lenient!(each "toFloatList", Type::Float, to_float),
+    lenient!(each "toBooleanList", Type::Bool, to_boolean),
+    lenient!(each "toStringList", Type::Text, to_string),
 ];

@@ -118,6 +118,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("id", &[Kinds::ELEMENT], |_| Type::Int, id).with_kernel(|elements| {
         Some(Arc::new(elements.as_primitive_opt::<UInt64Type>()?.unary::<_, Int64Type>(|it| it as i64)))
     }),
+    Function::new("elementId", &[Kinds::ELEMENT], |_| Type::Text, |it| id(it)?.to_text().map(Value::Text)),
     Function::custom("labels", labels),
     Function::custom("type", edge_type),
     Function::custom("startNode", |binder, call| end_node(binder, call, 0)),

@@ -4,7 +4,7 @@ use arrow::array::ArrayRef;
 use itertools::Itertools;
 
 use super::calls::strictly;
-use super::{Binder, Typed, kernels};
+use super::{Binder, Typed, equivalents, kernels};
 use crate::error::{Error, Result, refuse};
 use crate::expressions::Shape;
 use crate::syntax::Call;
@@ -17,8 +17,12 @@ pub(crate) mod folds;
 mod lists;
 mod numbers;
 mod similarity;
+pub(super) mod temporal_gap;
+pub(super) mod temporal_overlaps;
+mod temporal_spans;
 mod temporal_window;
 mod texts;
+mod timed;
 mod times;
 mod visual_similarity;
 
@@ -27,6 +31,9 @@ const FAMILIES: &[&[Function]] = &[
     elements::FUNCTIONS,
     lists::FUNCTIONS,
     numbers::FUNCTIONS,
+    temporal_gap::FUNCTIONS,
+    temporal_overlaps::FUNCTIONS,
+    temporal_spans::FUNCTIONS,
     temporal_window::FUNCTIONS,
     texts::FUNCTIONS,
     times::FUNCTIONS,
@@ -110,16 +117,14 @@ pub(crate) fn bind(binder: &mut Binder, call: &Call) -> Result<Typed> {
         }
         None => similarity::bind(binder, call).unwrap_or_else(|| {
             let udfs = mmkg_fusion::udfs().iter().map(|udf| udf.name());
-            Err(Error::unknown(
-                "function",
-                binder.context.statement.source(span),
-                functions().map(|it| it.name).chain(udfs).chain(aggregates::names()),
-            ))
+            let known = functions().map(|it| it.name).chain(udfs).chain(aggregates::names());
+            let written = binder.context.statement.source(span);
+            Err(equivalents::refusal(written).unwrap_or_else(|| Error::unknown("function", written, known)))
         }),
     }
 }
 
-fn check_count(call: &Call, least: usize, most: usize) -> Result<()> {
+pub(super) fn check_count(call: &Call, least: usize, most: usize) -> Result<()> {
     if !(least..=most).contains(&call.arguments.len()) {
         let wanted = if least == most { least.to_string() } else { format!("{least} to {most}") };
         refuse!(
@@ -139,7 +144,12 @@ fn arguments(binder: &mut Binder, call: &Call, parameters: &[Kinds], optional: u
         .iter()
         .zip(parameters)
         .map(|(expr, kinds)| {
-            let value = binder.expression(expr)?.expect(*kinds, &call.name.text, expr.span)?;
+            let value = binder.expression(expr)?;
+            let value = binder.seconds_where_due(value, *kinds, expr.span)?.expect(
+                *kinds,
+                &call.name.text,
+                expr.span,
+            )?;
             let may_not_fit = value.ty == Type::Any && *kinds != Kinds::ANY;
             let may_not_parse =
                 value.ty == Type::Text && kinds.admits(Kinds::MAP) && kinds.admits(Kinds::TIME);

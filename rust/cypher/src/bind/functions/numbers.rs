@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, Float64Array};
+use arrow::array::{ArrayRef, AsArray, Float64Array, StringArray};
 use arrow::datatypes::Int64Type;
 
 use super::{Function, check_count};
 use crate::bind::{Binder, Typed, kernels};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, refuse};
 use crate::expressions::Shape;
 use crate::syntax::Call;
 use crate::value::{Kinds, Type, Value};
@@ -36,33 +36,49 @@ fn abs(values: &[&Value]) -> Result<Value> {
     }
 }
 
-/// As Neo4j: a tie goes up, or with a precision, away from zero.
+fn half_up(number: f64) -> f64 {
+    if number - number.floor() >= 0.5 { number.ceil() } else { number.floor() }
+}
+
+fn rounding(mode: &str) -> Result<fn(f64) -> f64> {
+    Ok(match mode {
+        "UP" => |it| it.abs().ceil().copysign(it),
+        "DOWN" => f64::trunc,
+        "CEILING" => f64::ceil,
+        "FLOOR" => f64::floor,
+        "HALF_UP" => f64::round,
+        "HALF_DOWN" => |it| half_up(-it.abs()).copysign(it),
+        "HALF_EVEN" => f64::round_ties_even,
+        _ => refuse!(
+            "a rounding mode is UP, DOWN, CEILING, FLOOR, HALF_UP, HALF_DOWN or HALF_EVEN, but got {mode:?}"
+        ),
+    })
+}
+
+/// As Neo4j: with no mode a tie goes up, or with a precision, away from zero.
 fn round(values: &[&Value]) -> Result<Value> {
     let (number, digits) =
         (values[0].number()?, values.get(1).map_or(Ok(0), |digits| digits.int())?.clamp(-400, 400));
+    let whole = match values.get(2) {
+        Some(mode) => rounding(mode.text()?)?,
+        None if digits == 0 => half_up,
+        None => f64::round,
+    };
     if digits == 0 {
-        return Ok(Value::Float(
-            if number - number.floor() >= 0.5 { number.ceil() } else { number.floor() } + 0.0,
-        ));
+        return Ok(Value::Float(whole(number) + 0.0));
     }
     // Shifting the decimal form rounds 1.005 as it is written, and not as it is stored.
     let shifted =
         |number: f64, by: i64| format!("{number}e{by}").parse().ok().filter(|it: &f64| it.is_finite());
-    Ok(Value::Float(shifted(number, digits).and_then(|it| shifted(it.round(), -digits)).unwrap_or(number)))
+    Ok(Value::Float(shifted(number, digits).and_then(|it| shifted(whole(it), -digits)).unwrap_or(number)))
 }
 
-fn random(binder: &mut Binder, call: &Call) -> Result<Typed> {
+/// A function that draws a new value for each row.
+fn random(binder: &mut Binder, call: &Call, ty: Type, draw: fn(usize) -> ArrayRef) -> Result<Typed> {
     check_count(call, 0, 0)?;
     binder.saw_volatile = true;
-    let draw = |_: &[_], rows| {
-        Ok(Arc::new(Float64Array::from_iter_values((0..rows).map(|_| rand::random::<f64>()))) as _)
-    };
-    Typed::computed(
-        "rand",
-        vec![Typed { is_volatile: true, ..Typed::null() }],
-        (Type::Float, Type::Float.arrow()),
-        draw,
-    )
+    let volatile = vec![Typed { is_volatile: true, ..Typed::null() }];
+    Typed::computed(&call.name.text, volatile, (ty.clone(), ty.arrow()), move |_, rows| Ok(draw(rows)))
 }
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -80,14 +96,24 @@ pub(super) const FUNCTIONS: &[Function] = &[
         |_| Type::Int,
         |it| Ok(Value::Int(it[0].number()?.partial_cmp(&0.0).map_or(0, |order| order as i64))),
     ),
-    Function::with_optional("round", &[NUMBER, Kinds::INT], 1, float, round).shaped(Shape::RISING),
+    Function::with_optional("round", &[NUMBER, Kinds::INT, Kinds::TEXT], 2, float, round)
+        .shaped(Shape::RISING),
     Function::new("isNaN", &[NUMBER], |_| Type::Bool, |it| Ok(Value::Bool(it[0].number()?.is_nan()))),
     Function::new("atan2", &[NUMBER, NUMBER], float, |it| {
         Ok(Value::Float(it[0].number()?.atan2(it[1].number()?)))
     }),
     Function::new("pi", &[], float, |_| Ok(Value::Float(std::f64::consts::PI))),
     Function::new("e", &[], float, |_| Ok(Value::Float(std::f64::consts::E))),
-    Function::custom("rand", random),
+    Function::custom("rand", |binder, call| {
+        random(binder, call, Type::Float, |rows| {
+            Arc::new(Float64Array::from_iter_values((0..rows).map(|_| rand::random())))
+        })
+    }),
+    Function::custom("randomUUID", |binder, call| {
+        random(binder, call, Type::Text, |rows| {
+            Arc::new(StringArray::from_iter_values((0..rows).map(|_| uuid::Uuid::new_v4().to_string())))
+        })
+    }),
     of_float!("ceil", f64::ceil),
     of_float!("floor", f64::floor),
     of_float!("sqrt", f64::sqrt),
@@ -97,6 +123,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
     of_float!("sin", f64::sin),
     of_float!("cos", f64::cos),
     of_float!("tan", f64::tan),
+    of_float!("cot", |it: f64| it.tan().recip()),
+    of_float!("haversin", |it: f64| (1.0 - it.cos()) / 2.0),
+    of_float!("sinh", f64::sinh),
+    of_float!("cosh", f64::cosh),
+    of_float!("tanh", f64::tanh),
     of_float!("asin", f64::asin),
     of_float!("acos", f64::acos),
     of_float!("atan", f64::atan),

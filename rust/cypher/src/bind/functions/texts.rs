@@ -41,13 +41,30 @@ fn replace(values: &[&Value]) -> Result<Value> {
     Ok(Value::Text(text.replace(old, new)))
 }
 
+/// Without blanks, or the characters of a second argument, at its start or its end.
+fn trimmed(values: &[&Value], at_start: bool, at_end: bool) -> Result<Value> {
+    let unwanted = values.get(1).map(|it| it.text()).transpose()?;
+    let is_unwanted = |it: char| unwanted.map_or(it.is_whitespace(), |unwanted| unwanted.contains(it));
+    edited(values, |text| {
+        text.trim_start_matches(|it| at_start && is_unwanted(it))
+            .trim_end_matches(|it| at_end && is_unwanted(it))
+            .into()
+    })
+}
+
+/// At a separator, or at each of a list of them.
 fn split(values: &[&Value]) -> Result<Value> {
-    Guard::admit_current(values[0].text()?.matches(values[1].text()?).count() * 2 * size_of::<Value>())?;
-    let parts = match (values[0].text()?, values[1].text()?) {
-        (text, "") => text.chars().map(String::from).collect_vec(),
-        (text, separator) => text.split(separator).map(String::from).collect(),
-    };
-    Ok(Value::List(parts.into_iter().map(Value::Text).collect()))
+    let mut parts = vec![values[0].text()?];
+    for separator in values[1].list().unwrap_or(std::slice::from_ref(values[1])) {
+        let separator = separator.text()?;
+        Guard::check_current()?;
+        Guard::admit_current(
+            (parts.len() + values[0].text()?.matches(separator).count()) * 2 * size_of::<Value>(),
+        )?;
+        let pieces = parts.into_iter().flat_map(|part| part.split(separator));
+        parts = pieces.filter(|piece| !(separator.is_empty() && piece.is_empty())).collect_vec();
+    }
+    Ok(Value::List(parts.into_iter().map(|part| Value::Text(part.into())).collect()))
 }
 
 const fn lower(name: &'static str) -> Function {
@@ -67,9 +84,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
     upper("upper"),
     Function::new("char_length", &[TEXT], |_| Type::Int, length),
     Function::new("character_length", &[TEXT], |_| Type::Int, length),
-    Function::new("trim", &[TEXT], text, |it| edited(it, |text| text.trim().into())),
-    Function::new("ltrim", &[TEXT], text, |it| edited(it, |text| text.trim_start().into())),
-    Function::new("rtrim", &[TEXT], text, |it| edited(it, |text| text.trim_end().into())),
+    Function::new("trim", &[TEXT], text, |it| trimmed(it, true, true)),
+    Function::with_optional("btrim", &[TEXT, TEXT], 1, text, |it| trimmed(it, true, true)),
+    Function::with_optional("ltrim", &[TEXT, TEXT], 1, text, |it| trimmed(it, true, false)),
+    Function::with_optional("rtrim", &[TEXT, TEXT], 1, text, |it| trimmed(it, false, true)),
     Function::new("left", &[TEXT, Kinds::INT], text, |it| characters(it[0], 0, count(it[1])?)),
     Function::new("right", &[TEXT, Kinds::INT], text, |it| {
         characters(it[0], it[0].text()?.chars().count().saturating_sub(count(it[1])?), usize::MAX)
@@ -78,5 +96,5 @@ pub(super) const FUNCTIONS: &[Function] = &[
         characters(it[0], count(it[1])?, it.get(2).map_or(Ok(usize::MAX), |length| count(length))?)
     }),
     Function::new("replace", &[TEXT, TEXT, TEXT], text, replace),
-    Function::new("split", &[TEXT, TEXT], |_| Type::list(Type::Text), split),
+    Function::new("split", &[TEXT, TEXT.or(Kinds::LIST)], |_| Type::list(Type::Text), split),
 ];

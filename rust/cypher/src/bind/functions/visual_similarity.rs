@@ -24,6 +24,7 @@ fn bind(binder: &mut Binder, call: &Call) -> Result<Typed> {
 
 fn vector_of(binder: &mut Binder, argument: &Expr) -> Result<Typed> {
     let (value, span) = (binder.expression(argument)?, argument.span);
+    binder.check_pictured(&value, NAME, span)?;
     match &value.ty {
         Type::Text | Type::Bytes => finite(embedded(binder, value, span)?, span),
         Type::Node(tables) if !tables.is_empty() => {
