@@ -1,6 +1,9 @@
 """The `mmkg` command. Each subcommand is a like-named function in a like-named module."""
 
+import atexit
+import gc
 import os
+import sys
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -39,11 +42,11 @@ COMMANDS = [
 ]
 
 
-def build_app() -> typer.Typer:
-    """The application with every subcommand registered."""
+def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+    """The application with some subcommands registered, or every one."""
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback(help="A multimodal knowledge graph in one Lance folder.")(lambda: None)
-    for name in COMMANDS:
+    for name in commands:
         function = name.replace("-", "_")
         app.command(name)(getattr(import_module(f"{__name__}.{function}"), function))
     return app
@@ -53,8 +56,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status. An expected failure prints one line."""
     # Lance warns of conflicts and cleanups that the store handles.
     os.environ.setdefault("LANCE_LOG", "error")
+    named = [
+        name for name in (sys.argv[1:] if arguments is None else arguments)[:1] if name in COMMANDS
+    ]
+    if arguments is None and named == ["search"]:
+        _travel_light()
     try:
-        build_app()(arguments, prog_name="mmkg")
+        build_app(named or COMMANDS)(arguments, prog_name="mmkg")
     except SystemExit as finished:
         return int(finished.code or 0)
     except (MmkgError, OSError) as error:
@@ -64,3 +72,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print_error(error.report)
         return os.EX_SOFTWARE
     return 0
+
+
+def _travel_light() -> None:
+    """Spare a process that will end after one search the start-up work that it has no use for."""
+    gc.disable()
+    atexit.register(gc.freeze)  # Python would collect once more as it exits.
+    # pyarrow imports pandas wherever it is installed, unless it is marked as missing.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

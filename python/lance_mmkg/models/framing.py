@@ -15,7 +15,7 @@ from lance_mmkg.models.loading import converted, loading, once
 from lance_mmkg.models.picture import picture_model
 
 # Raise it, and the sentence model's, when these texts change.
-_RECIPE = "framing-v1"
+_RECIPE = "framing-v2"
 _SUBJECTS = ("a boat", "the kitchen", "two children", "a green umbrella", "taxes", "a mountain")
 _PLAIN = (
     *("a boat", "eine Küche", "deux enfants", "зелёный зонт", "impuestos", "山"),

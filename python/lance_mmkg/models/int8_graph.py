@@ -50,7 +50,6 @@ class Int8Graph:
         self._norm_epsilon = norm_epsilon
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
-        self._extended: list[str] = []
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """Add an operator over named values and constants, and give its output's name."""
@@ -89,26 +88,17 @@ class Int8Graph:
         hidden = self.linear(self.mix(normed, len(second.bias)), first)
         return self.uneven_linear(self.mix(self.op("Gelu", hidden), len(first.bias)), second)
 
-    def with_earlier(self, x: str) -> str:
-        """The tokens of `x`, and any that the caller kept from an earlier run.
-
-        `x` becomes the model's next output, and the kept tokens its next input.
-        """
-        self._extended.append(x)
-        return self.op("Concat", x, f"earlier_{x}", axis=1)
-
     def save(self, output: str, tokens: int | None, width: int, path: Path) -> None:
         """Write the model. With `tokens` None, it takes any number of them."""
 
         def floats(name: str, shape: list[int | None] | None = None) -> onnx.ValueInfoProto:
             return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
-        earlier = [floats(f"earlier_{name}", [1, None, width]) for name in self._extended]
         graph = helper.make_graph(
             self._nodes,
             path.stem,
-            [floats(self.input, [1, tokens, width]), *earlier],
-            [floats(name) for name in (output, *self._extended)],
+            [floats(self.input, [1, tokens, width])],
+            [floats(output)],
             self._constants,
         )
         operators = [helper.make_opsetid("", 20), helper.make_opsetid(_RUNTIME_DOMAIN, 1)]

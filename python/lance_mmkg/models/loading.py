@@ -61,7 +61,6 @@ def converted(name: str, recipe: str, convert: Callable[[Path], None]) -> Path:
 
     It appears whole or not at all, and of several processes only one converts.
     """
-    from filelock import FileLock
     from platformdirs import user_cache_path
 
     root = Path(os.environ.get("MMKG_MODEL_CACHE") or user_cache_path("lance-mmkg") / "models")
@@ -69,6 +68,8 @@ def converted(name: str, recipe: str, convert: Callable[[Path], None]) -> Path:
     folder = root / f"{readable}-{recipe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
     if folder.is_dir():
         return folder
+    from filelock import FileLock
+
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not folder.is_dir():

@@ -1,12 +1,8 @@
 """ONNX Runtime, which starts in a fraction of the time that PyTorch takes to import."""
 
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 # These models' layers are too small to share among more.
 _MOST_THREADS = 16
@@ -26,14 +22,6 @@ def open_session(path: Path, *, spin: bool = False, threads: int | None = None) 
     options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-
-
-def open_with_tokenizer(folder: Path, tokenizer: Callable[[], T], **options: Any) -> tuple[T, Any]:
-    """A text model's tokenizer and session. Each takes tenths of a second, so they load at once."""
-    with ThreadPoolExecutor(1) as pool:
-        loaded = pool.submit(tokenizer)
-        session = open_session(folder / "model.onnx", **options)
-        return loaded.result(), session
 
 
 def model_threads() -> int:

@@ -9,12 +9,13 @@ import numpy as np
 
 from lance_mmkg.models.framing import with_framings
 from lance_mmkg.models.loading import converted, loading, once
-from lance_mmkg.models.runtime import model_threads, open_with_tokenizer
+from lance_mmkg.models.runtime import model_threads, open_session
+from lance_mmkg.models.unigram import UNKNOWN, Unigram
 from lance_mmkg.models.vectors import unit_vectors
 
 _DIM = 384
 # Raise it when a change to the export should replace what users have converted.
-_RECIPE = "int8-v2"
+_RECIPE = "int8-v3"
 _MAX_TOKENS = 128
 # The model numbers its tokens as fairseq does: these, then SentencePiece's plus one.
 _START, _END, _UNKNOWN = 0, 2, 3
@@ -26,6 +27,8 @@ class SentenceModel:
 
     name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     dim = _DIM
+    is_monolingual = False
+    """Whether it takes all text in a language that it lacks to be alike."""
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """One float32 unit vector for each text."""
@@ -53,11 +56,8 @@ class _Encoder:
     """Runs a folder that `export_sentence_model` wrote. Safe to share between threads."""
 
     def __init__(self, folder: Path) -> None:
-        # It starts sooner than `tokenizers` does with so large a vocabulary.
-        from sentencepiece import SentencePieceProcessor
-
-        tokenizer = partial(SentencePieceProcessor, model_file=str(folder / "tokenizer.model"))
-        self._pieces, self._session = open_with_tokenizer(folder, tokenizer, threads=1)
+        self._pieces = Unigram(folder)
+        self._session = open_session(folder / "model.onnx", threads=1)
         self._table = np.load(folder / "tokens.npy", mmap_mode="r")
         self._positions = np.load(folder / "positions.npy")
 
@@ -70,21 +70,24 @@ class _Encoder:
 
     def can_read(self, text: str) -> bool:
         """Whether the text has words, and few of them in a script that the tokenizer lacks."""
-        pieces = self._pieces.encode(text)
-        return any(map(str.isalpha, text)) and 4 * pieces.count(0) < len(pieces)
+        pieces = self._pieces.encode(text, _MAX_TOKENS)
+        return any(map(str.isalpha, text)) and 4 * pieces.count(UNKNOWN) < len(pieces)
 
-    def blank_directions(self) -> np.ndarray:
+    def blank_directions(self, tokenizer: Path) -> np.ndarray:
         """The two main directions of meaningless scraps of many languages, and the framings'."""
+        from sentencepiece import SentencePieceProcessor
+
+        pieces = SentencePieceProcessor(model_file=str(tokenizer))
         embed = partial(unit_vectors, encode=self.encode, dim=_DIM)
         scraps = [
-            self._pieces.decode([id_, _COMMON_PIECES - id_][: 1 + id_ % 2])
+            pieces.decode([id_, _COMMON_PIECES - id_][: 1 + id_ % 2])
             for id_ in range(_UNKNOWN, _COMMON_PIECES - _UNKNOWN, 25)
         ]
         return with_framings(np.linalg.svd(embed(scraps), full_matrices=False)[2][:2], embed)
 
     def _encode(self, text: str) -> np.ndarray:
-        pieces = self._pieces.encode(text)[: _MAX_TOKENS - 2]
-        ids = [_START, *(id_ + 1 if id_ else _UNKNOWN for id_ in pieces), _END]
+        pieces = self._pieces.encode(text, _MAX_TOKENS - 2)
+        ids = [_START, *(_UNKNOWN if id_ == UNKNOWN else id_ + 1 for id_ in pieces), _END]
         tokens = self._table[ids] + self._positions[: len(ids)]
         return self._session.run(None, {"tokens": tokens[None]})[0][0].sum(axis=0)
 
@@ -92,10 +95,10 @@ class _Encoder:
 @once
 def _load(name: str) -> tuple[_Encoder, np.ndarray]:
     def export(folder: Path) -> None:
-        from lance_mmkg.models.sentence_export import export_sentence_model
+        from lance_mmkg.models.sentence_export import export_sentence_model, tokenizer_file
 
         export_sentence_model(name, folder)
-        np.save(folder / "blank.npy", _Encoder(folder).blank_directions())
+        np.save(folder / "blank.npy", _Encoder(folder).blank_directions(tokenizer_file(name)))
 
     with loading(name):
         folder = converted(name, _RECIPE, export)

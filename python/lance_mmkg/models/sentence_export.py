@@ -1,6 +1,5 @@
 """Converting the sentence model, a BERT, to int8 ONNX, in seconds and without torch."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from lance_mmkg.models.checkpoint import Checkpoint
 from lance_mmkg.models.hub import hub_file
 from lance_mmkg.models.int8_graph import Int8Graph, with_mixed_outputs
+from lance_mmkg.models.unigram import export_unigram
 
 _WIDTH = 384
 _LAYERS = 12
@@ -27,7 +27,12 @@ def export_sentence_model(repository: str, folder: Path) -> None:
     )
     np.save(folder / "tokens.npy", words.astype(np.float16))
     np.save(folder / "positions.npy", places + kinds[0])
-    shutil.copyfile(hub_file(repository, "sentencepiece.bpe.model"), folder / "tokenizer.model")
+    export_unigram(tokenizer_file(repository), folder)
+
+
+def tokenizer_file(repository: str) -> Path:
+    """The model's SentencePiece model, which is a unigram one in spite of its name."""
+    return hub_file(repository, "sentencepiece.bpe.model")
 
 
 def _block(graph: Int8Graph, x: str, weights: Checkpoint, prefix: str) -> str:

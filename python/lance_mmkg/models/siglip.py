@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 DIM = 768
 
 # Raise one when a change to the export should replace what users have converted.
-_TEXT_RECIPE = "text-int8-v2"
+_TEXT_RECIPE = "text-int8-v3"
 _PICTURE_RECIPE = "picture-int8-v1"
 _SIDE = 224
 _PATCH = 16

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,11 +38,12 @@ def export_text(model: Siglip, folder: Path) -> None:
     x = graph.input
     for index in range(_LAYERS):
         block = _read_block(weights, f"transformer.resblocks.{index}.", _TEXT_BLOCK)
-        x = _block(graph, x, block, graph.with_earlier, only_last_token=index == _LAYERS - 1)
+        x = _block(graph, x, block, only_last_token=index == _LAYERS - 1)
     x = graph.norm(x, weights.layer("ln_final."))
     x = graph.float_linear(x, weights.layer("text_projection."))
-    graph.save(x, None, _WIDTH, folder / "model.onnx")
-    np.save(folder / "positions.npy", weights.array("positional_embedding"))
+    positions = weights.array("positional_embedding")
+    graph.save(x, len(positions), _WIDTH, folder / "model.onnx")
+    np.save(folder / "positions.npy", positions)
     np.save(folder / "tokens.npy", weights.array("token_embedding.weight").astype(np.float16))
     tokenizer = hub_file(model.repository, "tokenizer.json")
     if model.multilingual:
@@ -88,14 +88,7 @@ def _read_block(weights: Checkpoint, prefix: str, parts: tuple[str, ...]) -> _Bl
     return _Block(*(weights.layer(prefix + part) for part in parts))
 
 
-def _block(
-    graph: Int8Graph,
-    x: str,
-    block: _Block,
-    context: Callable[[str], str] = lambda own: own,
-    only_last_token: bool = False,
-) -> str:
-    """`context` turns the tokens' own keys or values into all those that they attend to."""
+def _block(graph: Int8Graph, x: str, block: _Block, only_last_token: bool = False) -> str:
     normed = asking = graph.mix(graph.norm(x, block.attention_norm), _WIDTH)
     if only_last_token:
         x, asking = (graph.op("Gather", tokens, [-1], axis=1) for tokens in (x, normed))
@@ -103,9 +96,9 @@ def _block(
     attended = graph.op(
         "MultiHeadAttention",
         graph.linear(asking, query),
-        context(graph.linear(normed, key)),
+        graph.linear(normed, key),
         # Attention only averages values, so mixed values give a mixed result.
-        context(graph.linear(normed, with_mixed_outputs(value))),
+        graph.linear(normed, with_mixed_outputs(value)),
         num_heads=_HEADS,
     )
     x = graph.op("Add", x, graph.linear(attended, block.attention_out))

@@ -1,27 +1,18 @@
-"""SigLIP's text tower, which leaves out the padding that does not depend on the text.
-
-SigLIP pads every text to 64 tokens and attends to them all, so padding cannot be dropped. But it
-uses some places as fixed registers, whose keys and values hardly change from one short text to
-the next. Those are worked out once.
-"""
+"""SigLIP's text tower. It pads every text to 64 tokens and attends to them all, padding too."""
 
 import html
 import string
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from lance_mmkg.models.english import require_readable
-from lance_mmkg.models.runtime import open_with_tokenizer
+from lance_mmkg.models.runtime import open_session
 from lance_mmkg.models.siglip_checkpoints import Siglip
 
 _CONTEXT = 64
 _NO_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation) | {"_": " "})
-
-# The registers are held at the values that this text gives them.
-_ORDINARY_TEXT = "a photo of a person"
-# A text of more tokens than this starts to use them.
-_SHORT = 14
 
 
 class _MultilingualTokenizer:
@@ -67,37 +58,24 @@ class TextTower:
                 return _MultilingualTokenizer(folder)
             return _EnglishTokenizer(folder, model.name)
 
-        self._tokenizer, self._session = open_with_tokenizer(folder, tokenizer, spin=True)
-        self._fixed = list(model.registers)
+        with ThreadPoolExecutor(1) as pool:  # Each takes a tenth of a second.
+            loaded = pool.submit(tokenizer)
+            self._session = open_session(folder / "model.onnx", spin=True)
+            self._tokenizer = loaded.result()
         self._table = np.load(folder / "tokens.npy", mmap_mode="r")
         self._positions = np.load(folder / "positions.npy")
 
-        names = [it.name for it in self._session.get_inputs()[1:]]
-        self._nothing_kept = dict.fromkeys(names, self._positions[None, :0])
-        tokens, _ = self._embed(_ORDINARY_TEXT)
-        _, *layers = self._session.run(None, {"tokens": tokens, **self._nothing_kept})
-        kept = (layer.take(self._fixed, axis=1) for layer in layers)
-        self._registers = dict(zip(names, kept, strict=True))
-        self._vector = [self._session.get_outputs()[0].name]
-
     def encode(self, text: str) -> np.ndarray:
-        tokens, length = self._embed(text)
-        if length <= _SHORT:
-            inputs = {"tokens": np.delete(tokens, self._fixed, axis=1), **self._registers}
-        else:
-            inputs = {"tokens": tokens, **self._nothing_kept}
-        return self._session.run(self._vector, inputs)[0].ravel()
-
-    def _embed(self, text: str) -> tuple[np.ndarray, int]:
-        """The model's input, and how many of its tokens are not padding."""
         ids = self._tokenizer.encode(text)
-        padded = ids + [self._tokenizer.padding] * (_CONTEXT - len(ids))
-        return (self._table[padded] + self._positions)[None], len(ids)
+        tokens = self._table[ids + [self._tokenizer.padding] * (_CONTEXT - len(ids))]
+        return self._session.run(None, {"tokens": (tokens + self._positions)[None]})[0].ravel()
 
 
 def _canonical(text: str) -> str:
     """The text as the model was trained to see it: lower case, with no punctuation."""
-    import ftfy
+    # Plain ASCII needs no mending, and ftfy is slow to import.
+    if not (text.isascii() and text.isprintable()) or "&" in text:
+        import ftfy
 
-    text = html.unescape(html.unescape(ftfy.fix_text(text)))
+        text = html.unescape(html.unescape(ftfy.fix_text(text)))
     return " ".join(text.translate(_NO_PUNCTUATION).lower().split())
