@@ -36,7 +36,7 @@ class StoredFile(Protocol):
 
     @property
     def kind(self) -> str:
-        """`tier`, `codes` or `payloads`."""
+        """`tier`, `codes`, `payloads` or `words`."""
     @property
     def start(self) -> int: ...
     @property
@@ -88,11 +88,13 @@ class Table:
         keys: Sequence[str],
         type_column: str | None,
         hops: Sequence[tuple[Sequence[str], Sequence[tuple[str, Table, str]]]],
+        owner: tuple[str, Table, str] | None = None,
     ) -> None:
         """Write the indexes of some rows: by each of `keys`, by type, by time and by their ends.
 
         A hop is some types and their two ends, and an end is (column, nodes, their id column).
         Adjacency is written for each of the types alone and for all, or with none, for every row.
+        `owner` is an end too, and names the node that each row belongs to.
         """
     def find(self, column: str, keys: pa.Array, nodes: Sequence[Table]) -> list[int]:
         """The source's offsets of the rows whose `column` holds one of `keys`, ascending.
@@ -103,6 +105,8 @@ class Table:
         """Write the quantised vectors of some rows."""
     def write_payloads(self, path: Path, rows: tuple[int, int], column: str) -> None:
         """Write where the payloads of some rows lie."""
+    def write_words(self, path: Path, rows: tuple[int, int], column: str) -> None:
+        """Write the full-text index of some rows."""
     @staticmethod
     def from_arrow(stream: Any) -> Table:
         """Wrap anything that has `__arrow_c_stream__`, without copying."""
@@ -132,6 +136,12 @@ class Graph:
         rows whose column has one of the values; `type(r)` is the first type that keeps the row.
         `embed` gives one float32 vector for each text or image. `absent` names labels and types
         that are configured but have no table, for a better message.
+        """
+    def with_search(self, search: Any) -> Graph:
+        """The same graph, with models for `text_similarity` and `relevance`.
+
+        `search` has the members of `SearchModels`, but `stored` holds a `Table`, vectors are Arrow
+        arrays, and `criteria` is not given `run`.
         """
     def execute(
         self,

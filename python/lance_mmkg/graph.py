@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lance_mmkg.errors import InvalidInputError, needs_extra
+from lance_mmkg.knowledge.search_models import GraphModels
 from lance_mmkg.models import DEFAULT_PICTURE_MODEL, picture_model
 from lance_mmkg.store import CompactReport, GraphStore, Transaction
 from lance_mmkg.store.graph_store import DEFAULT_KEEP
@@ -64,6 +65,8 @@ class MediaGraph(GraphStore):
     Start with `MediaGraph.create` or `MediaGraph.open`.
     """
 
+    _search_models = GraphModels  # type: ignore[assignment]
+
     def transaction(
         self, *, model: str | None = None, text_model: str | None = None
     ) -> MediaTransaction:
@@ -115,16 +118,18 @@ class MediaGraph(GraphStore):
         include_visual: bool = True,
         include_audio: bool = True,
         video_ids: Sequence[str] | None = None,
+        entities: Sequence[Id] | None = None,
     ) -> "list[Moment]":
         """The moments that best match a text, or a picture's bytes or `Path`, best first.
 
         Visual moments come from pictures and captions, and audio ones from speech. `video_ids`
-        takes asset ids or file names. Filters apply before the best `top_k` are chosen.
+        takes asset ids or file names. `entities` takes ids or names, and keeps what is linked to
+        any of them, as a name in the text does. Filters apply before the best `top_k` are chosen.
         """
         from lance_mmkg.search import search
 
         with self._explaining():
-            return search(self, query, top_k, include_visual, include_audio, video_ids)
+            return search(self, query, top_k, include_visual, include_audio, video_ids, entities)
 
     def supercut(self, parts: "Part | Iterable[Part]", path: "str | PathLike[str]") -> "Supercut":
         """Join moments and nodes, in the order given, into an MP4 file or an `.otio` timeline.

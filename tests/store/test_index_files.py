@@ -30,7 +30,9 @@ WINDOW = "MATCH (n:Frame {id: $id}) UNWIND temporal_window(n, before=2) AS m WIT
 def small_files(monkeypatch):
     """So that a few rows make many files, with some rows left over."""
     monkeypatch.setattr(index_files, "LEAST_ROWS", 5)
-    monkeypatch.setattr(index_files, "MOST_ROWS", {"tier": 60, "codes": 24, "payloads": 24})
+    monkeypatch.setattr(
+        index_files, "MOST_ROWS", dict.fromkeys(index_files.MOST_ROWS, 24) | {"tier": 60}
+    )
 
 
 @pytest.fixture
@@ -144,13 +146,14 @@ def test_a_similarity_reads_only_the_vectors_that_may_win(empty, reads):
     assert reads == [("take", "embedding", 1)]
 
 
-def test_a_delete_or_a_text_edit_writes_no_index_and_keeps_every_number(long, reads):
+def test_a_delete_or_a_text_edit_keeps_every_number_and_every_index_but_of_words(long, reads):
     long.append(**asset("c", frames=300))
     say(long, "c-f1", "Ada")
     before, files = numbers(long), pinned_files(long)
     long.remove("b")
     say(long, "c-f1", "Bob")
-    assert [file for file in pinned_files(long) if "deleted" not in file.name] == files
+    changed = {file.name.split("-")[0] for file in {*pinned_files(long)} ^ {*files}}
+    assert changed == {"deleted", "words"}
     reads.clear()
     assert MediaGraph.open(long.uri).query(BEFORE, {"id": "c-f1"})[0].to_pylist() == ["c-f0"]
     assert reads == []
@@ -190,7 +193,8 @@ def test_small_commits_write_no_file_and_files_stay_few(empty):
     graph = MediaGraph.open(empty.uri)
     assert is_mapped(graph, graph.query(BEFORE, {"id": "a-f1"}))
     graph.compact()
-    assert [file.name[:4] for file in pinned_files(graph)] == ["code", "payl", "tier", "tier"]
+    kinds = [file.name.split("-")[0] for file in pinned_files(graph)]
+    assert kinds == ["codes", "payloads", "tier", "words", "tier"]
     assert_true(graph)
 
 
@@ -319,7 +323,7 @@ def test_a_full_disk_costs_a_commit_only_its_index_files(empty, monkeypatch):
         empty.append(**asset("a", frames=300))
     assert pinned_files(empty) == []
     empty.append(**asset("b"))
-    assert len(pinned_files(empty)) == 4
+    assert len(pinned_files(empty)) == 5
     assert_true(empty)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from lance_mmkg.query import media_engine
-from lance_mmkg.store.sources import QUERIED_TABLES
+from lance_mmkg.store.schema import TABLES
 from support.rows import DIM
 
 QUERIES = [
@@ -42,9 +42,7 @@ def answers(query, asset):
 
 
 def true_answers(graph, asset):
-    tables = {
-        name: graph.table(name).to_table(blob_handling="all_binary") for name in QUERIED_TABLES
-    }
+    tables = {name: graph.table(name).to_table(blob_handling="all_binary") for name in TABLES}
     return answers(media_engine(tables).execute, asset)
 
 

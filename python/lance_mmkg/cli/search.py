@@ -27,6 +27,10 @@ def search(
     visual: Annotated[bool, typer.Option(help="Search pictures and captions.")] = True,
     audio: Annotated[bool, typer.Option(help="Search speech.")] = True,
     video: VideosOption = None,
+    entity: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID|NAME", help="Look only in what is linked to it. May be repeated."),
+    ] = None,
     as_json: JsonOption = False,
     storage_option: StorageOptions = None,
 ) -> None:
@@ -34,7 +38,7 @@ def search(
     query = text if image is None else image
     if query is None or None not in (text, image):
         raise InvalidInputError("give either a text or --image")
-    moments = open_graph(graph, storage_option).search(query, top_k, visual, audio, video)
+    moments = open_graph(graph, storage_option).search(query, top_k, visual, audio, video, entity)
     if as_json:
         print_json(moments)
     elif moments:

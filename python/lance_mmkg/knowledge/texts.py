@@ -8,11 +8,12 @@ from lance_mmkg.models import SentenceModel
 from lance_mmkg.models.sentence_english import EnglishSentenceModel
 from lance_mmkg.models.siglip_checkpoints import SIGLIP
 from lance_mmkg.store import GraphStore, Transaction
+from lance_mmkg.store.record import Record
 
 _MODELS = {model.name: model for model in (SentenceModel(), EnglishSentenceModel())}
 
 
-def sentence_model_of(graph: GraphStore) -> SentenceModel:
+def sentence_model_of(graph: GraphStore | Record) -> SentenceModel:
     """The recorded sentence model or, if that is none of ours, the picture model's match."""
     usual = EnglishSentenceModel if graph.embedding_model == SIGLIP.name else SentenceModel
     return _MODELS.get(graph.text_model or "") or _MODELS[usual.name]

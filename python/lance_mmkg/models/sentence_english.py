@@ -17,6 +17,7 @@ _MAX_TOKENS = 256
 
 class EnglishSentenceModel(SentenceModel):
     name = "sentence-transformers/all-MiniLM-L6-v2"
+    is_monolingual = True
 
     def embed_query(self, text: str) -> np.ndarray:
         """The text's own vector, or `UnreadableQueryError`."""

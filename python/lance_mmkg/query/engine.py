@@ -1,8 +1,9 @@
 """Runs many queries over the same tables."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from threading import Event
+from types import SimpleNamespace
 from typing import Any, Protocol, TypedDict, Unpack
 
 import numpy as np
@@ -13,10 +14,13 @@ from lance_mmkg.cancellation import cancel_event, check_cancelled
 from lance_mmkg.errors import InvalidInputError
 from lance_mmkg.query.config import GraphConfig, find_name
 from lance_mmkg.query.rerank import rerank
+from lance_mmkg.query.search_models import SearchModels
 from lance_mmkg.query.tables import BoundTable, bind
 from lance_mmkg.query.vector_search import VectorSearch
 
 Parameters = Mapping[str, Any] | None
+
+_KEPT_CRITERIA = 32
 
 
 class Embedder(Protocol):
@@ -54,6 +58,7 @@ class CypherEngine:
         embedder: Embedder | None = None,
         *,
         previous: "CypherEngine | None" = None,
+        models: SearchModels | None = None,
     ) -> None:
         if not isinstance(datasets, Mapping):
             raise InvalidInputError(
@@ -68,6 +73,30 @@ class CypherEngine:
             if (key := find_name(name, datasets)) is not None
         }
         self._graph = _native_graph(config, self._tables, embedder)
+        self._models = models
+        self._sentences: BoundTable | None = None
+        if models:
+            self._add_search(models, previous._sentences if previous else None)
+
+    def _add_search(self, models: SearchModels, earlier: BoundTable | None) -> None:
+        stored = None
+        if models.stored:
+            nodes, vectors = models.stored
+            self._sentences = bind("sentences", vectors, earlier)
+            stored = nodes, self._sentences.native
+        # On this engine itself, the models' queries would make a cycle that is never freed.
+        run = partial(_execute, self._graph)
+        search = SimpleNamespace(
+            stored=stored,
+            dimension=models.dimension,
+            is_monolingual=models.is_monolingual,
+            embed_queries=partial(_embed_with, models.embed_queries),
+            embed_passages=partial(_embed_with, models.embed_passages),
+            # One search asks about its query several times.
+            criteria=lru_cache(_KEPT_CRITERIA)(partial(models.criteria, run)),
+            understands=models.understands,
+        )
+        self._graph = self._graph.with_search(search)
 
     @property
     def datasets(self) -> dict[str, Any]:
@@ -80,12 +109,13 @@ class CypherEngine:
 
     def with_embedder(self, embedder: Embedder) -> "CypherEngine":
         """The same graph, with a model for the text and pictures in `visual_similarity`."""
-        return CypherEngine(self._config, self._tables, embedder)
+        return CypherEngine(self._config, self._tables, embedder, models=self._models)
 
     def extended(self, config: GraphConfig, datasets: Mapping[str, Any]) -> "CypherEngine":
         """This graph together with more labels, edge types and tables."""
         tables = {**self._tables, **datasets}
-        return CypherEngine(self._config.merged(config), tables, self._embedder)
+        merged = self._config.merged(config)
+        return CypherEngine(merged, tables, self._embedder, models=self._models)
 
     def execute(
         self, query: str, parameters: Parameters = None, **options: Unpack[QueryOptions]
@@ -132,6 +162,10 @@ class CypherEngine:
         return f"CypherEngine(nodes={nodes}, relationships={relationships})"
 
 
+def _execute(graph: _native.Graph, query: str, parameters: Parameters) -> pa.Table:
+    return graph.execute(query, parameters or {}, **_with_cancel({}))
+
+
 def _with_cancel(options: QueryOptions) -> QueryOptions:
     """A query that is part of a cancellable request stops with it."""
     if event := cancel_event():
@@ -157,6 +191,10 @@ def _native_graph(
 
 def _embed(embedder: Embedder, inputs: list[Any]) -> pa.FixedSizeListArray:
     embed = embedder.embed_texts if isinstance(inputs[0], str) else embedder.embed_images
+    return _embed_with(embed, inputs)
+
+
+def _embed_with(embed: Callable[[Any], np.ndarray], inputs: list[Any]) -> pa.FixedSizeListArray:
     matrix = np.asarray(embed(inputs), np.float32)
     if matrix.ndim != 2 or len(matrix) != len(inputs):
         raise InvalidInputError(

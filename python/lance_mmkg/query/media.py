@@ -13,6 +13,7 @@ from lance_mmkg.query.media_types import (
     EdgeType,
     MediaTypes,
 )
+from lance_mmkg.query.search_models import SearchModels
 
 # What ingest joins. The store takes these types between any media.
 _USUAL_ENDS = {
@@ -57,6 +58,7 @@ def media_engine(
     previous: CypherEngine | None = None,
     *,
     types: MediaTypes = BUILT_IN_TYPES,
+    models: SearchModels | None = None,
 ) -> CypherEngine:
     """An engine over one version of a media graph's tables. It reads no rows yet."""
-    return CypherEngine(media_config(types), datasets, embedder, previous=previous)
+    return CypherEngine(media_config(types), datasets, embedder, previous=previous, models=models)

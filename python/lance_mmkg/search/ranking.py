@@ -1,20 +1,15 @@
-"""Nodes in order of how well they match a query: by their pictures, and by their text."""
+"""Nodes in order of how well they match a query, by one of the engine's kinds of evidence."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from lance_mmkg.search import relevance
-from lance_mmkg.search.passages import Passages
 from lance_mmkg.search.timeline import NEIGHBOURS, Timeline
-from lance_mmkg.search.wording import Wording
 from lance_mmkg.store import GraphStore
 
-_FIRST_PAGE = 256
-_RETURN_COSINES = "RETURN n.id AS id, vector.similarity(n.embedding, $vector) AS cosine"
+_FIRST_PAGE = 64
 
 
 class Hit(NamedTuple):
@@ -28,70 +23,53 @@ class Scope:
 
     visual: bool
     audio: bool
-    asset_ids: Sequence[str] | None
+    asset_ids: Sequence[str] | None = None
+    node_ids: pa.ChunkedArray | None = None
 
-
-class Ranking(Protocol):
-    """One way of matching a query."""
-
-    def __iter__(self) -> Iterator[Hit]:
-        """Every node in scope, best first."""
-
-    def around(self, timeline: Timeline) -> Iterator[Hit]:
-        """The hits among a timeline's nodes."""
+    @property
+    def condition(self) -> str:
+        """In Cypher, on the node `n`, with the parameters `assets` and `nodes`."""
+        conditions = {
+            "n:AudioSegment": not self.visual,
+            "NOT n:AudioSegment": not self.audio,
+            "n.asset_id IN $assets": self.asset_ids is not None,
+            "n.id IN $nodes": self.node_ids is not None,
+        }
+        return " AND ".join(text for text, applies in conditions.items() if applies) or "true"
 
 
 @dataclass(frozen=True)
-class PictureRanking:
-    """Frames and clips, by the cosine of their embeddings with a vector."""
+class Ranking:
+    """One way of matching a query."""
 
     graph: GraphStore
     scope: Scope
-    vector: np.ndarray
-    scale: relevance.Scale
+    evidence: Literal["visual_evidence", "text_evidence"]
+    query: str | bytes
 
     def __iter__(self) -> Iterator[Hit]:
-        within = "" if self.scope.asset_ids is None else "AND n.asset_id IN $assets"
+        """Every node in scope that has such evidence, best first."""
         best = f"""
-            MATCH (n:Media) WHERE NOT n:AudioSegment {within} {_RETURN_COSINES}
-            ORDER BY cosine DESC LIMIT $limit"""
-        parameters = {"vector": self.vector, "assets": self.scope.asset_ids}
+            MATCH (n:Media) WHERE {self.scope.condition}
+            WITH n, {self.evidence}(n, $query) AS log_odds ORDER BY log_odds DESC LIMIT $limit
+            RETURN log_odds, n.id"""
         seen: set[Hit] = set()
         limit = _FIRST_PAGE
         while True:
-            page = list(self._hits(self.graph.query(best, {**parameters, "limit": limit})))
+            page = self._hits(best, limit=limit)
             yield from (hit for hit in page if hit not in seen)
             if len(page) < limit:
                 return
-            seen, limit = set(page), limit * 8
+            seen, limit = {*seen, *page}, limit * 8
 
-    def around(self, timeline: Timeline) -> Iterator[Hit]:
-        neighbours = f"{NEIGHBOURS} WITH n WHERE NOT n:AudioSegment {_RETURN_COSINES}"
-        parameters = {"id": timeline.hit.id, "vector": self.vector}
-        return self._hits(self.graph.query(neighbours, parameters))
+    def around(self, timeline: Timeline) -> list[Hit]:
+        """The hits among a timeline's nodes."""
+        near = f"{NEIGHBOURS} WITH n WHERE {self.scope.condition}"
+        return self._hits(f"{near} RETURN {self.evidence}(n, $query), n.id", id=timeline.hit.id)
 
-    def _hits(self, rows: pa.Table) -> Iterator[Hit]:
-        for row in rows.drop_null().to_pylist():
-            yield Hit(self.scale(row["cosine"]), row["id"])
-
-
-class TextRanking:
-    """Speech, captions and appended text, by meaning and by exact words."""
-
-    def __init__(self, passages: Passages, scope: Scope, wording: Wording) -> None:
-        self._passages = passages
-        self._allowed = np.where(passages.is_speech, scope.audio, scope.visual)
-        if scope.asset_ids is not None:
-            self._allowed &= passages.within(scope.asset_ids)
-        unasked = np.where(passages.is_speech, wording.asks_for_pictures, wording.asks_for_speech)
-        self._log_odds = passages.log_odds(wording.topic) + unasked * relevance.WRONG_MODALITY
-
-    def __iter__(self) -> Iterator[Hit]:
-        rows = np.flatnonzero(self._allowed)
-        return self._hits(rows[np.argsort(-self._log_odds[rows], kind="stable")])
-
-    def around(self, timeline: Timeline) -> Iterator[Hit]:
-        return self._hits(self._passages.rows_of([node.id for node in timeline.nodes]))
-
-    def _hits(self, rows: np.ndarray) -> Iterator[Hit]:
-        return (Hit(float(self._log_odds[row]), self._passages.ids[row].as_py()) for row in rows)
+    def _hits(self, cypher: str, **parameters: Any) -> list[Hit]:
+        scope = {"assets": self.scope.asset_ids, "nodes": self.scope.node_ids}
+        used = {name: value for name, value in scope.items() if value is not None}
+        rows = self.graph.query(cypher, {"query": self.query, **used, **parameters})
+        hits = map(Hit, rows[0].to_pylist(), rows[1].to_pylist())
+        return [hit for hit in hits if hit.log_odds is not None]

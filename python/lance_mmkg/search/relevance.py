@@ -3,35 +3,23 @@
 Raw scores cannot be compared (a true picture match has a cosine near 0.1, and unrelated
 sentences reach 0.3), and fusing by rank gives the best speech the same weight as the best picture
 even when it has nothing to do with the query. So each score is mapped to log-odds, from its value
-alone. `benchmarks/search_recall.py` measures the effect of changing these figures.
+alone, by the engine's `relevance`. `benchmarks/search_recall.py` measures the effect of changing
+these figures.
 """
 
 import math
-from dataclasses import dataclass
-from typing import TypeVar
-
-import numpy as np
+from typing import NamedTuple
 
 from lance_mmkg.models import SentenceModel
 from lance_mmkg.models.sentence_english import EnglishSentenceModel
 
-Cosines = TypeVar("Cosines", float, np.ndarray)
 
-
-@dataclass(frozen=True)
-class Scale:
+class Scale(NamedTuple):
     """Maps a cosine to log-odds."""
 
     even: float
     """The cosine at which a match is as likely as not."""
     slope: float
-
-    def __call__(self, cosine: Cosines) -> Cosines:
-        return self.slope * (cosine - self.even)
-
-    def shifted(self, log_odds: float) -> "Scale":
-        """This scale with `log_odds` added to every result."""
-        return Scale(self.even - log_odds / self.slope, self.slope)
 
     def for_length(self, length: float) -> "Scale":
         """This scale of products with a vector of that length, as one of cosines."""
@@ -59,6 +47,15 @@ TEXT_TO_TEXT = {
 WRONG_MODALITY = -3.0
 """Added to pictures when the query asks for speech, and the reverse."""
 
+LINKED = 3.0
+"""Added to what is linked to an entity that is asked for, and the least that it gets."""
+
+UNLINKED = -4.0
+"""Added to the other pictures, where a name is linked to some: a model only guesses at names."""
+
+CHANCE_WORDS = 0.75
+"""How far it counts to hold words so short that longer ones hold them too."""
+
 ALIKE = 1.5
 """Neighbours within this much of a moment's best hit are part of it."""
 
@@ -66,14 +63,6 @@ LIKELY = 0.5
 """The score from which a moment is taken to be a match."""
 
 
-def passage(meaning: np.ndarray, words: np.ndarray, phrase: np.ndarray) -> np.ndarray:
-    """For texts' log-odds by meaning, the query's share of words in each, and who has it whole."""
-    by_meaning = meaning + 4 * words**4
-    # A name in a long passage barely moves its vector, so holding every word is enough.
-    by_words = 7 * words**2 - 5
-    return np.maximum(by_meaning, by_words) + 1.5 * phrase
-
-
 def to_score(log_odds: float) -> float:
-    """The 0 to 1 score that results carry."""
+    """The 0 to 1 score that results carry, as `relevance` gives it."""
     return (1 + math.tanh(log_odds / 2)) / 2

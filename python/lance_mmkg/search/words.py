@@ -1,45 +1,35 @@
-"""Matching words as they are spelled, in scripts with spaces and without."""
+"""The words of a query, in scripts with spaces and without."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
 
 import lance
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 _SYLLABIC = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff\uac00-\ud7af"  # Han and Hangul
 _ALPHABETIC = "\u3040-\u30ff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Kana, Thai and its kin
-_UNSPACED = re.compile(f"[{_SYLLABIC}{_ALPHABETIC}]+")
-# Anything shorter turns up by chance inside other words.
-_DISTINCTIVE = re.compile(f".{{4,}}|.*[{_SYLLABIC}].*[{_SYLLABIC}].*")
+UNSPACED = _SYLLABIC + _ALPHABETIC
+"""The letters, as a character class holds them, of which a word is found inside any run."""
+
+_SHORT = re.compile(f"(?=.{{1,3}}$)[{_ALPHABETIC}]*[{_SYLLABIC}]?[{_ALPHABETIC}]*")
 
 
 def stems(text: str, *, keep_stop_words: bool = False) -> list[str]:
-    """A text's words as full-text search compares them: without case, accents or endings."""
-    tokens = lance.tokenize(
-        unicodedata.normalize("NFKC", text).replace("\u2019", "'"),
-        base_tokenizer="icu",
-        max_token_length=None,
-        remove_stop_words=not keep_stop_words,
-    )
+    """A text's words without case, accents or endings."""
+    return _tokens(text, remove_stop_words=not keep_stop_words)
+
+
+def keywords(text: str) -> list[str]:
+    """A text's words, less the commonest of many languages unless it has no others."""
+    plain = {"stem": False, "ascii_folding": False}
+    return _tokens(text, **plain) or _tokens(text, remove_stop_words=False, **plain)
+
+
+def turns_up_by_chance(word: str) -> bool:
+    """Whether a word is so short that other words hold it, in a script without spaces."""
+    return bool(_SHORT.fullmatch(word))
+
+
+def _tokens(text: str, **options: bool) -> list[str]:
+    text = unicodedata.normalize("NFKC", text).replace("\u2019", "'")
+    tokens = lance.tokenize(text, base_tokenizer="icu", max_token_length=None, **options)
     return [token.text for token in tokens]
-
-
-def spaced(words: Sequence[str]) -> str:
-    """A text's words in the form that `holding` searches."""
-    return f" {' '.join(words)} "
-
-
-def holding(texts: pa.Array, words: Sequence[str]) -> np.ndarray:
-    """Which `spaced` texts hold these words, one after the other."""
-    letters = "".join(words)
-    if not _UNSPACED.fullmatch(letters):
-        return pc.match_substring(texts, spaced(words)).to_numpy(zero_copy_only=False)
-    # Where such a script's words end is a guess that changes with their neighbours, and Korean
-    # joins its particles on.
-    pattern = " ?".join(letters)
-    if not _DISTINCTIVE.fullmatch(letters):
-        pattern = f" {pattern} "
-    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)

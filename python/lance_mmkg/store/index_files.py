@@ -15,17 +15,18 @@ from lance_mmkg.query.media import media_config
 from lance_mmkg.query.media_types import MediaTypes
 from lance_mmkg.store.invalidation import INDEXED_COLUMNS, numbering_of, tier_columns
 from lance_mmkg.store.location import reading_damaged
-from lance_mmkg.store.schema import ASSETS, ENTITIES, MEDIA
+from lance_mmkg.store.schema import ASSETS, ENTITIES, MEDIA, TABLES, TEXT_VECTOR_DIM, TEXT_VECTORS
 from lance_mmkg.store.side_files import (
     CODES,
     DELETED,
     PAYLOADS,
     TIER,
+    WORDS,
     SideFile,
     side_files,
 )
 from lance_mmkg.store.snapshot import Snapshot
-from lance_mmkg.store.sources import QUERIED_TABLES, PinnedSource, index_kinds
+from lance_mmkg.store.sources import PinnedSource, index_kinds
 
 if TYPE_CHECKING:
     from lance_mmkg.store.commit import Draft
@@ -33,16 +34,16 @@ if TYPE_CHECKING:
 LEAST_ROWS = 256
 """Fewer rows than this are indexed by each reader, which spares small commits the files."""
 
-MOST_ROWS = {TIER: 1 << 22, CODES: 1 << 16, PAYLOADS: 1 << 16}
+MOST_ROWS = {TIER: 1 << 22, CODES: 1 << 16, PAYLOADS: 1 << 16, WORDS: 1 << 15}
 
 # How many times larger a merge must make its largest file. A lookup probes every tier, so they are
 # kept few. The others cost little each, and codes cost much to write again.
-_GROWTH = {TIER: 1.25, CODES: 8, PAYLOADS: 8}
+_GROWTH = {TIER: 1.25, CODES: 8, PAYLOADS: 8, WORDS: 8}
 _VECTOR_BYTES_AT_ONCE = 128 << 20
 _ROW_BYTES = 256
 _COMMIT_BYTES = 4 << 20
 _SHORT_TIER_ROWS = 1 << 16
-_KEYS = {ASSETS: ["id"], MEDIA: ["id", "asset_id"], ENTITIES: ["id"]}
+_KEYS = {ASSETS: ["id"], MEDIA: ["id", "asset_id"], ENTITIES: ["id"], TEXT_VECTORS: ["node_id"]}
 
 _Tables = Callable[[str], _native.Table]
 _Hop = tuple[list[str], list[tuple[str, _native.Table, str]]]
@@ -67,7 +68,7 @@ def write_index_files(draft: "Draft", thoroughly: bool = False) -> None:
     current = draft.current
     plan = partial(_plan, draft, current, thoroughly)
     # Nodes come first, so that edges find their ends in files.
-    order = [*_KEYS, *(name for name in QUERIED_TABLES if name not in _KEYS)]
+    order = [*_KEYS, *(name for name in TABLES if name not in _KEYS)]
     # With no lock to queue on, a retry must be quick to win its race.
     is_racing = not (current.location.folder or draft.is_first_attempt or thoroughly)
     if is_racing or not any(map(plan, order)):
@@ -99,15 +100,21 @@ def _plan(
     if total < LEAST_ROWS:
         return []
     plan = []
-    for kind in index_kinds(current.location) if name == MEDIA else [TIER]:
+    for kind in index_kinds(current.location):
+        if kind not in (TIER, *INDEXED_COLUMNS.get(name, ())):
+            continue
         most = MOST_ROWS[kind]
         if kind == CODES:
-            most = min(most, _VECTOR_BYTES_AT_ONCE // (4 * draft.record.embedding_dim))
+            most = min(most, _VECTOR_BYTES_AT_ONCE // (4 * _dimension(draft, name)))
         covered = [file.rows for file in side_files(pinned, kind)]
         least, growth = (0, 1) if thoroughly else (LEAST_ROWS, _GROWTH[kind])
         for rows in _due(covered, total, least, most, growth):
             plan += [(kind, rows[at : at + most]) for at in range(0, len(rows), most)]
     return plan
+
+
+def _dimension(draft: "Draft", name: str) -> int:
+    return TEXT_VECTOR_DIM if name == TEXT_VECTORS else draft.record.embedding_dim
 
 
 def _due(covered: list[range], total: int, least: int, most: int, growth: float) -> Iterator[range]:
@@ -131,7 +138,7 @@ def _due(covered: list[range], total: int, least: int, most: int, growth: float)
 def _try_to_write(draft: "Draft", table: _Tables, name: str, file: SideFile) -> None:
     """Write a file, and pin it in the place of those that it overlaps. A commit can do without."""
     location, cache = draft.base.location, draft.base.cache
-    row_bytes = _ROW_BYTES + draft.record.embedding_dim * (file.kind == CODES)
+    row_bytes = _ROW_BYTES + _dimension(draft, name) * (file.kind == CODES)
     if location.free_bytes() < _COMMIT_BYTES + 2 * row_bytes * len(file.rows):
         return
     write, uploaded = partial(_write, table, draft.record.types, name, file), {}
@@ -156,13 +163,16 @@ def _try_to_write(draft: "Draft", table: _Tables, name: str, file: SideFile) -> 
 def _write(table: _Tables, types: MediaTypes, name: str, file: SideFile, path: Path) -> None:
     rows = file.start, file.end
     if file.kind == CODES:
-        table(name).write_codes(path, rows, INDEXED_COLUMNS[CODES])
+        table(name).write_codes(path, rows, INDEXED_COLUMNS[name][CODES])
     elif file.kind == PAYLOADS:
-        table(name).write_payloads(path, rows, INDEXED_COLUMNS[PAYLOADS])
+        table(name).write_payloads(path, rows, INDEXED_COLUMNS[name][PAYLOADS])
+    elif file.kind == WORDS:
+        table(name).write_words(path, rows, INDEXED_COLUMNS[name][WORDS])
     else:
         type_column = "type" if types.of_table(name) else None
         hops = _hops(table, types, name)
-        table(name).write_tier(path, rows, _KEYS.get(name, []), type_column, hops)
+        owner = ("node_id", table(MEDIA), "id") if name == TEXT_VECTORS else None
+        table(name).write_tier(path, rows, _KEYS.get(name, []), type_column, hops, owner)
 
 
 def _hops(table: _Tables, types: MediaTypes, name: str) -> list[_Hop]:

@@ -11,33 +11,41 @@ from lance_mmkg.query.media import media_config
 from lance_mmkg.store.checksums import fragments_of
 from lance_mmkg.store.keys import ADDRESS, by_fragment
 from lance_mmkg.store.numbering import Numbering, read_numbering
-from lance_mmkg.store.schema import MEDIA, REQUIRED
+from lance_mmkg.store.schema import ENTITIES, MEDIA, REQUIRED, TEXT_VECTORS
 from lance_mmkg.store.side_files import (
     CODES,
     DELETED,
     INDEX_KINDS,
     PAYLOADS,
     TIER,
+    WORDS,
     SideFile,
     side_files,
 )
-from lance_mmkg.store.sources import QUERIED_TABLES
 
 if TYPE_CHECKING:
     from lance_mmkg.store.commit import Draft
 
-INDEXED_COLUMNS = {CODES: "embedding", PAYLOADS: "blob_data"}
+INDEXED_COLUMNS = {
+    MEDIA: {CODES: "embedding", PAYLOADS: "blob_data", WORDS: "text"},
+    ENTITIES: {WORDS: "name"},
+    TEXT_VECTORS: {CODES: "vector"},
+}
+"""The kinds of index file that a table has besides its tiers, and the column of each."""
 
 
 def tier_columns(name: str) -> list[str]:
     """The columns that a table's tier files are made from."""
-    return [c for c in REQUIRED[name] if c != "name"] + (["asset_id"] if name == MEDIA else [])
+    required = [c for c in REQUIRED[name] if c not in ("name", "text", "vector")]
+    return required + (["asset_id"] if name == MEDIA else [])
 
 
 def renumber(draft: "Draft", name: str) -> None:
     """Number a table's rows afresh, after a change that may have done anything to them."""
     draft.void_addresses()
     unpin(draft, name, DELETED, *INDEX_KINDS)
+    if name == MEDIA:
+        unpin(draft, TEXT_VECTORS, TIER)
     config = media_config(draft.record.types)
     labels = {node.name for node in config.nodes if node.table == name}
     for edge in config.relationships:
@@ -55,7 +63,7 @@ def numbering_of(draft: "Draft", name: str) -> Numbering:
 
 def note_deleted(draft: "Draft", name: str, addresses: np.ndarray) -> None:
     """Set aside the numbers of rows that are about to be deleted. No index file changes."""
-    if name not in QUERIED_TABLES or not len(addresses):
+    if not len(addresses):
         return
     numbering = numbering_of(draft, name).without(_offsets(draft.current.table(name), addresses))
     numbers = range(numbering.runs[-1, 1])
@@ -69,9 +77,7 @@ def note_edited(
     draft: "Draft", name: str, column: str, addresses: np.ndarray | None = None
 ) -> None:
     """Say that a column has other values in some rows, or in any. An id or an end never has."""
-    if name not in QUERIED_TABLES:
-        return
-    kinds = [kind for kind, indexed in INDEXED_COLUMNS.items() if indexed == column]
+    kinds = [kind for kind, indexed in INDEXED_COLUMNS.get(name, {}).items() if indexed == column]
     kinds += [TIER] if column in tier_columns(name) else []
     if addresses is None:
         unpin(draft, name, *kinds)

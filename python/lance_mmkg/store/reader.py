@@ -29,7 +29,7 @@ from lance_mmkg.store.payloads import read_payloads
 from lance_mmkg.store.read_only import ReadOnlyTable
 from lance_mmkg.store.record import Record
 from lance_mmkg.store.resolving import resolve_asset, resolve_entity
-from lance_mmkg.store.schema import ASSETS, MEDIA, missing_columns
+from lance_mmkg.store.schema import ASSETS, MEDIA, TEXT_VECTORS, missing_columns
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.store.sources import pinned_sources
 
@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     import numpy as np
 
     from lance_mmkg.query import CypherEngine, QueryOptions
+    from lance_mmkg.query.engine import Embedder
+    from lance_mmkg.query.search_models import SearchModels
 
 T = TypeVar("T")
 
@@ -326,6 +328,12 @@ class GraphReader:
             return self._embedder
         return named(record.embedding_model)
 
+    def _search_models(
+        self, snapshot: Snapshot, embedder: "Embedder | None", text_vectors: object
+    ) -> "SearchModels | None":
+        """What `text_similarity` and `relevance` need, which a store alone lacks."""
+        return None
+
     def _build_engine(self, view: _View) -> "CypherEngine":
         from lance_mmkg.query import media_engine
 
@@ -333,8 +341,9 @@ class GraphReader:
             if view.engine is None:
                 sources = pinned_sources(base, self._hides_paths)
                 embedder = self._embedder_of(base.record, _LazyModel)
+                models = self._search_models(base, embedder, sources[TEXT_VECTORS])
                 view.engine = media_engine(
-                    sources, embedder, view.earlier_engine, types=base.record.types
+                    sources, embedder, view.earlier_engine, types=base.record.types, models=models
                 )
                 view.earlier_engine = None
         return view.engine

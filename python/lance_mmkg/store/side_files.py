@@ -9,8 +9,8 @@ from typing import NamedTuple
 SIDE_FILES = "_side"
 """A table's folder for the files that the store derives from its rows, and a record pins."""
 
-TIER, CODES, PAYLOADS = "tier", "codes", "payloads"
-INDEX_KINDS = (TIER, CODES, PAYLOADS)
+TIER, CODES, PAYLOADS, WORDS = "tier", "codes", "payloads", "words"
+INDEX_KINDS = (TIER, CODES, PAYLOADS, WORDS)
 
 DELETED = "deleted"
 """The kind of file that lists the numbers of a table's deleted rows."""

@@ -15,11 +15,9 @@ from lance_mmkg.store.location import Location
 from lance_mmkg.store.numbering import Numbering, read_numbering
 from lance_mmkg.store.read_only import ReadOnlyTable
 from lance_mmkg.store.record import FORMAT_VERSION
-from lance_mmkg.store.schema import TABLES, TEXT_VECTORS, missing_columns, schemas
+from lance_mmkg.store.schema import TABLES, missing_columns, schemas
 from lance_mmkg.store.side_files import INDEX_KINDS, PAYLOADS, SideFile, side_files
 from lance_mmkg.store.snapshot import Snapshot
-
-QUERIED_TABLES = tuple(name for name in TABLES if name != TEXT_VECTORS)
 
 
 class Stored(NamedTuple):
@@ -125,8 +123,8 @@ class _PinnedWithoutPaths(PinnedSource, SourceWithoutPaths):
 def pinned_sources(snapshot: Snapshot, hides_paths: bool) -> dict[str, PinnedSource]:
     """The tables that queries read."""
     source = _PinnedWithoutPaths if hides_paths else PinnedSource
-    snapshot.tables([name for name in QUERIED_TABLES if name not in snapshot.record.row_counts])
-    pinned = {name: snapshot.record.side_files.get(name, {}) for name in QUERIED_TABLES}
+    snapshot.tables([name for name in TABLES if name not in snapshot.record.row_counts])
+    pinned = {name: snapshot.record.side_files.get(name, {}) for name in TABLES}
     numberings = {name: read_numbering(snapshot.location, name, pinned[name]) for name in pinned}
     # The index files of edges hold the numbers of nodes.
     if None in numberings.values():

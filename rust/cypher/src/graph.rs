@@ -16,6 +16,7 @@ use crate::catalog::{Catalog, GraphSchema};
 use crate::error::{Error, Result, contained};
 use crate::results::{Batches, Rows};
 use crate::run::{Embedder, Run};
+use crate::search::{Search, Searcher};
 use crate::syntax::{Mode, Statement};
 use crate::value::{Type, Value};
 
@@ -75,13 +76,30 @@ struct Cache {
 pub struct Graph {
     catalog: Arc<Catalog>,
     embedder: Option<Arc<dyn Embedder>>,
+    searcher: Option<Arc<Searcher>>,
     cache: ForkSafeMutex<Cache>,
 }
 
 impl Graph {
     /// Reads no rows yet. `embedder` lets `visual_similarity` take text and pictures.
     pub fn new(schema: GraphSchema, embedder: Option<Arc<dyn Embedder>>) -> Result<Self> {
-        Ok(Self { catalog: Arc::new(Catalog::new(schema)?), embedder, cache: ForkSafeMutex::default() })
+        Ok(Self {
+            catalog: Arc::new(Catalog::new(schema)?),
+            embedder,
+            searcher: None,
+            cache: ForkSafeMutex::default(),
+        })
+    }
+
+    /// The same graph, with what `text_similarity` and `relevance` need.
+    pub fn with_search(&self, search: Search) -> Self {
+        let (catalog, embedder) = (self.catalog.clone(), self.embedder.clone());
+        Self {
+            catalog,
+            embedder,
+            searcher: Some(Arc::new(Searcher::new(search))),
+            cache: ForkSafeMutex::default(),
+        }
     }
 
     /// Runs a query to its end.
@@ -217,6 +235,7 @@ impl Graph {
             catalog,
             statement,
             embedder,
+            searcher: self.searcher.as_ref(),
             parameters: &types,
             run: &run,
             compiler: &*program,

@@ -35,6 +35,7 @@ mod plan;
 mod query;
 mod results;
 mod run;
+mod search;
 mod span;
 mod sql;
 mod storage;
@@ -49,6 +50,7 @@ pub use plan::RULES;
 pub use query::CypherQuery;
 pub use results::{Batches, Rows};
 pub use run::{Content, Embedder};
+pub use search::{Criteria, Evidence, Judge, Prior, Search};
 pub use storage::{
     ArrowSource, FileKind, LanceSource, Locations, RemoteFile, Source, Stored, StoredFile, StoredHop, Table,
     TierContents, resident_budget, resident_bytes, set_resident_budget,

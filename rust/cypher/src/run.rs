@@ -34,7 +34,7 @@ struct State {
     parameters: Vec<ScalarValue>,
     started: i64,
     held: AHashMap<usize, ScalarValue>,
-    /// By a digest of the text or image, so that payloads are not held.
+    /// By a digest of the model and the text or image, so that payloads are not held.
     embeddings: AHashMap<[u64; 2], Arc<[f32]>>,
 }
 
@@ -83,12 +83,13 @@ impl Run {
 
     /// The vector of each text or image, and `None` for anything else. Each is embedded once.
     pub fn embed(&self, embedder: &dyn Embedder, items: &[Value]) -> Result<Vec<Option<Arc<[f32]>>>> {
+        let model = std::ptr::from_ref(embedder).addr();
         let digest = |item: &Value| match item {
             Value::Text(text) => {
-                Some(self.hashers.each_ref().map(|hasher| BuildHasher::hash_one(hasher, (0, text))))
+                Some(self.hashers.each_ref().map(|hasher| BuildHasher::hash_one(hasher, (model, 0, text))))
             }
             Value::Bytes(bytes) => {
-                Some(self.hashers.each_ref().map(|hasher| BuildHasher::hash_one(hasher, (1, bytes))))
+                Some(self.hashers.each_ref().map(|hasher| BuildHasher::hash_one(hasher, (model, 1, bytes))))
             }
             _ => None,
         };

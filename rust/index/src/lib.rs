@@ -1,4 +1,4 @@
-//! Indexes over Arrow arrays: from keys to rows, from nodes to their neighbours, and from a time to
+//! Indexes over Arrow arrays: from keys and words to rows, from nodes to their neighbours, and from a time to
 //! the intervals around it. None changes once it is built, and each numbers its rows with a `u32`.
 //! Each is built in memory, or mapped from an [`IndexFile`].
 
@@ -9,6 +9,7 @@ mod intervals;
 mod key_index;
 mod keys;
 mod text_keys;
+mod words;
 
 pub use csr::{Csr, Link};
 pub use file::{IndexFile, IndexWriter};
@@ -17,3 +18,4 @@ pub use intervals::Intervals;
 pub use key_index::{KeyIndex, StoredKeys};
 pub use keys::{Key, Keys};
 pub use mmkg_kernels::Result;
+pub use words::{Corpus, Scores, WordIndex};

@@ -17,6 +17,7 @@ use pyo3::types::{PyBytes, PyList, PyMapping};
 
 use crate::errors::{QueryCancelledError, QueryError, in_python, to_python};
 use crate::parameters::convert;
+use crate::search::PythonSearch;
 use crate::table::Table;
 
 type LabelRow = (String, String, String, Option<Condition>);
@@ -36,7 +37,7 @@ struct RelationshipMapping {
     is_implied: bool,
 }
 
-struct PythonEmbedder(Py<PyAny>);
+pub struct PythonEmbedder(pub Py<PyAny>);
 
 impl Embedder for PythonEmbedder {
     fn embed(&self, content: Content) -> datafusion::error::Result<Vec<Vec<f32>>> {
@@ -140,6 +141,10 @@ impl Graph {
         };
         let embedder = embed.map(|embed| Arc::new(PythonEmbedder(embed)) as Arc<dyn Embedder>);
         core::Graph::new(schema, embedder).map(Self).map_err(|error| to_python(tables.py(), error))
+    }
+
+    fn with_search(&self, search: PythonSearch) -> Self {
+        Self(self.0.with_search(search.into()))
     }
 
     #[pyo3(signature = (text, parameters, timeout=None, memory_limit=None, disabled_rules=vec![], cancel=None))]

@@ -7,6 +7,7 @@ mod functions;
 mod graph;
 mod parameters;
 mod parsed;
+mod search;
 mod table;
 
 #[pyfunction]

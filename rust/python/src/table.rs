@@ -145,6 +145,7 @@ impl PythonStored {
                 "tier" => FileKind::Tier,
                 "codes" => FileKind::Codes,
                 "payloads" => FileKind::Payloads,
+                "words" => FileKind::Words,
                 other => return Err(PyValueError::new_err(format!("no index file is of kind {other}"))),
             };
             let remote =
@@ -189,6 +190,7 @@ impl Table {
         Ok(Self(Arc::new(core::Table::stored(Arc::new(source), stored, previous, &edited))))
     }
 
+    #[pyo3(signature = (path, rows, keys, type_column, hops, owner=None))]
     fn write_tier(
         this: PyRef<Self>,
         path: PathBuf,
@@ -196,9 +198,11 @@ impl Table {
         keys: Vec<String>,
         type_column: Option<String>,
         hops: Vec<PythonHop>,
+        owner: Option<(String, PyRef<Self>, String)>,
     ) -> PyResult<()> {
+        let owner = owner.as_ref().map(|(own, nodes, ids)| (own.clone(), nodes.0.as_ref(), ids.clone()));
         let contents =
-            TierContents { keys, type_column, hops: hops.iter().map(PythonHop::convert).collect() };
+            TierContents { keys, type_column, hops: hops.iter().map(PythonHop::convert).collect(), owner };
         let (py, table) = (this.py(), &this.0);
         py.allow_threads(|| table.write_tier(&path, rows[0]..rows[1], &contents))
             .map_err(|error| to_python(py, error))
@@ -217,6 +221,11 @@ impl Table {
 
     fn write_payloads(&self, py: Python, path: PathBuf, rows: [usize; 2], column: &str) -> PyResult<()> {
         py.allow_threads(|| self.0.write_payloads(&path, rows[0]..rows[1], column))
+            .map_err(|error| to_python(py, error))
+    }
+
+    fn write_words(&self, py: Python, path: PathBuf, rows: [usize; 2], column: &str) -> PyResult<()> {
+        py.allow_threads(|| self.0.write_words(&path, rows[0]..rows[1], column))
             .map_err(|error| to_python(py, error))
     }
 

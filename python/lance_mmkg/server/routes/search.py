@@ -24,6 +24,9 @@ class SearchRequest(Question):
     top_k: int = Field(5, ge=1, le=MAX_TOP_K)
     include_visual: bool = True
     include_audio: bool = True
+    entities: list[str] | None = Field(
+        None, description="Look only in what is linked to any of these, given by id or by name."
+    )
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"query": "a red car", "top_k": 5}]})
 

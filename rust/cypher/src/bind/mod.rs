@@ -14,6 +14,7 @@ use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::operators::{Compiler, Executable, one_row};
 use crate::run::{Embedder, Run};
+use crate::search::Searcher;
 use crate::storage::ElementSet;
 use crate::syntax::{self, Span, Statement};
 use crate::value::{Kinds, Type};
@@ -56,6 +57,7 @@ pub(crate) struct Context<'a> {
     pub catalog: &'a Arc<Catalog>,
     pub statement: &'a Statement,
     pub embedder: Option<&'a Arc<dyn Embedder>>,
+    pub searcher: Option<&'a Arc<Searcher>>,
     pub parameters: &'a [Type],
     pub run: &'a Arc<Run>,
     pub compiler: &'a dyn Compiler,

@@ -10,6 +10,7 @@ mod property;
 mod shape;
 mod stored_similarity;
 mod temporal_window;
+mod text_match;
 mod timed;
 mod weight;
 
@@ -23,5 +24,6 @@ pub use property::Property;
 pub use shape::{Shape, Slope};
 pub use stored_similarity::StoredSimilarity;
 pub use temporal_window::temporal_window;
+pub use text_match::{TextMatch, WordCondition, per_query, word_scores};
 pub use timed::{Timed, Timing};
 pub use weight::{is_weight, weight};

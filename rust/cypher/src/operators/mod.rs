@@ -31,6 +31,7 @@ mod time_lookup;
 mod unwind;
 mod weigh;
 mod weights;
+mod word_lookup;
 
 pub use apply::Apply;
 pub use fetch::Fetch;
@@ -50,6 +51,7 @@ pub use time_lookup::{TimeBound, TimeLookup};
 pub use unwind::Unwind;
 pub use weigh::Weigh;
 pub use weights::{Branch, Conditions, Weights};
+pub use word_lookup::WordLookup;
 
 use crate::guard::Guard;
 

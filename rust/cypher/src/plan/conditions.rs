@@ -6,7 +6,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable};
 use mmkg_fusion::{Similarity, as_call};
 
 use crate::bind::{Predicate, QueryGraph};
-use crate::expressions::{Compare, InList, Property};
+use crate::expressions::{Compare, InList, Property, WordCondition};
 use crate::value::Comparison;
 
 /// An expression, and the variables that it reads. Nodes are numbered first, then edges.
@@ -59,6 +59,8 @@ pub(super) enum Relation {
     In,
     /// The first is at most the second, and perhaps less. Both are numbers, or both times.
     AtMost,
+    /// The first has some of the words of the second, as far as [`WordCondition`] says.
+    Words,
 }
 
 #[derive(Clone)]
@@ -101,6 +103,9 @@ impl Condition {
         let orders = match relation {
             Relation::Equal => &[(left, right), (right, left)][..],
             Relation::In => &[(left, right)],
+            Relation::Words if left.variables == [node] && !right.variables.contains(&node) => {
+                return Some((WordCondition::of(&self.whole.expr)?.property, right));
+            }
             _ => return None,
         };
         orders.iter().find_map(|&(stored, key)| {
@@ -113,6 +118,9 @@ impl Condition {
 }
 
 fn relation<'e>(expr: &'e Expr, schema: &DFSchema) -> Option<(Relation, [&'e Expr; 2])> {
+    if let Some(WordCondition { element, words, .. }) = WordCondition::of(expr) {
+        return Some((Relation::Words, [element, words]));
+    }
     if let Some((_, [value, list])) = as_call::<InList>(expr) {
         return Some((Relation::In, [value, list]));
     }

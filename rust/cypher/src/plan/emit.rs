@@ -14,7 +14,7 @@ use super::problem::Problem;
 use super::search::{Joining, Order, Step};
 use super::{Names, with_columns_of};
 use crate::bind::element_field;
-use crate::expressions::{column, compile, in_set, shares_no_edge};
+use crate::expressions::{WordCondition, column, compile, in_set, shares_no_edge};
 use crate::operators::{self, *};
 
 pub(super) struct Emitter<'a, 'c> {
@@ -109,8 +109,13 @@ impl<'a, 'c> Emitter<'a, 'c> {
                 let (property, key) = conditions[condition]
                     .as_lookup(node)
                     .ok_or_else(|| internal_datafusion_err!("no key"))?;
-                let lookup = Lookup { set: graph.nodes[node].set.clone(), property: property.clone() };
-                self.add(lookup, vec![key.expr.clone()], vec![field(node)], estimate)
+                let (set, property) = (graph.nodes[node].set.clone(), property.clone());
+                if let Some(wanted) = WordCondition::of(&conditions[condition].whole.expr) {
+                    let arguments = vec![key.expr.clone(), wanted.holds_without_a_match()?];
+                    self.add(WordLookup { set, property }, arguments, vec![field(node)], estimate)?;
+                    return self.step(&Step::Filter(condition), Estimate::of_fanout(1.0));
+                }
+                self.add(Lookup { set, property }, vec![key.expr.clone()], vec![field(node)], estimate)
             }
             Step::TimeLookup(ref search) => {
                 let arguments = search.arguments.iter().map(|it| it.expr.clone()).collect();

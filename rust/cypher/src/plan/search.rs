@@ -335,7 +335,7 @@ impl Problem<'_> {
                     Relation::Equal => joining.keys.push(pair),
                     Relation::AtMost if built == 0 => drop(joining.upper.get_or_insert(pair)),
                     Relation::AtMost => drop(joining.lower.get_or_insert(pair)),
-                    Relation::NotEqual | Relation::In => {}
+                    Relation::NotEqual | Relation::In | Relation::Words => {}
                 }
             }
             let pairs = joining.keys.iter().chain(&joining.upper).chain(&joining.lower).collect_vec();

@@ -76,6 +76,7 @@ impl Problem<'_> {
         match relation {
             Relation::Equal => equal,
             Relation::In => (LIST_ITEMS * equal).min(0.5),
+            Relation::Words => 0.01,
             Relation::NotEqual => 0.95,
             Relation::AtMost if sides.iter().all(|side| side.expr.any_column_refs()) => 0.2,
             Relation::AtMost => 0.4,

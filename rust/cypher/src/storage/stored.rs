@@ -20,6 +20,8 @@ pub enum FileKind {
     Codes,
     /// Where a column's payloads lie.
     Payloads,
+    /// The words of a column of text.
+    Words,
 }
 
 /// An index file, and the rows that it covers.

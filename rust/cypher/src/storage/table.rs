@@ -1,7 +1,7 @@
 //! One version of a table, and how its rows are divided for loading.
 //!
 //! Columns load a segment at a time. Indexes cover a tier, so that a lookup probes only a few. Vector
-//! codes and payload locations have parts of their own, which follow their files. A version shares
+//! codes, payload locations and words have parts of their own, which follow their files. A version shares
 //! with the one before all that its changes did not touch, so seeing a change costs about its size.
 
 use std::path::PathBuf;
@@ -22,6 +22,7 @@ use super::payloads::Payloads;
 use super::resident::Memo;
 use super::scores::Codes;
 use super::times::{TIME_COLUMNS, TimeIndex};
+use super::words::{WORD_PART_ROWS, WordPart};
 use super::{FileKind, Resident, Selection, Source, Stored};
 use crate::fork_safe::ForkSafeMutex;
 
@@ -81,6 +82,7 @@ pub struct Table {
     pub(super) tiers: Vec<Arc<Tier>>,
     pub(super) codes: Vec<Arc<CodePart>>,
     pub(super) payloads: Vec<Arc<PayloadPart>>,
+    pub(super) words: Vec<Arc<WordPart>>,
     /// By column.
     pub(super) lineages: Vec<Arc<Lineage>>,
     /// By the numbers of two ends of a tier, whether its stored adjacency is true of this version.
@@ -137,6 +139,11 @@ impl Table {
                 previous.map_or(&[], |it| &it.payloads),
                 files(FileKind::Payloads),
                 SEGMENT_ROWS,
+            ),
+            words: division.parts(
+                previous.map_or(&[], |it| &it.words),
+                files(FileKind::Words),
+                WORD_PART_ROWS,
             ),
             lineages: (0..fields.len()).map(lineage).collect(),
             adjacency_holds: Memo::default(),

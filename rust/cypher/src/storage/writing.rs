@@ -30,6 +30,8 @@ pub struct TierContents<'a> {
     pub type_column: Option<String>,
     /// The ways in which the rows are edges.
     pub hops: Vec<StoredHop<'a>>,
+    /// The node that each row belongs to, given as an end of a hop is.
+    pub owner: Option<(String, &'a Table, String)>,
 }
 
 /// Edges that have their ends in the same tables.
@@ -52,6 +54,12 @@ impl Table {
             }
             if self.column("start_time").is_some() {
                 self.write_times(writer, &tier)?;
+            }
+            if let Some((own, nodes, ids)) = &contents.owner {
+                let owners = self.resolve(&tier, self.named(own)?, nodes, nodes.named(ids)?)?;
+                if owners.is_final(&self.deleted.live(&rows)) {
+                    owners.write(writer, &owners)?;
+                }
             }
             let Some(type_column) = &contents.type_column else { return Ok(()) };
             let types = self.write_types(writer, &tier, type_column)?;
@@ -143,7 +151,7 @@ impl Table {
     }
 }
 
-fn write(path: &Path, add: impl Fn(&mut Writer) -> Result<()>) -> crate::Result<()> {
+pub(super) fn write(path: &Path, add: impl Fn(&mut Writer) -> Result<()>) -> crate::Result<()> {
     let attempt = || -> Result<()> {
         let mut writer = IndexWriter::new(File::create(path)?, &file_name(path));
         add(&mut writer)?;

@@ -16,11 +16,14 @@ mod elements;
 pub(crate) mod folds;
 mod lists;
 mod numbers;
+mod relevance;
 mod similarity;
 pub(super) mod temporal_gap;
 pub(super) mod temporal_overlaps;
 mod temporal_spans;
 mod temporal_window;
+mod text_match;
+mod text_similarity;
 mod texts;
 mod timed;
 mod times;
@@ -31,10 +34,13 @@ const FAMILIES: &[&[Function]] = &[
     elements::FUNCTIONS,
     lists::FUNCTIONS,
     numbers::FUNCTIONS,
+    relevance::FUNCTIONS,
     temporal_gap::FUNCTIONS,
     temporal_overlaps::FUNCTIONS,
     temporal_spans::FUNCTIONS,
     temporal_window::FUNCTIONS,
+    text_match::FUNCTIONS,
+    text_similarity::FUNCTIONS,
     texts::FUNCTIONS,
     times::FUNCTIONS,
     visual_similarity::FUNCTIONS,

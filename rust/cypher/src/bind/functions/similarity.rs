@@ -16,7 +16,7 @@ use crate::error::{Error, Result, refuse};
 use crate::syntax::{Call, Expr, Kind, Name, Span};
 use crate::value::{Kinds, Type, Value};
 
-pub(super) fn find(name: &str) -> Option<&'static Arc<ScalarUDF>> {
+fn find(name: &str) -> Option<&'static Arc<ScalarUDF>> {
     udfs().iter().find(|udf| udf.name() == name)
 }
 
@@ -29,7 +29,12 @@ pub(super) fn bind(binder: &mut Binder, call: &Call) -> Option<Result<Typed>> {
     Some(arguments.and_then(|arguments| apply(udf, arguments)))
 }
 
-pub(super) fn apply(udf: &Arc<ScalarUDF>, arguments: Vec<Typed>) -> Result<Typed> {
+pub(super) fn cosine(left: Typed, right: Typed) -> Result<Typed> {
+    let udf = find("visual_similarity").ok_or_else(|| Error::new("the plugin has no cosine"))?;
+    apply(udf, vec![left, right])
+}
+
+fn apply(udf: &Arc<ScalarUDF>, arguments: Vec<Typed>) -> Result<Typed> {
     let arrow = udf.return_type(&arguments.iter().map(|argument| argument.arrow.clone()).collect_vec())?;
     let call = |arguments, _| df::Expr::ScalarFunction(ScalarFunction::new_udf(udf.clone(), arguments));
     let is_similarity = udf.inner().as_any().is::<Similarity>();

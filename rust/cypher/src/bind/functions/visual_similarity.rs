@@ -5,12 +5,13 @@ use std::sync::Arc;
 use arrow::array::{Float32Builder, ListBuilder};
 use arrow::datatypes::DataType;
 
-use super::similarity::{apply, as_vector, embedding_name, find, finite};
+use super::similarity::{as_vector, cosine, embedding_name, finite};
 use super::{Function, check_count};
 use crate::bind::{Binder, Typed};
-use crate::error::{Error, Result, refuse};
+use crate::error::{Result, refuse};
+use crate::run::Embedder;
 use crate::syntax::{Call, Expr, Name, Span};
-use crate::value::{Type, decode};
+use crate::value::{Type, Value, decode};
 
 const NAME: &str = "visual_similarity";
 
@@ -18,8 +19,7 @@ pub(super) const FUNCTIONS: &[Function] = &[Function::custom(NAME, bind)];
 
 fn bind(binder: &mut Binder, call: &Call) -> Result<Typed> {
     check_count(call, 2, 2)?;
-    let vectors = call.arguments.iter().map(|argument| vector_of(binder, argument)).collect::<Result<_>>()?;
-    apply(find(NAME).ok_or_else(|| Error::new("the plugin has no visual_similarity"))?, vectors)
+    cosine(vector_of(binder, &call.arguments[0])?, vector_of(binder, &call.arguments[1])?)
 }
 
 fn vector_of(binder: &mut Binder, argument: &Expr) -> Result<Typed> {
@@ -71,11 +71,25 @@ fn embedded(binder: &Binder, content: Typed, span: Span) -> Result<Typed> {
     let Some(embedder) = binder.context.embedder.cloned() else {
         refuse!(at span, "comparing with {} needs a model, and none is set; pass a vector, or use with_embedder", content.ty.kinds());
     };
-    let (run, ty) = (binder.context.run.clone(), content.ty.clone());
+    embedded_by(binder, embedder, content)
+}
+
+pub(super) fn embedded_by(binder: &Binder, embedder: Arc<dyn Embedder>, content: Typed) -> Result<Typed> {
+    let run = binder.context.run.clone();
+    vector_lists("embed", content, move |items| run.embed(embedder.as_ref(), items))
+}
+
+/// A call that gives a vector, or none, for each value of `content`.
+pub(super) fn vector_lists(
+    name: &str,
+    content: Typed,
+    vectors_of: impl Fn(&[Value]) -> Result<Vec<Option<Arc<[f32]>>>> + Send + Sync + 'static,
+) -> Result<Typed> {
+    let ty = content.ty.clone();
     let returns = (Type::list(Type::Float), DataType::new_list(DataType::Float32, true));
-    Typed::computed("embed", vec![content], returns, move |arguments, rows| {
+    Typed::computed(name, vec![content], returns, move |arguments, rows| {
         let mut vectors = ListBuilder::new(Float32Builder::new());
-        for vector in run.embed(embedder.as_ref(), &decode(&arguments[0].to_array(rows)?, &ty)?)? {
+        for vector in vectors_of(&decode(&arguments[0].to_array(rows)?, &ty)?)? {
             vectors.values().append_slice(vector.as_deref().unwrap_or_default());
             vectors.append(vector.is_some());
         }

@@ -1,0 +1,127 @@
+//! From a node's cosine, words and links to the log-odds that it is what was asked for.
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use arrow::array::{ArrayRef, AsArray, FixedSizeListArray, Float64Array, UInt64Array};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::datatypes::{DataType, Field, Float32Type, Float64Type};
+use itertools::Itertools;
+use parking_lot::Mutex;
+
+use super::{Criteria, Evidence, Judge, Prior, Texts};
+use crate::error::Result;
+use crate::expressions::{per_query, word_scores};
+use crate::guard::Guard;
+use crate::storage::{ElementSet, Scoring};
+use crate::value::Value;
+
+/// Stands for no evidence, and gives null.
+const NONE: f64 = f64::NEG_INFINITY;
+const WHOLE_PHRASE: f64 = 1.5;
+
+/// A slope, an offset and a floor. The log-odds is `slope * cosine + offset`, or the floor if greater.
+type Line = [f64; 3];
+
+/// Asks the judge about each query once in a run.
+#[derive(Clone)]
+pub(crate) struct Reader {
+    pub judge: Arc<dyn Judge>,
+    pub guard: Arc<Guard>,
+    pub evidence: Evidence,
+    pub has_text: bool,
+}
+
+#[derive(Default)]
+struct Readings {
+    criteria: AHashMap<(Evidence, bool, Vec<u8>), Arc<Criteria>>,
+    bytes: usize,
+}
+
+impl Reader {
+    /// `None` for a null.
+    pub fn read(&self, query: &Value) -> Result<Option<Arc<Criteria>>> {
+        if query.is_null() {
+            return Ok(None);
+        }
+        let (readings, key) =
+            (self.guard.local::<Mutex<Readings>>(0), (self.evidence, self.has_text, query.sort_key()));
+        if let Some(known) = readings.lock().criteria.get(&key) {
+            return Ok(Some(known.clone()));
+        }
+        self.guard.check()?;
+        // No lock is held, since the judge's own queries may run this one's work while they wait.
+        let mut criteria = self.judge.criteria(self.evidence, query, self.has_text)?;
+        criteria.linked.sort_unstable();
+        let mut readings = readings.lock();
+        readings.bytes += key.2.len()
+            + size_of_val(&criteria.linked[..])
+            + criteria.vector.as_deref().map_or(0, size_of_val);
+        self.guard.admit(readings.bytes)?;
+        Ok(Some(readings.criteria.entry(key).or_insert(Arc::new(criteria)).clone()))
+    }
+}
+
+/// One kind of evidence, but for the cosines.
+pub(crate) struct Scale {
+    pub reader: Reader,
+    pub sound: ElementSet,
+    /// If words count.
+    pub texts: Option<Texts>,
+}
+
+impl Scale {
+    /// The type of [`Self::lines`].
+    pub fn arrow() -> DataType {
+        DataType::new_fixed_size_list(DataType::Float64, 3, true)
+    }
+
+    /// What each node's cosine would mean. There is a query for each, or one for all.
+    pub fn lines(&self, nodes: &UInt64Array, queries: &[Value]) -> Result<ArrayRef> {
+        let readings: Vec<_> = queries.iter().map(|query| self.reader.read(query)).try_collect()?;
+        let by_address: AHashMap<_, _> = readings.iter().flatten().map(|it| (Arc::as_ptr(it), it)).collect();
+        let addresses = readings.iter().map(|criteria| criteria.as_ref().map(Arc::as_ptr));
+        let lines = per_query(nodes, addresses, [0.0, NONE, NONE], |it, nodes| {
+            self.lines_for(by_address[&it], nodes)
+        })?;
+        let (item, values) = (Field::new_list_field(DataType::Float64, true), lines.into_flattened());
+        Ok(Arc::new(FixedSizeListArray::try_new(item.into(), 3, Arc::new(Float64Array::from(values)), None)?))
+    }
+
+    /// The log-odds of each cosine, on its line.
+    pub fn apply(cosines: &ArrayRef, lines: &ArrayRef) -> ArrayRef {
+        let lines = lines.as_fixed_size_list().values().as_primitive::<Float64Type>().values();
+        let on_line = |(line, cosine): (&[f64], Option<f32>)| {
+            cosine.map_or(NONE, |cosine| line[0] * f64::from(cosine) + line[1]).max(line[2])
+        };
+        let values =
+            lines.chunks_exact(3).zip(cosines.as_primitive::<Float32Type>()).map(on_line).collect_vec();
+        let known = BooleanBuffer::collect_bool(values.len(), |at| values[at] > NONE);
+        Arc::new(Float64Array::new(values.into(), Some(NullBuffer::new(known))))
+    }
+
+    fn lines_for(&self, criteria: &Criteria, nodes: &UInt64Array) -> datafusion::error::Result<Vec<Line>> {
+        let scores = |scoring, words: &str| match self.texts.as_ref().filter(|_| !words.is_empty()) {
+            Some(texts) => word_scores(&texts.property, nodes, scoring, words),
+            None => Ok(vec![0.0; nodes.len()]),
+        };
+        let (shares, phrases) =
+            (scores(Scoring::Coverage, &criteria.keywords)?, scores(Scoring::Holding, &criteria.phrase)?);
+        let is_sound = self.sound.tester()?;
+        let line = |(at, node): (usize, Option<u64>)| {
+            let Some(node) = node else { return [0.0, NONE, NONE] };
+            let is_linked = criteria.linked.binary_search(&node).is_ok();
+            let Prior { shift, floor } = criteria.priors[usize::from(is_sound(node))][usize::from(is_linked)];
+            let (share, bonus) = (shares[at] * criteria.keyword_weight, shift + WHOLE_PHRASE * phrases[at]);
+            // A name in a long passage barely moves its vector, so holding every word is enough.
+            let by_words = self
+                .texts
+                .as_ref()
+                .and_then(|it| it.holder(node))
+                .map_or(NONE, |_| 7.0 * share * share - 5.0);
+            let offset = 4.0 * share.powi(4) - criteria.slope * criteria.even;
+            [criteria.slope, offset + bonus, floor.max(by_words + bonus)]
+        };
+        Ok(nodes.iter().enumerate().map(line).collect())
+    }
+}

@@ -1,0 +1,158 @@
+//! Scoring a whole column. The statistics are those of the rows that are left, so a score does not
+//! depend on how the rows are divided, or on when each index was made.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::WordIndex;
+use super::terms::Folder;
+use crate::Result;
+
+/// BM25's usual parameters.
+const K1: f64 = 1.2;
+const B: f64 = 0.75;
+
+/// Some rows, ascending, each with a score. Every other row scores 0.
+#[derive(Debug, Default)]
+pub struct Scores(Vec<(usize, f64)>);
+
+impl Scores {
+    /// Adds up the scores of each row.
+    pub fn new(mut scores: Vec<(usize, f64)>) -> Self {
+        scores.sort_by_key(|&(row, _)| row);
+        scores.dedup_by(|later, first| (later.0 == first.0).then(|| first.1 += later.1).is_some());
+        Self(scores)
+    }
+
+    /// The rows that have a score.
+    pub fn rows(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().map(|&(row, _)| row)
+    }
+
+    /// A function from a row to its score, which is quickest where the rows ascend.
+    #[inline]
+    pub fn reader(&self) -> impl FnMut(usize) -> f64 {
+        let (scores, mut next) = (&self.0[..], 0);
+        move |row| {
+            let is_before = |at: usize| scores.get(at).is_some_and(|it| it.0 < row);
+            next += usize::from(is_before(next));
+            if is_before(next) || next > 0 && !is_before(next - 1) {
+                next = scores.partition_point(|it| it.0 < row);
+            }
+            scores.get(next).filter(|it| it.0 == row).map_or(0.0, |it| it.1)
+        }
+    }
+}
+
+struct Occurrence {
+    row: usize,
+    times: f64,
+    length: f64,
+}
+
+/// The indexes of a column's parts.
+pub struct Corpus {
+    parts: Vec<(usize, Arc<WordIndex>)>,
+    deleted: Vec<Range<usize>>,
+    documents: f64,
+    mean_length: f64,
+}
+
+impl Corpus {
+    /// From each part's first row and index, and the deleted rows. Both ascend.
+    pub fn new(parts: Vec<(usize, Arc<WordIndex>)>, deleted: Vec<Range<usize>>) -> Self {
+        let (mut documents, mut length) = (0, 0);
+        for (first, index) in &parts {
+            documents += index.rows.count();
+            length += index.total_length;
+            let place = |row: usize| index.rows.all().partition_point(|&own| first + (own as usize) < row);
+            let gone = deleted[deleted.partition_point(|rows| rows.end <= *first)..].iter();
+            for gone in gone.map(|rows| place(rows.start)..place(rows.end)) {
+                if gone.start == index.rows.count() {
+                    break;
+                }
+                documents -= gone.len();
+                length -= index.lengths.slice(gone).iter().map(|&it| u64::from(it)).sum::<u64>();
+            }
+        }
+        Self { parts, deleted, documents: documents as f64, mean_length: length as f64 / documents as f64 }
+    }
+
+    /// Whether any row has text.
+    pub fn has_text(&self) -> bool {
+        self.documents > 0.0
+    }
+
+    /// The rows that have text, ascending.
+    pub fn rows(&self) -> impl Iterator<Item = usize> {
+        let parts = self.parts.iter();
+        let rows =
+            parts.flat_map(|(first, index)| index.rows.all().iter().map(move |&it| first + it as usize));
+        rows.filter(|&row| self.is_left(row))
+    }
+
+    /// The BM25 score of a query's words, and of its phrases in double quotes.
+    pub fn bm25(&self, query: &str) -> Result<Scores> {
+        let mut scores = vec![];
+        for terms in distinct(Folder::new().query(query)) {
+            let found = self.find(&terms)?;
+            let weight = self.rarity(found.len()) * (K1 + 1.0);
+            scores.extend(found.iter().map(|&Occurrence { row, times, length }| {
+                (row, weight * times / (times + K1 * (1.0 - B + B * length / self.mean_length)))
+            }));
+        }
+        Ok(Scores::new(scores))
+    }
+
+    /// How much of some words each row holds, from 0 to 1. Rare words count most.
+    pub fn coverage(&self, words: &str) -> Result<Scores> {
+        let (mut scores, mut total) = (vec![], 0.0);
+        for terms in distinct(Folder::new().words(words)) {
+            let found = self.find(&terms)?;
+            let weight = self.rarity(found.len());
+            scores.extend(found.iter().map(|it| (it.row, weight)));
+            total += weight;
+        }
+        scores.iter_mut().for_each(|(_, weight)| *weight /= total);
+        Ok(Scores::new(scores))
+    }
+
+    /// 1 for each row that holds a whole phrase.
+    pub fn holding(&self, phrase: &str) -> Result<Scores> {
+        Ok(Scores(self.find(&Folder::new().terms(phrase))?.iter().map(|it| (it.row, 1.0)).collect()))
+    }
+
+    /// BM25's inverse document frequency.
+    fn rarity(&self, holders: usize) -> f64 {
+        ((self.documents + 1.0) / (holders as f64 + 0.5)).ln()
+    }
+
+    fn find(&self, terms: &str) -> Result<Vec<Occurrence>> {
+        let mut found = vec![];
+        for (first, index) in &self.parts {
+            index.find(terms, |document, times| {
+                let row = first + index.rows.at(document) as usize;
+                if self.is_left(row) {
+                    found.push(Occurrence {
+                        row,
+                        times: times.into(),
+                        length: index.lengths.at(document).into(),
+                    });
+                }
+            })?;
+        }
+        Ok(found)
+    }
+
+    fn is_left(&self, row: usize) -> bool {
+        let next = self.deleted.partition_point(|rows| rows.end <= row);
+        self.deleted.get(next).is_none_or(|rows| row < rows.start)
+    }
+}
+
+fn distinct(mut words: Vec<String>) -> Vec<String> {
+    words.retain(|terms| !terms.is_empty());
+    words.sort_unstable();
+    words.dedup();
+    words
+}
