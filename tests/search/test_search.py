@@ -1,5 +1,9 @@
 """Search over real footage with the real models."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 from lance_mmkg import MediaGraph, MediaIngestor
 from lance_mmkg.errors import InvalidInputError, MediaError, NotFoundError
@@ -102,6 +106,15 @@ def test_the_command(footage, mmkg):
     assert sorted(moment["chunk_id"] for moment in spoken.json) == ["said-0", "said-1", "said-2"]
     refused = mmkg("search", footage.uri)
     assert (refused.code, refused.err) == (1, "error: give either a text or --image\n")
+
+
+def test_the_command_starts_without_what_it_does_not_use(footage):
+    command = [sys.executable, "-X", "importtime", "-m", "lance_mmkg.cli", "search", footage.uri]
+    ran = subprocess.run([*command, "budget", "--json"], capture_output=True, text=True, check=True)
+    assert json.loads(ran.stdout)[0]["chunk_id"] == "said-1"
+    imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert "onnxruntime" in imported
+    assert imported.isdisjoint({"pandas.core", "torch", "ftfy", "lance_mmkg.cli.ingest"})
 
 
 def test_ingested_speech_is_found(tmp_path, shared_media):

@@ -74,10 +74,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+class _WithoutPandas:
+    """pyarrow imports pandas wherever it is installed, which takes as long as loading a model."""
+
+    def find_spec(self, fullname: str, path: object, target: object = None) -> None:
+        if fullname == "pandas":
+            raise ModuleNotFoundError("this command runs without pandas", name=fullname)
+
+
 def _travel_light() -> None:
     """Spare a process that will end after one search the start-up work that it has no use for."""
     gc.disable()
     atexit.register(gc.freeze)  # Python would collect once more as it exits.
-    # pyarrow imports pandas wherever it is installed, unless it is marked as missing.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _WithoutPandas())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
