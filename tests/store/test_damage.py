@@ -314,7 +314,7 @@ def test_a_file_that_is_out_of_reach_is_not_dropped_as_damaged(graph, monkeypatc
         # As in format 1, where no checksum has been read by then.
         patch.setattr("lance_mmkg.store.inspection.stored_checksum", lambda *arguments: None)
         patch.setattr("lance_mmkg.store.inspection.read_rows", refuse)
-        patch.setattr("lance.file.LanceFileSession.read_range", refuse)
+        patch.setattr("lance_mmkg.store.checksums._File._read", refuse)
         with pytest.raises(StoreError, match="permission denied"):
             graph.check(repair=True)
     assert_holds(MediaGraph.open(graph.uri), "ab")

@@ -31,7 +31,6 @@ from lance_mmkg.store.schema import (
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.store.updates import Update
 
-_EXPECTED_ROWS = 1000
 _DROPPED_FIELD = -2
 """What Lance puts for a field id when a file's column is no longer in use."""
 
@@ -81,10 +80,6 @@ class Additions:
         for name, rows in linked.items():
             unseen = _unseen(base, name, rows, appended.get(name))
             edits[name].added += write_rows(base, name, unseen)
-        for name, keys in appended.items():
-            # Hashing more would slow this commit, for the sake of one that may never come.
-            if keys.num_rows <= _EXPECTED_ROWS:
-                base.expect(name, self.fragments[name], keys)
         edits.apply()
         for update in self.late_values.values():
             update.apply(draft)

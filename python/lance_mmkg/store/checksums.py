@@ -217,7 +217,7 @@ def _key(path: str) -> str:
 class _File:
     def __init__(self, location: Location, name: str, path: str, size: int | None = None) -> None:
         self._files, self._path = location.files(name), path
-        self._is_local = location.folder is not None
+        self._local = location.folder and f"{location.table_uri(name)}/{path}"
         self.size = size or self._files.size(path)
         self.is_small = self.size <= _PAYLOAD_RUN_BYTES
         # A small file takes one request, however many columns it has.
@@ -257,7 +257,7 @@ class _File:
         return crc
 
     def _describe(self) -> LanceFileMetadata:
-        if self._is_local or not self.is_small:
+        if self._local or not self.is_small:
             return self._files.open_reader(self._path).metadata()
         # Opening it where it lies would take two more requests.
         with NamedTemporaryFile() as copy:
@@ -266,4 +266,8 @@ class _File:
             return LanceFileReader(copy.name).metadata()
 
     def _read(self, start: int, length: int) -> bytes:
+        if self._local:  # Lance's read takes several times as long.
+            with open(self._local, "rb") as file:  # noqa: PTH123
+                file.seek(start)
+                return file.read(length)
         return self._files.read_range(self._path, start, length) if length else b""

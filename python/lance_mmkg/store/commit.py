@@ -70,7 +70,11 @@ class Draft:
     @property
     def current(self) -> Snapshot:
         """The base with the changes so far, for a change that builds on another."""
-        return self.base.with_tables(self._changed) if self._changed else self.base
+        if not self._changed:
+            return self.base
+        # Until it is published, the record lists the files of numbers that have been given up.
+        side_files = {} if self._renumbered else self.record.side_files
+        return self.base.with_tables(self._changed, side_files)
 
     def apply(
         self,

@@ -7,15 +7,13 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
 from lance_mmkg import _native
 from lance_mmkg.errors import MmkgError
 from lance_mmkg.query.media import media_config
 from lance_mmkg.query.media_types import MediaTypes
-from lance_mmkg.store.invalidation import INDEXED_COLUMNS, numbering_of, tier_columns
+from lance_mmkg.store.invalidation import INDEXED_COLUMNS, numbering_of
 from lance_mmkg.store.location import reading_damaged
-from lance_mmkg.store.schema import ASSETS, ENTITIES, MEDIA, TABLES, TEXT_VECTOR_DIM, TEXT_VECTORS
+from lance_mmkg.store.schema import INDEXED_KEYS, MEDIA, TABLES, TEXT_VECTOR_DIM, TEXT_VECTORS
 from lance_mmkg.store.side_files import (
     CODES,
     DELETED,
@@ -26,7 +24,8 @@ from lance_mmkg.store.side_files import (
     side_files,
 )
 from lance_mmkg.store.snapshot import Snapshot
-from lance_mmkg.store.sources import PinnedSource, index_kinds
+from lance_mmkg.store.sources import PinnedSource
+from lance_mmkg.store.stored import index_kinds
 
 if TYPE_CHECKING:
     from lance_mmkg.store.commit import Draft
@@ -42,25 +41,9 @@ _GROWTH = {TIER: 1.25, CODES: 8, PAYLOADS: 8, WORDS: 8}
 _VECTOR_BYTES_AT_ONCE = 128 << 20
 _ROW_BYTES = 256
 _COMMIT_BYTES = 4 << 20
-_SHORT_TIER_ROWS = 1 << 16
-_KEYS = {ASSETS: ["id"], MEDIA: ["id", "asset_id"], ENTITIES: ["id"], TEXT_VECTORS: ["node_id"]}
 
 _Tables = Callable[[str], _native.Table]
 _Hop = tuple[list[str], list[tuple[str, _native.Table, str]]]
-
-
-class _TierSource(PinnedSource):
-    """Reads all of a short tier's columns at once, since each read has a cost of its own."""
-
-    _last: tuple[tuple[int, int], pa.Table] | None = None
-
-    def scan(self, column: str, start: int, length: int) -> pa.Table:
-        columns = tier_columns(self._name)
-        if column not in columns or length > _SHORT_TIER_ROWS:
-            return super().scan(column, start, length)
-        if self._last is None or self._last[0] != (start, length):
-            self._last = (start, length), self.dataset.to_table(columns, offset=start, limit=length)
-        return self._last[1].select([column])
 
 
 def write_index_files(draft: "Draft", thoroughly: bool = False) -> None:
@@ -68,7 +51,7 @@ def write_index_files(draft: "Draft", thoroughly: bool = False) -> None:
     current = draft.current
     plan = partial(_plan, draft, current, thoroughly)
     # Nodes come first, so that edges find their ends in files.
-    order = [*_KEYS, *(name for name in TABLES if name not in _KEYS)]
+    order = [*INDEXED_KEYS, *(name for name in TABLES if name not in INDEXED_KEYS)]
     # With no lock to queue on, a retry must be quick to win its race.
     is_racing = not (current.location.folder or draft.is_first_attempt or thoroughly)
     if is_racing or not any(map(plan, order)):
@@ -78,7 +61,7 @@ def write_index_files(draft: "Draft", thoroughly: bool = False) -> None:
 
     @cache
     def table(name: str) -> _native.Table:
-        return _TierSource(current, name, numberings[name], draft.pinned(name)).table()
+        return PinnedSource(current, name, numberings[name], draft.pinned(name)).table()
 
     for name in order:
         count_deleted, version = numberings[name].count_deleted, current.version + 1
@@ -87,7 +70,7 @@ def write_index_files(draft: "Draft", thoroughly: bool = False) -> None:
         ]
         for file in files:
             _try_to_write(draft, table, name, file)
-        if files and name in _KEYS:
+        if files and name in INDEXED_KEYS:
             table.cache_clear()
 
 
@@ -172,7 +155,7 @@ def _write(table: _Tables, types: MediaTypes, name: str, file: SideFile, path: P
         type_column = "type" if types.of_table(name) else None
         hops = _hops(table, types, name)
         owner = ("node_id", table(MEDIA), "id") if name == TEXT_VECTORS else None
-        table(name).write_tier(path, rows, _KEYS.get(name, []), type_column, hops, owner)
+        table(name).write_tier(path, rows, INDEXED_KEYS.get(name, []), type_column, hops, owner)
 
 
 def _hops(table: _Tables, types: MediaTypes, name: str) -> list[_Hop]:

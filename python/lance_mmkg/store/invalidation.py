@@ -11,7 +11,7 @@ from lance_mmkg.query.media import media_config
 from lance_mmkg.store.checksums import fragments_of
 from lance_mmkg.store.keys import ADDRESS, by_fragment
 from lance_mmkg.store.numbering import Numbering, read_numbering
-from lance_mmkg.store.schema import ENTITIES, MEDIA, REQUIRED, TEXT_VECTORS
+from lance_mmkg.store.schema import ENTITIES, MEDIA, TEXT_VECTORS, tier_columns
 from lance_mmkg.store.side_files import (
     CODES,
     DELETED,
@@ -32,12 +32,6 @@ INDEXED_COLUMNS = {
     TEXT_VECTORS: {CODES: "vector"},
 }
 """The kinds of index file that a table has besides its tiers, and the column of each."""
-
-
-def tier_columns(name: str) -> list[str]:
-    """The columns that a table's tier files are made from."""
-    required = [c for c in REQUIRED[name] if c not in ("name", "text", "vector")]
-    return required + (["asset_id"] if name == MEDIA else [])
 
 
 def renumber(draft: "Draft", name: str) -> None:

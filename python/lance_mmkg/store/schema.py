@@ -50,6 +50,27 @@ UNIQUE = (
     (TEXT_VECTORS, "node_id"),
 )
 
+# The columns that index files find rows by. Edges are found through their ends' nodes. A table
+# comes before those whose files hold the numbers of its rows.
+INDEXED_KEYS = {
+    ASSETS: ["id", "name", "content_hash"],
+    MEDIA: ["id", "asset_id"],
+    ENTITIES: ["id"],
+    TEXT_VECTORS: ["node_id"],
+}
+
+_TIER_COLUMNS = {
+    MEDIA: ["type", "start_time", "end_time"],
+    ENTITIES: ["type"],
+    TEMPORAL_EDGES: list(EDGE_KEY),
+    SEMANTIC_EDGES: list(EDGE_KEY),
+}
+
+
+def tier_columns(table: str) -> list[str]:
+    """The columns that a table's tier files are made from."""
+    return INDEXED_KEYS.get(table, []) + _TIER_COLUMNS.get(table, [])
+
 
 def key_columns(table: str) -> list[str]:
     """The columns that a commit checks against the rest of the graph."""

@@ -2,7 +2,6 @@
 
 import re
 import zlib
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
@@ -10,13 +9,15 @@ from dataclasses import replace
 
 import lance
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lance_mmkg.errors import NotFoundError, StoreError
 from lance_mmkg.store.checksums import DamageError
 from lance_mmkg.store.history import find_record, latest_record
 from lance_mmkg.store.index_cache import IndexCache
-from lance_mmkg.store.keys import KeyIndex, Keys
+from lance_mmkg.store.keys import ADDRESS, Keys
 from lance_mmkg.store.location import Location, plain_message, reading_damaged
+from lance_mmkg.store.lookup import KeyTable, find_offsets
 from lance_mmkg.store.manifests import manifest_path, stored_versions
 from lance_mmkg.store.record import RECORDS, Record
 from lance_mmkg.store.schema import MEDIA
@@ -46,9 +47,10 @@ class Snapshot:
         self._tables: dict[str, lance.LanceDataset] = {
             name: table for name, table in known.items() if table.version == self.record.pins[name]
         }
-        self._keys: dict[str, dict[str, KeyIndex]] = defaultdict(dict)
+        self.key_tables: dict[str, KeyTable] = dict(earlier.key_tables) if earlier else {}
+        self._lineage = object()
         if earlier and earlier.record.generation == self.record.generation:
-            self._keys = earlier._keys
+            self._lineage = earlier._lineage
 
     @classmethod
     def open(cls, location: Location, version: int | None = None) -> "Snapshot":
@@ -74,14 +76,16 @@ class Snapshot:
 
     def follows(self, earlier: "Snapshot") -> bool:
         """Whether a fragment id is known to mean the same rows here as in `earlier`."""
-        return self._keys is earlier._keys
+        return self._lineage is earlier._lineage
 
-    def with_tables(self, changed: dict[str, lance.LanceDataset]) -> "Snapshot":
-        """This version as it would be with other versions of some tables."""
+    def with_tables(
+        self, changed: dict[str, lance.LanceDataset], side_files: dict[str, dict[str, int]]
+    ) -> "Snapshot":
+        """This version as it would be with other versions of some tables, and their side files."""
         other = copy(self)
-        other._tables, other._keys = self._tables | changed, defaultdict(dict)
+        other._tables, other._lineage = self._tables | changed, object()
         counts = {name: n for name, n in self.record.row_counts.items() if name not in changed}
-        other.record = replace(self.record, row_counts=counts)
+        other.record = replace(self.record, row_counts=counts, side_files=side_files)
         return other
 
     def in_copy(self, target: Location) -> "Snapshot":
@@ -147,14 +151,12 @@ class Snapshot:
 
     def rows(self, table: str, column: str, keys: Keys, columns: Iterable[str] = ()) -> pa.Table:
         """The rows whose `column` holds one of `keys`: that key, their address and `columns`."""
-        index = self._keys[table].setdefault(column, KeyIndex(column))
-        return index.rows(self.table(table), keys, list(columns))
-
-    def expect(self, table: str, fragments: list[lance.FragmentMetadata], keys: pa.Table) -> None:
-        """Tell the key indexes in use of fragments about to be committed, and their key columns."""
-        for column, index in list(self._keys[table].items()):
-            if column in keys.column_names:
-                index.expect(fragments, keys[column])
+        keys = pc.unique(keys).drop_null().cast(pa.string())
+        columns, dataset = list(dict.fromkeys([column, *columns])), self.table(table)
+        if len(keys) and (offsets := find_offsets(self, table, column, keys)):
+            return dataset.take(offsets, [*columns, ADDRESS])
+        fields = [*map(dataset.schema.field, columns), (ADDRESS, pa.uint64())]
+        return pa.Table.from_batches([], pa.schema(fields))
 
     def oldest_version(self) -> int:
         return min([self.version, *stored_versions(self.location, RECORDS)])

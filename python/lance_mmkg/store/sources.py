@@ -1,9 +1,7 @@
 """A version's tables as the query engine reads them, with their numbering and their index files."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property, partial
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Mapping
+from functools import cached_property
 
 import lance
 import pyarrow as pa
@@ -11,40 +9,13 @@ import pyarrow as pa
 from lance_mmkg import _native
 from lance_mmkg.query.lance_source import LanceSource
 from lance_mmkg.query.without_paths import SourceWithoutPaths
-from lance_mmkg.store.location import Location
 from lance_mmkg.store.numbering import Numbering, read_numbering
 from lance_mmkg.store.read_only import ReadOnlyTable
 from lance_mmkg.store.record import FORMAT_VERSION
 from lance_mmkg.store.schema import TABLES, missing_columns, schemas
-from lance_mmkg.store.side_files import INDEX_KINDS, PAYLOADS, SideFile, side_files
 from lance_mmkg.store.snapshot import Snapshot
-
-
-class Stored(NamedTuple):
-    """Implements `_native.Stored`."""
-
-    name: str
-    folder: str
-    deleted: list[list[int]]
-    files: list[SideFile]
-    fetch: Callable[[str], Path | None] | None
-
-    @classmethod
-    def of(
-        cls, snapshot: Snapshot, name: str, numbering: Numbering | None, pinned: Mapping[str, int]
-    ) -> "Stored":
-        return cls(
-            name,
-            snapshot.location.table_uri(name),
-            numbering.runs.tolist() if numbering else [],
-            side_files(pinned, *index_kinds(snapshot.location)),
-            snapshot.cache and partial(snapshot.cache.fetch, name, pinned),
-        )
-
-
-def index_kinds(location: Location) -> list[str]:
-    """The kinds of index file that serve in a place. Only local payloads can be mapped."""
-    return [kind for kind in INDEX_KINDS if location.folder or kind != PAYLOADS]
+from lance_mmkg.store.stored import Stored
+from lance_mmkg.store.tails import scan_tail
 
 
 class PinnedSource(LanceSource):
@@ -56,7 +27,7 @@ class PinnedSource(LanceSource):
         """With no `numbering`, the rows that are left are numbered from 0, for this version."""
         self._snapshot, self._name = snapshot, name
         self._is_numbered = numbering is not None
-        self._stored = Stored.of(snapshot, name, numbering, pinned)
+        self._stored = Stored.of(snapshot.location, snapshot.cache, name, numbering, pinned)
 
     @property
     def dataset(self) -> lance.LanceDataset:  # type: ignore[override]
@@ -70,7 +41,8 @@ class PinnedSource(LanceSource):
         return pa.schema([*super().schema, *missing_columns(self._name, self.dataset.schema)])
 
     def scan(self, column: str, start: int, length: int) -> pa.Table:
-        return self._nulls(column, length) or super().scan(column, start, length)
+        nulls = self._nulls(column, length)
+        return nulls or scan_tail(self.dataset, self._name, super().scan, column, start, length)
 
     def take(self, column: str, rows: pa.UInt64Array) -> pa.Table:
         return self._nulls(column, len(rows)) or super().take(column, rows)
