@@ -44,7 +44,7 @@ def measure(folder: Path, frames: int) -> dict[str, float]:
     first = frames // FRAMES
     for video in range(first, first + 8):
         new, query = rows(video), {"q": vectors(video)[9]}
-        with timed("first append, which reads the ids" if video == first else "later appends"):
+        with timed("first append" if video == first else "later appends"):
             writer.append(**new)
         with timed("refresh and query after an append"):
             reader.refresh()

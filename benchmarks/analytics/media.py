@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from lance_mmkg import MediaGraph
 from made_up_edges import skewed
-from suite import Question, Suite
+from suite import Question, Side, Suite
 
 SECONDS, CLIP_SECONDS, SPEECH_SECONDS = 1000, 8, 5
 PEOPLE, OBJECTS, WORDS = 300, 80, 3000
@@ -178,7 +178,6 @@ def build(folder: Path, scale: float) -> Suite:
         peer.execute(f"CREATE TABLE {name} AS FROM stored")
     return Suite(
         QUESTIONS,
-        lambda question: graph.query(question.cypher),
-        "DuckDB",
-        lambda question: peer.sql(question.peer).to_arrow_table(),
+        Side(lambda question: graph.query(question.cypher)),
+        {"DuckDB": Side(lambda question: peer.sql(question.peer).to_arrow_table())},
     )

@@ -1,9 +1,11 @@
-"""Times queries that read much of a graph, beside a peer, and checks that the rows are the same."""
+"""Times queries that read much of a graph, beside peers, and checks that the rows are the same."""
 
 import argparse
 import tempfile
 import time
+from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -11,12 +13,7 @@ import media
 import pyarrow as pa
 import social
 import subgraphs
-from suite import Answer, Question, Suite
-
-SUITES = {"social": social.build, "subgraphs": subgraphs.build, "media": media.build}
-# One side's idle threads would slow the other.
-PAUSE_SECONDS = 0.1
-TURN_SECONDS = 0.15
+from suite import Question, Suite
 
 
 def comparable(table: pa.Table) -> list[tuple[object, ...]]:
@@ -26,46 +23,66 @@ def comparable(table: pa.Table) -> list[tuple[object, ...]]:
     return sorted(zip(*(map(plain, column.to_pylist()) for column in table.columns), strict=True))
 
 
-def take_turn(answer: Answer, question: Question) -> list[float]:
-    time.sleep(PAUSE_SECONDS)
-    seconds: list[float] = []
-    while sum(seconds) < TURN_SECONDS:
-        started = time.perf_counter()
-        answer(question)
-        seconds.append(time.perf_counter() - started)
-    return seconds
+def right_peers(
+    suite: Suite, question: Question, rows: pa.Table
+) -> tuple[list[str], dict[str, str]]:
+    """The peers that give our rows, and what each of the others does."""
+    faults = {}
+    for name, peer in suite.peers.items():
+        if (answer := peer.answer(question)) is None:
+            faults[name] = "refused"
+        elif comparable(answer) != comparable(rows):
+            faults[name] = "other rows"
+    if len(faults) == len(suite.peers):
+        raise SystemExit(f"{question.name}: no peer gives our rows: {faults}")
+    return [name for name in suite.peers if name not in faults], faults
 
 
 def report(suite: Suite, turns: int) -> None:
-    print(f"| Question | Ours, ms | {suite.peer_name}, ms | Faster by | Our first call, ms |")
-    print("|---|---|---|---|---|")
+    """Each ratio is to the fastest peer that gives the right rows."""
+    peers = "".join(f"{name}, ms | " for name in suite.peers)
+    print(f"| Question | Ours, ms | {peers}Faster by | Our first call, ms |")
+    print("|---" * (4 + len(suite.peers)) + "|")
     ratios = []
     for question in suite.questions:
         started = time.perf_counter()
-        rows = suite.ours(question)
+        rows = suite.ours.answer(question)
         first = time.perf_counter() - started
-        if comparable(rows) != comparable(suite.peer(question)):
-            raise SystemExit(f"{question.name}: the two sides give different rows")
+        right, cells = right_peers(suite, question, rows)
         own: list[float] = []
-        peers: list[float] = []
+        others: dict[str, list[float]] = {name: [] for name in right}
         for _ in range(turns):
-            own += take_turn(suite.ours, question)
-            peers += take_turn(suite.peer, question)
-        ratios.append(median(peers) / median(own))
-        times = f"{1000 * median(own):.2f} | {1000 * median(peers):.1f}"
+            own += suite.ours.turn(question)
+            for name in right:
+                others[name] += suite.peers[name].turn(question)
+        ratios.append(min(map(median, others.values())) / median(own))
+        cells |= {name: f"{1000 * median(seconds):.1f}" for name, seconds in others.items()}
+        times = " | ".join([f"{1000 * median(own):.2f}", *(cells[name] for name in suite.peers)])
         print(f"| {question.name} | {times} | {ratios[-1]:.1f}x | {1000 * first:.0f} |", flush=True)
-    print(f"| Geometric mean | | | {geometric_mean(ratios):.1f}x | |\n")
+    print(f"| Geometric mean | | {'| ' * len(suite.peers)}{geometric_mean(ratios):.1f}x | |\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", action="append", choices=SUITES, help="all, by default")
+    parser.add_argument(
+        "--suite", action="append", choices=("social", "subgraphs", "media"), help="all, by default"
+    )
     parser.add_argument("--scale", type=float, default=1.0, help="times the usual size")
     parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument(
+        "--lance-graph",
+        metavar="PYTHON",
+        help="the command of a Python that has lance-graph, a second peer on the social graph",
+    )
     arguments = parser.parse_args()
-    for name in arguments.suite or SUITES:
+    suites: dict[str, Callable[[Path, float], Suite]] = {
+        "social": partial(social.build, lance_graph=arguments.lance_graph),
+        "subgraphs": subgraphs.build,
+        "media": media.build,
+    }
+    for name in arguments.suite or suites:
         with tempfile.TemporaryDirectory() as folder:
-            report(SUITES[name](Path(folder), arguments.scale), arguments.turns)
+            report(suites[name](Path(folder), arguments.scale), arguments.turns)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,8 @@ IN_COUNTRY = "(p:Person)-[:LIVES_IN]->(c:City)-[:CITY_IN]->(:State)-[:STATE_IN]-
 FANS = f"""MATCH (p:Person)-[:HAS_INTEREST]->(i:Interest)
     WHERE {LIKES} AND toLower(p.gender) = toLower($gender)
     WITH p, i MATCH (p)-[:LIVES_IN]->(c:City)"""
+FANS_IN_ONE_PATTERN = f"""MATCH (i:Interest)<-[:HAS_INTEREST]-(p:Person)-[:LIVES_IN]->(c:City)
+    WHERE {LIKES} AND toLower(p.gender) = toLower($gender)"""
 TWO_STEPS = "MATCH (a:Person)-[:FOLLOWS]->(b:Person)-[:FOLLOWS]->(c:Person)"
 
 QUESTIONS = [
@@ -25,6 +27,8 @@ QUESTIONS = [
         "The city of the most followed",
         f"""{FOLLOWED} WITH p, count(f) AS n ORDER BY n DESC, p.id LIMIT 1
         MATCH (p)-[:LIVES_IN]->(c:City) RETURN p.name, n, c.name, c.country""",
+        lance_graph=f"""{FOLLOWED}-[:LIVES_IN]->(c:City)
+        RETURN p.name, count(f.id) AS n, c.name, c.country ORDER BY n DESC LIMIT 1""",
     ),
     Question(
         "A country's youngest cities",
@@ -47,11 +51,15 @@ QUESTIONS = [
             "city": "City 0",
             "country": "Country 0",
         },
+        lance_graph=f"""{FANS_IN_ONE_PATTERN} AND c.name = $city AND c.country = $country
+        RETURN count(p.id)""",
     ),
     Question(
         "Cities with most women of an interest",
         f"{FANS} RETURN count(p) AS n, c.name AS city, c.country ORDER BY n DESC, city LIMIT 5",
         parameters={"interest": "interest 3", "gender": "female"},
+        lance_graph=f"""{FANS_IN_ONE_PATTERN}
+        RETURN count(p.id) AS n, c.name AS city, c.country ORDER BY n DESC, city LIMIT 5""",
     ),
     Question(
         "The state with most of an age and interest",
@@ -60,6 +68,10 @@ QUESTIONS = [
         WITH p, s MATCH (p)-[:HAS_INTEREST]->(i:Interest) WHERE {LIKES}
         RETURN count(p) AS n, s.name AS state, s.country ORDER BY n DESC, state LIMIT 1""",
         parameters={"least": 23, "most": 30, "country": "Country 1", "interest": "interest 9"},
+        lance_graph=f"""MATCH
+        (i:Interest)<-[:HAS_INTEREST]-(p:Person)-[:LIVES_IN]->(c:City)-[:CITY_IN]->(s:State)
+        WHERE p.age >= $least AND p.age <= $most AND s.country = $country AND {LIKES}
+        RETURN count(p.id) AS n, s.name AS state, s.country ORDER BY n DESC, state LIMIT 1""",
     ),
     Question("Two-step paths", f"{TWO_STEPS} RETURN count(*)"),
     Question(
@@ -75,7 +87,7 @@ def named(prefix: str, count: int, **columns: pa.Array) -> pa.Table:
     return pa.table({"id": np.arange(count), "name": names, **columns})
 
 
-def build(folder: Path, scale: float) -> Suite:
+def build(folder: Path, scale: float, lance_graph: str | None) -> Suite:
     random, people = np.random.default_rng(0), int(100_000 * scale)
     country_of_state = np.arange(STATES) % COUNTRIES
     state_of_city = np.arange(CITIES) % STATES
@@ -112,4 +124,4 @@ def build(folder: Path, scale: float) -> Suite:
             ("State", "STATE_IN", "Country"): one_each(country_of_state),
         },
     )
-    return graph.against_ladybug(QUESTIONS, folder)
+    return graph.suite(QUESTIONS, folder, lance_graph)

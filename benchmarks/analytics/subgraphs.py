@@ -66,4 +66,4 @@ def build(folder: Path, scale: float) -> Suite:
             ("Tag", "ABOUT", "Topic"): one_each(skewed(random, TOPICS, TAGS)),
         },
     )
-    return graph.against_ladybug(QUESTIONS, folder)
+    return graph.suite(QUESTIONS, folder)
