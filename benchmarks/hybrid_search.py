@@ -9,6 +9,7 @@ topic's. LanceDB runs with its full-text index, and with and without an index of
 
 import argparse
 import csv
+import os
 import subprocess
 import sys
 import tempfile
@@ -110,6 +111,13 @@ def first_answer(folder: Path, stack: str, query: str) -> None:
 
 
 def measure(folder: Path, topics: list[str], processes: int) -> None:
+    SentenceModel().embed(["ready"])
+    start = time.perf_counter()
+    for topic in topics[:40]:
+        SentenceModel().embed([topic])
+    print(
+        f"each figure includes embedding the query, in {25 * (time.perf_counter() - start):.1f} ms"
+    )
     print(f"{'median ms':16} {'warm':>8} {'first query':>12} {'whole process':>14}")
     for stack in STACKS:
         search = open_stack(folder, stack)
@@ -131,6 +139,8 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, help="keeps the data, for another run")
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
+    os.environ.setdefault("LANCE_LOG", "error")
+    os.environ.setdefault("LANCEDB_LOG", "error")
     if options.child:
         return first_answer(options.folder, *options.child)
     topics = read_topics()

@@ -38,12 +38,17 @@ def search(
         raise InvalidInputError(f"top_k is {top_k}; expected 1 to {MAX_TOP_K:,}")
     if not (include_visual or include_audio):
         raise InvalidInputError("there is nothing to search with both visual and audio left out")
+    if isinstance(query, str):
+        check_text(query)
+    elif not include_visual:
+        raise InvalidInputError("a picture can only be searched for among visual results")
+    asked = Path(query).read_bytes() if isinstance(query, PathLike) else query
     graph = graph.snapshot()
     scope = Scope(include_visual, include_audio, resolve_videos(graph, video_ids))
     if entities is not None:
         linked = linked_media(graph.query, resolve_entities(graph.query, entities))
         scope = replace(scope, node_ids=linked["id"])
-    moments = list(islice(best_moments(graph, _rankings(graph, query, scope)), top_k))
+    moments = list(islice(best_moments(Ranking(graph, scope, asked)), top_k))
     if not moments and include_visual and not graph.embedder and not graph.query(_ANY_TEXT):
         raise ModelError(NO_PICTURE_MODEL)
     return moments
@@ -58,15 +63,3 @@ def resolve_videos(graph: GraphStore, video_ids: Sequence[Id] | None) -> list[st
     in_use = "MATCH (n:Media) WHERE n.asset_id IN $ids RETURN DISTINCT n.asset_id AS id"
     known = set(graph.query(in_use, {"ids": wanted})["id"].to_pylist()) if wanted else set()
     return [video if video in known else graph.resolve_asset(video) for video in wanted]
-
-
-def _rankings(graph: GraphStore, query: Query, scope: Scope) -> list[Ranking]:
-    pictures = replace(scope, audio=False)
-    if not isinstance(query, str):
-        if not scope.visual:
-            raise InvalidInputError("a picture can only be searched for among visual results")
-        picture = Path(query).read_bytes() if isinstance(query, PathLike) else query
-        return [Ranking(graph, pictures, "visual_evidence", picture)]
-    check_text(query)
-    rankings = [Ranking(graph, scope, "text_evidence", query)]
-    return rankings + [Ranking(graph, pictures, "visual_evidence", query)] * scope.visual

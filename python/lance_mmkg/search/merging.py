@@ -1,26 +1,27 @@
 """Turning ranked nodes into moments."""
 
-import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import islice
+
+import pyarrow as pa
 
 from lance_mmkg.search import relevance
 from lance_mmkg.search.moment import Moment
 from lance_mmkg.search.ranking import Hit, Ranking
 from lance_mmkg.search.timeline import FRAME, SPEECH, Node, Timeline
-from lance_mmkg.store import GraphStore
 
 _LONGEST_GAP_SECONDS = 2.5
+# Reading several hits' surroundings costs little more than one's, but some will have been taken.
+_HITS_AT_ONCE = 8
 
 
-def best_moments(graph: GraphStore, rankings: Sequence[Ranking]) -> Iterator[Moment]:
+def best_moments(ranking: Ranking) -> Iterator[Moment]:
     """Every moment, best first. No node is in two."""
     taken: set[str] = set()
-    for hit in heapq.merge(*rankings, key=lambda hit: -hit.log_odds):
-        if hit.id in taken:
-            continue
-        timeline = Timeline(graph, hit.id)
+    for hit, rows in _free_hits(ranking, taken):
+        timeline = Timeline(ranking.graph, hit.id, rows)
         best, nodes = timeline.hit, timeline.of_type(timeline.hit.type)
-        alike = _alike(hit, timeline, rankings) if len(nodes) > 1 else set()
+        alike = _alike(hit, timeline, ranking.log_odds(rows)) if len(nodes) > 1 else set()
         at = nodes.index(best)
         before = _extension(best, nodes[:at][::-1], alike, taken)
         run = [*reversed(before), best, *_extension(best, nodes[at + 1 :], alike, taken)]
@@ -34,15 +35,20 @@ def best_moments(graph: GraphStore, rankings: Sequence[Ranking]) -> Iterator[Mom
         yield moment
 
 
-def _alike(hit: Hit, timeline: Timeline, rankings: Sequence[Ranking]) -> set[str]:
+def _free_hits(ranking: Ranking, taken: set[str]) -> Iterator[tuple[Hit, pa.Table]]:
+    """Each hit that is not `taken` when its turn comes, with its surroundings."""
+    free = (hit for hit in ranking if hit.id not in taken)
+    while hits := list(islice(free, _HITS_AT_ONCE)):
+        pairs = zip(hits, ranking.surroundings([hit.id for hit in hits]), strict=True)
+        yield from ((hit, rows) for hit, rows in pairs if hit.id not in taken)
+
+
+def _alike(hit: Hit, timeline: Timeline, log_odds: dict[str, float]) -> set[str]:
     """The nodes around a hit that match about as well, or beyond doubt, or fairly in its shot."""
     enough = min(hit.log_odds - relevance.ALIKE, relevance.ALIKE)
     shot = {node.id for node in timeline.scenery(timeline.hit.start, timeline.hit.end)}
     return {
-        near.id
-        for ranking in rankings
-        for near in ranking.around(timeline)
-        if near.log_odds >= (min(enough, 0) if near.id in shot else enough)
+        id_ for id_, own in log_odds.items() if own >= (min(enough, 0) if id_ in shot else enough)
     }
 
 

@@ -1,15 +1,18 @@
-"""Nodes in order of how well they match a query, by one of the engine's kinds of evidence."""
+"""Nodes in order of how well they match a query, by the engine's kinds of evidence."""
 
+import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from math import inf
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from lance_mmkg.search.timeline import NEIGHBOURS, Timeline
+from lance_mmkg.search.timeline import surroundings
 from lance_mmkg.store import GraphStore
 
-_FIRST_PAGE = 64
+# One moment can take dozens of frames, but only a few texts.
+_FIRST_PAGE = {"visual_evidence": 256, "text_evidence": 32}
 
 
 class Hit(NamedTuple):
@@ -26,50 +29,60 @@ class Scope:
     asset_ids: Sequence[str] | None = None
     node_ids: pa.ChunkedArray | None = None
 
-    @property
-    def condition(self) -> str:
-        """In Cypher, on the node `n`, with the parameters `assets` and `nodes`."""
-        conditions = {
-            "n:AudioSegment": not self.visual,
-            "NOT n:AudioSegment": not self.audio,
-            "n.asset_id IN $assets": self.asset_ids is not None,
-            "n.id IN $nodes": self.node_ids is not None,
-        }
-        return " AND ".join(text for text, applies in conditions.items() if applies) or "true"
 
-
-@dataclass(frozen=True)
 class Ranking:
-    """One way of matching a query."""
+    """The nodes in scope, for a text or a picture."""
 
-    graph: GraphStore
-    scope: Scope
-    evidence: Literal["visual_evidence", "text_evidence"]
-    query: str | bytes
+    def __init__(self, graph: GraphStore, scope: Scope, query: str | bytes) -> None:
+        self.graph = graph
+        self._parameters: dict[str, Any] = {"query": query}
+        self._condition = "true"
+        for name, column, values in (
+            ("assets", "asset_id", scope.asset_ids),
+            ("nodes", "id", scope.node_ids),
+        ):
+            if values is not None:
+                self._parameters[name] = values
+                self._condition += f" AND n.{column} IN ${name}"
+        pictures = "Media&!AudioSegment"
+        self._labels = {"visual_evidence": pictures} if scope.visual else {}
+        if isinstance(query, str):
+            with_sound = "Media" if scope.visual else "AudioSegment"
+            self._labels["text_evidence"] = with_sound if scope.audio else pictures
+        self._at_hand: list[str] = []
 
     def __iter__(self) -> Iterator[Hit]:
-        """Every node in scope that has such evidence, best first."""
+        """Best first. A node comes once for each kind of evidence that it has."""
+        return heapq.merge(*map(self._ranked, self._labels), key=lambda hit: -hit.log_odds)
+
+    def surroundings(self, hit_ids: Sequence[str]) -> list[pa.Table]:
+        """The `surroundings` of some of its hits, with what `log_odds` reads."""
+        columns = [f"{evidence}(n, $query) AS {evidence}" for evidence in self._at_hand]
+        columns.append(f"({self._condition}) AS in_scope")
+        return surroundings(self.graph, hit_ids, ", ".join(columns), **self._parameters)
+
+    def log_odds(self, rows: pa.Table) -> dict[str, float]:
+        """By id, how well each of a hit's surroundings matches, if it is in scope."""
+        columns = (rows[name].to_pylist() for name in ("n.id", "in_scope", *self._at_hand))
+        return {
+            id_: max((it for it in evidence if it is not None), default=-inf)
+            for id_, in_scope, *evidence in zip(*columns, strict=True)
+            if in_scope
+        }
+
+    def _ranked(self, evidence: str) -> Iterator[Hit]:
         best = f"""
-            MATCH (n:Media) WHERE {self.scope.condition}
-            WITH n, {self.evidence}(n, $query) AS log_odds ORDER BY log_odds DESC LIMIT $limit
-            RETURN log_odds, n.id"""
+            MATCH (n:{self._labels[evidence]}) WHERE {self._condition}
+            WITH n, {evidence}(n, $query) AS log_odds ORDER BY log_odds DESC LIMIT $limit
+            WITH n, log_odds WHERE log_odds IS NOT NULL RETURN log_odds, n.id"""
         seen: set[Hit] = set()
-        limit = _FIRST_PAGE
+        limit = _FIRST_PAGE[evidence]
         while True:
-            page = self._hits(best, limit=limit)
+            rows = self.graph.query(best, {**self._parameters, "limit": limit})
+            page = list(map(Hit, rows[0].to_pylist(), rows[1].to_pylist()))
+            if page and not seen:
+                self._at_hand.append(evidence)
             yield from (hit for hit in page if hit not in seen)
             if len(page) < limit:
                 return
             seen, limit = {*seen, *page}, limit * 8
-
-    def around(self, timeline: Timeline) -> list[Hit]:
-        """The hits among a timeline's nodes."""
-        near = f"{NEIGHBOURS} WITH n WHERE {self.scope.condition}"
-        return self._hits(f"{near} RETURN {self.evidence}(n, $query), n.id", id=timeline.hit.id)
-
-    def _hits(self, cypher: str, **parameters: Any) -> list[Hit]:
-        scope = {"assets": self.scope.asset_ids, "nodes": self.scope.node_ids}
-        used = {name: value for name, value in scope.items() if value is not None}
-        rows = self.graph.query(cypher, {"query": self.query, **used, **parameters})
-        hits = map(Hit, rows[0].to_pylist(), rows[1].to_pylist())
-        return [hit for hit in hits if hit.log_odds is not None]

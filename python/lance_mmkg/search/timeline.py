@@ -3,20 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Self
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
 
 from lance_mmkg.search.moment import Moment
 from lance_mmkg.store import GraphStore
 
 FRAME, CLIP, SPEECH = "IMAGE", "VIDEO_CLIP", "AUDIO_SEGMENT"
 
-NEIGHBOURS = "MATCH (hit:Media {id: $id}) UNWIND temporal_window(hit, seconds=30) AS n"
-"""Binds `n` to the nodes that a moment can reach from its best hit."""
-
 _EPOCH = datetime(1970, 1, 1)
-_COLUMNS = "n.id, n.type, n.start_time, n.end_time, n.text"
-_NODE = f"MATCH (n:Media {{id: $id}}) RETURN {_COLUMNS}, n.asset_id"
-_ASSET_NAME = "MATCH (a:Asset {id: $id}) RETURN a.name"
+_SURROUNDINGS = """
+    UNWIND $ids AS id MATCH (hit:Media {id: id}) OPTIONAL MATCH (a:Asset {id: hit.asset_id})
+    UNWIND [hit] + temporal_window(hit, seconds=30) AS n
+    WITH hit, a, n WHERE n = hit OR hit.asset_id IS NOT NULL
+    RETURN n.id, n.type, toFloat(n.start_time), toFloat(n.end_time), coalesce(n.text, ''),
+           hit.asset_id AS asset_id, a.name AS asset_name, n = hit AS is_hit"""
 
 
 @dataclass(frozen=True)
@@ -44,21 +48,31 @@ def text_of(nodes: Sequence[Node]) -> str:
     return " ".join(dict.fromkeys(node.text for node in nodes if node.text))
 
 
+def surroundings(
+    graph: GraphStore, hit_ids: Sequence[str], columns: str = "", **parameters: Any
+) -> list[pa.Table]:
+    """For each hit, its own row and those of the nodes that a moment can reach from it.
+
+    `columns` adds to what is returned of each node `n`.
+    """
+    cypher = f"{_SURROUNDINGS}, {columns}" if columns else _SURROUNDINGS
+    rows = graph.query(cypher, {"ids": hit_ids, **parameters})
+    starts = np.flatnonzero(rows["is_hit"].to_numpy()).tolist()
+    return [rows.slice(start, end - start) for start, end in pairwise([*starts, len(rows)])]
+
+
 class Timeline:
     """A hit and the nodes of its asset that are within reach, in time order."""
 
-    def __init__(self, graph: GraphStore, hit_id: str) -> None:
-        (row,) = graph.query(_NODE, {"id": hit_id}).to_pylist()
-        self.hit = Node.from_row(row)
-        self.asset_id: str | None = row["n.asset_id"]
-        self.asset_name: str | None = None
-        self.nodes = [self.hit]
-        if self.asset_id is not None:
-            names = graph.query(_ASSET_NAME, {"id": self.asset_id})["a.name"].to_pylist()
-            self.asset_name = next(iter(names), None)
-            rows = graph.query(f"{NEIGHBOURS} RETURN {_COLUMNS}", {"id": hit_id})
-            self.nodes += map(Node.from_row, rows.to_pylist())
-            self.nodes.sort(key=lambda node: (node.start, node.id))
+    def __init__(self, graph: GraphStore, hit_id: str, rows: pa.Table | None = None) -> None:
+        """`rows` are its `surroundings`, if those are at hand."""
+        if rows is None:
+            (rows,) = surroundings(graph, [hit_id])
+        self.nodes = list(map(Node, *(rows.column(place).to_pylist() for place in range(5))))
+        self.hit = self.nodes[0]
+        self.asset_id: str | None = rows["asset_id"][0].as_py()
+        self.asset_name: str | None = rows["asset_name"][0].as_py()
+        self.nodes.sort(key=lambda node: (node.start, node.id))
 
     def of_type(self, kind: str) -> list[Node]:
         """The frames, the clips or the sound."""
