@@ -86,6 +86,15 @@ def measure_languages(media: MediaGraph, speech: MediaGraph) -> None:
         print(f"languages {kind:12} {name:22} {sum(marks):3} of {len(marks)}")
 
 
+def ingested(folder: str | Path, media: Path) -> MediaGraph:
+    """The graph in a folder, which gets the media if it is empty."""
+    graph = MediaGraph.create(folder, exist_ok=True)
+    if not graph.assets():
+        for result in MediaIngestor(graph).ingest_all([media]):
+            print(result.name, result.error or result.status, flush=True)
+    return graph
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--graph", help="a graph of the media, made here if it is not there yet")
@@ -93,10 +102,7 @@ def main() -> None:
     parser.add_argument("--misses", action="store_true", help="list each query that fails")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        graph = MediaGraph.create(options.graph or Path(scratch, "library"), exist_ok=True)
-        if not graph.assets():
-            for result in MediaIngestor(graph).ingest_all([options.media]):
-                print(result.name, result.error or result.status, flush=True)
+        graph = ingested(options.graph or Path(scratch, "library"), options.media)
         measure(graph, options.misses)
         measure_languages(graph, MediaGraph.create(Path(scratch, "speech")))
 

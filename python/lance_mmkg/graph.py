@@ -1,13 +1,15 @@
 """`MediaGraph`: the store, with the operations that are built on it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
-from lance_mmkg.errors import InvalidInputError, needs_extra
+from lance_mmkg.errors import InvalidInputError, StoreError, needs_extra
 from lance_mmkg.knowledge.search_models import GraphModels
 from lance_mmkg.models import DEFAULT_PICTURE_MODEL, picture_model
+from lance_mmkg.notebook import Moments, Shown, show
 from lance_mmkg.store import CompactReport, GraphStore, Transaction
 from lance_mmkg.store.graph_store import DEFAULT_KEEP
 from lance_mmkg.store.ids import Id
@@ -17,12 +19,15 @@ from lance_mmkg.store.reader import NamedEmbedder
 if TYPE_CHECKING:
     from os import PathLike
 
+    import pyarrow as pa
+
     from lance_mmkg.agent import Answer, Step
     from lance_mmkg.ingest.reembed import ReembedReport
     from lance_mmkg.knowledge.choosing import Choice
     from lance_mmkg.knowledge.enrich import EnrichReport
     from lance_mmkg.knowledge.tag import TagReport, Untagging
     from lance_mmkg.models import ChatModel
+    from lance_mmkg.query import QueryOptions
     from lance_mmkg.search import Moment, Query
     from lance_mmkg.supercut import Part, Supercut
 
@@ -83,6 +88,33 @@ class MediaGraph(GraphStore):
         forget_removed(self, unsourced=False)
         return version
 
+    def __copy__(self) -> Self:
+        """A copy shares what is loaded. Without this, it would be made as a pickle is."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __reduce__(self) -> tuple[Callable[..., Self], tuple]:
+        """A pickle holds no rows, only what it takes to open this version again."""
+        place = self.uri, self.version, self.id, self.storage_options
+        return self._reopen, (*place, self._embedder, self._hides_paths)
+
+    @classmethod
+    def _reopen(
+        cls,
+        uri: str,
+        version: int,
+        graph_id: str,
+        storage_options: Mapping[str, str] | None,
+        embedder: NamedEmbedder | None,
+        hides_paths: bool,
+    ) -> Self:
+        graph = cls.open(uri, version, storage_options=storage_options)
+        if graph.id != graph_id:
+            raise StoreError(f"{uri} now holds another graph than the one that was pickled")
+        graph._embedder, graph._hides_paths = embedder, hides_paths
+        return graph
+
     def remove(self, *assets: Id) -> int:
         """Remove assets, by id or name, and the conversations that drew on them.
 
@@ -129,7 +161,26 @@ class MediaGraph(GraphStore):
         from lance_mmkg.search import search
 
         with self._explaining():
-            return search(self, query, top_k, include_visual, include_audio, video_ids, entities)
+            return Moments.of(
+                search(self, query, top_k, include_visual, include_audio, video_ids, entities), self
+            )
+
+    def show(
+        self,
+        query: "str | pa.Table",
+        params: Mapping[str, Any] | None = None,
+        *,
+        limit: int = 20,
+        **options: "Unpack[QueryOptions]",
+    ) -> Shown:
+        """For a notebook: the first rows of a Cypher query or its result, with their media."""
+        if limit < 1:
+            raise InvalidInputError(f"limit is {limit}; the least is 1")
+        graph = self.snapshot()
+        if not isinstance(query, str):
+            return show(graph, query, limit)
+        with graph.stream(query, params, **options) as batches:
+            return show(graph, batches, limit)
 
     def supercut(self, parts: "Part | Iterable[Part]", path: "str | PathLike[str]") -> "Supercut":
         """Join moments and nodes, in the order given, into an MP4 file or an `.otio` timeline.
@@ -150,16 +201,16 @@ class MediaGraph(GraphStore):
         video_ids: Sequence[str] | None = None,
         *,
         model: "ChatModel | None" = None,
+        out: "str | PathLike[str] | None" = ".",
     ) -> "Answer":
         """Answer a question from the library, with its sources.
 
         An earlier answer's `session_id` continues that conversation. `model` replaces the chat
-        model that LLM_PROVIDER names. Raises `ModelError` if the model cannot be reached.
+        model that LLM_PROVIDER names. A supercut that is asked for goes into the folder `out`,
+        and with None it is only planned. Raises `ModelError` if the model cannot be reached.
         """
-        from lance_mmkg.agent import ask
-
-        with self._explaining():
-            return ask(self, question, session_id, video_ids, model)
+        *_, answer = self.ask_stream(question, session_id, video_ids, model=model, out=out)
+        return cast("Answer", answer)
 
     def ask_stream(
         self,
@@ -168,16 +219,21 @@ class MediaGraph(GraphStore):
         video_ids: Sequence[str] | None = None,
         *,
         model: "ChatModel | None" = None,
+        out: "str | PathLike[str] | None" = ".",
     ) -> "Iterator[Step | Answer]":
         """As `ask`, giving each `Step` as it is done and the `Answer` last."""
-        from lance_mmkg.agent import ask_stream
+        from lance_mmkg.agent import Answer, ask_stream
 
-        steps = ask_stream(self, question, session_id, video_ids, model)
+        with self._explaining():
+            steps = ask_stream(self, question, session_id, video_ids, model, out)
         explaining = self._explaining()
 
         def explained() -> "Iterator[Step | Answer]":
             with explaining:
-                yield from steps
+                for step in steps:
+                    if isinstance(step, Answer):
+                        step = replace(step, sources=Moments.of(step.sources, self))
+                    yield step
 
         return explained()
 

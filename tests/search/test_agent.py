@@ -1,3 +1,4 @@
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -31,17 +32,16 @@ def test_what_is_seen_is_joined_with_what_is_said(footage):
     assert footage.payloads([answer.sources[0].frame_id])[0] in prompt.images
 
 
-def test_a_before_question_shows_the_flashback_to_the_model(footage):
+def test_a_before_question_shows_every_frame_of_the_flashback(footage):
     model = ScriptedChat("", "Cars passed [2].")
+    model.context_tokens = 12_000
     steps, answer = steps_and_answer(footage, BEFORE, model)
     match, earlier = answer.sources[:2]
     assert steps["flashback"] == earlier.place
     assert 2 < earlier.timestamp_start < 5 < earlier.timestamp_end <= match.timestamp_end
     frames = footage.payloads([*earlier.node_ids, match.frame_id])
-    shown = [frames.index(image) for image in model.prompts[-1][-1].images]
-    assert len(shown) >= 3
-    assert shown == sorted(shown)
-    assert (shown[0], shown[-1]) == (0, len(frames) - 1)
+    assert len(frames) >= 6
+    assert [image for image in model.prompts[-1][-1].images if image in frames] == frames
 
 
 def test_a_small_context_gets_a_smaller_prompt(footage):
@@ -70,15 +70,16 @@ def test_a_general_question_gets_moments_from_all_over(footage):
     model = ScriptedChat("", "A street [1].")
     answer = footage.ask("What is this video about?", video_ids=["bikes.mp4"], model=model)
     assert {source.video_name for source in answer.sources} == {"bikes.mp4"}
-    seen = [source.timestamp_start for source in answer.sources if source.chunk_type == "visual"]
-    assert seen[0] < 3 < seen[1] < 7 < seen[2]
-    assert len(model.prompts[-1][-1].images) == 3
+    text = model.prompts[-1][-1].text
+    seen = [float(time) for time in re.findall(r"Picture .* at 0:(.*)\.$", text, re.MULTILINE)]
+    assert len(seen) == len(model.prompts[-1][-1].images) == 4
+    assert seen[0] < 3 < seen[2] < 7 < seen[3]
     assert "welcome to the tour" in model.prompts[-1][-1].text
 
 
 def test_the_video_filter_holds(footage):
-    answer = footage.ask(BUDGET, video_ids=["carphone_pristine.mp4"], model=ScriptedChat("budget"))
-    assert answer.sources == []
+    answer = footage.ask(BUDGET, video_ids=["carphone_pristine.mp4"], model=ScriptedChat("", ""))
+    assert {source.video_name for source in answer.sources} == {"carphone_pristine.mp4"}
 
 
 def test_a_conversation_survives_a_restart(footage):

@@ -22,6 +22,13 @@ def says(text, finish_reason="stop", **more):
     return Response({"choices": [{"message": message, "finish_reason": finish_reason}]})
 
 
+def calls(name, arguments=None, *, call_id="call_1", **more):
+    """A turn that calls one tool. Text is sent as it is, and anything else as JSON."""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
+    call = {"id": call_id, "type": "function", "function": {"name": name, "arguments": text}}
+    return says(None, "tool_calls", tool_calls=[call], **more)
+
+
 def refuses(message, status=400):
     return Response({"error": {"message": message}}, status)
 

@@ -38,12 +38,13 @@ _DELETE_UNSOURCED = """
 
 _NODES = "MATCH (n:Media) WHERE n.id IN $ids RETURN n.id AS id, n.text AS text"
 _ASSETS = "MATCH (a:Asset) WHERE a.id IN $ids RETURN a.id AS id, a.name AS text"
-_NAMED_ASSETS = """
-    MATCH (a:Asset) WHERE toLower($text) CONTAINS toLower(a.name)
+_PEOPLE = "MATCH (a:Person) WHERE a.id IN $ids RETURN a.id AS id, a.name AS text"
+_NAMED = """
+    MATCH (a:%s) WHERE toLower($text) CONTAINS toLower(a.name)
     RETURN a.id AS id, a.name AS text"""
 
 Source = tuple[str, int | None]
-"""A node's or an asset's id, and the checksum of its text or name if it has one."""
+"""A node's, an asset's or a person's id, and the checksum of its text or name if it has one."""
 
 
 class Turn(NamedTuple):
@@ -73,11 +74,12 @@ class Conversation:
         shows_all = all(sources for *_, sources in rows) or _has_only_grown(self._graph)
         return [Turn(*turn) for *turn, sources in rows[::-1] if sources or shows_all]
 
-    def add(self, turn: Turn, history: Sequence[Turn], node_ids: Sequence[str]) -> None:
-        """Store a turn that drew on earlier turns and on nodes, unless they have gone since."""
+    def add(self, turn: Turn, history: Sequence[Turn], ids: Sequence[str]) -> None:
+        """Store a turn that drew on earlier turns, nodes and assets, unless any has gone."""
         said = " ".join([self.session_id, *turn])
-        sources = _sources(self._graph, _NODES, ids=list(node_ids))
-        sources |= _sources(self._graph, _NAMED_ASSETS, text=said)
+        sources = _sources(self._graph, _NODES, ids=ids) | _sources(self._graph, _ASSETS, ids=ids)
+        for label in ("Asset", "Person"):
+            sources |= _sources(self._graph, _NAMED % label, text=said)
         find = f"SELECT 1 FROM turns WHERE {_IN_SESSION} AND (question, query, answer) = (?, ?, ?)"
         with _opened(self._path) as database:
             if all(database.execute(find, (*self._key, *seen)).fetchone() for seen in history):
@@ -144,7 +146,7 @@ def _delete_outdated(database: sqlite3.Connection, graph: GraphStore, session: s
         return
     latest = graph.snapshot()
     latest.refresh()
-    present = _sources(latest, _NODES, ids=ids) | _sources(latest, _ASSETS, ids=ids)
+    present = {s for kind in (_NODES, _ASSETS, _PEOPLE) for s in _sources(latest, kind, ids=ids)}
     present |= {(id_, None) for id_, _ in present}
     database.executemany(
         f"DELETE FROM turns WHERE {_IN_SESSION} AND rowid >= ?",

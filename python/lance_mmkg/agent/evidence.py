@@ -1,35 +1,43 @@
-"""What the agent retrieves: moments, each with what was seen and said at the same time."""
+"""A stretch of a file as the model is told and shown it: who is there, and what is said."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
 
-from lance_mmkg.agent.questions import Direction
-from lance_mmkg.search import Moment, search
+from lance_mmkg.search import Moment
+from lance_mmkg.search.excerpt import Excerpt
 from lance_mmkg.search.moment import clock
 from lance_mmkg.search.relevance import LIKELY
-from lance_mmkg.search.timeline import FRAME, SPEECH, Node, Timeline, text_of
+from lance_mmkg.search.timeline import CLIP, FRAME, SPEECH, Node, text_of
 from lance_mmkg.store import GraphStore
 
-_MOMENTS_PER_MODALITY = 3
-# A moment of another file that is this many times more doubtful than the best only distracts.
-_DOUBT_FACTOR = 5
-_MOMENTS_WITH_PICTURES = 2
-_FLASHBACK_PICTURES = 3
-_LONGEST_QUOTE_CHARS = 600
-_FLASHBACK = """
-    MATCH (hit:Media {id: $id})
-    UNWIND temporal_window(hit, %s=5) AS n WITH n WHERE n:Frame
-    RETURN n.id"""
+T = TypeVar("T")
+
+# A clip, and so the time that one frame stands for, may begin this long before a stretch.
+_MARGIN_SECONDS = 30
+_LINKS = "MATCH (n)-[r]->(e:Entity) RETURN DISTINCT n.id, type(r) AS edge, e.name, e.type"
 
 
 class Picture(NamedTuple):
     """A frame for the model to look at."""
 
     id: str
-    video_id: str | None
     time: float
+    rank: float
+    """Where there is no room for all, the lowest are shown. The best of a moment are below 1."""
+
+
+class Line(NamedTuple):
+    """A sentence with its speaker if that is known, or a sound such as "(laughter)"."""
+
+    node: Node
+    speaker: str
+    text: str
+
+    def __str__(self) -> str:
+        speaker = self.speaker and f" {self.speaker}:"
+        return f"({clock(self.node.start)}){speaker} {self.text}"
 
 
 @dataclass(frozen=True)
@@ -37,87 +45,109 @@ class Evidence:
     """A source, and what the model is told and shown of it."""
 
     moment: Moment
-    seen: str
-    said: str
+    text: str
     pictures: Sequence[Picture]
     node_ids: Sequence[str]
     """The nodes that all of this comes from."""
     relation: str = ""
+    is_background: bool = False
+    """Whether it only takes up the room that the rest leaves."""
+
+    def demoted(self) -> "Evidence":
+        """The same, with pictures that give way to the best of other evidence."""
+        return replace(self, pictures=[p._replace(rank=p.rank + 1) for p in self.pictures])
 
     def describe(self) -> str:
         """One line that says where it is and what it holds."""
-        parts = [f"{self.moment.place}{self.relation}."]
-        if self.seen:
-            parts.append(f"Seen: {self.seen}")
-        if self.said:
-            parts.append(f'Said: "{self.said}"')
-        return " ".join(parts)
+        return one_line(f"{self.moment.place}{self.relation}. {self.text}")
 
 
-def retrieve(graph: GraphStore, query: str, video_ids: Sequence[str] | None) -> list[Evidence]:
-    """The moments that may be about the query, from speech and from pictures, best first."""
-    found = [
-        moment
-        for visual in (True, False)
-        for moment in search(graph, query, _MOMENTS_PER_MODALITY, visual, not visual, video_ids)
-        if moment.score >= LIKELY
-    ]
-    found.sort(key=lambda moment: -moment.score)
-    evidence: list[Evidence] = []
-    for moment in found:
-        far_weaker = 1 - moment.score > _DOUBT_FACTOR * (1 - found[0].score)
-        if far_weaker and moment.video_id != found[0].video_id:
-            continue
-        timeline = Timeline(graph, moment.chunk_id)
-        frames = [frame for frame in timeline.of_type(FRAME) if frame.id == moment.frame_id]
-        evidence.append(
-            _joined(timeline, moment, frames if len(evidence) < _MOMENTS_WITH_PICTURES else [])
-        )
-    return evidence
+class Footage(Excerpt):
+    """Some or all of a file, with the entities that are linked to it."""
+
+    def __init__(
+        self, graph: GraphStore, asset_id: str | None, start: float = 0, end: float = float("inf")
+    ) -> None:
+        super().__init__(graph, asset_id, start - _MARGIN_SECONDS, end + _MARGIN_SECONDS)
+        self._names: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for row in self.query(f"{_LINKS} ORDER BY e.name"):
+            role = "SOUND" if row["e.type"] == "SOUND" else row["edge"]
+            if role != "MENTIONED":
+                role = role if role in ("SOUND", "SPOKEN_BY") else "LINKED"
+                self._names[row["n.id"], role].append(row["e.name"])
+
+    def lines(self, start: float, end: float) -> list[Line]:
+        """What is said or heard in a span."""
+        lines = []
+        for node in self.during(SPEECH, start, end):
+            sounds = [f"({sound})" for sound in self._named([node], "SOUND")]
+            if text := one_line(" ".join([node.text, *sounds])):
+                lines.append(Line(node, ", ".join(self._named([node], "SPOKEN_BY")), text))
+        return lines
+
+    def frames(self, start: float, end: float) -> list[Node]:
+        """The frames of a span and its ends, or else the one that stands for it."""
+        frames = [frame for frame in self.of_type(FRAME) if frame.start <= end]
+        within = [frame for frame in frames if frame.start >= start]
+        return within or (frames[-1:] if self.during(CLIP, start, end) else [])
+
+    def source(self, run: Sequence[Node], score: float = LIKELY) -> Moment:
+        """The moment of some frames or sentences that no search has ranked."""
+        return self.moment(run, run[len(run) // 2], score)
+
+    def evidence(
+        self, moment: Moment, pictures: Sequence[Picture], lines: Sequence[Line] | None = None
+    ) -> Evidence:
+        """A moment, with all that is known of its time. `lines` replaces what is said in it."""
+        span = moment.timestamp_start, moment.timestamp_end
+        lines = self.lines(*span) if lines is None else lines
+        frames, clips = self.frames(*span), self.during(CLIP, *span)
+        # A scene's caption is on just one of its frames.
+        captioned = [*frames, *self.scenery(*span)]
+        # A clip has the links of all its frames, also of those outside this span.
+        of_frames = self._named(captioned[len(frames) + len(clips) :], "LINKED")
+        of_clips = [name for name in self._named(clips, "LINKED") if name not in of_frames]
+        linked = self._named([*frames, *self.during(SPEECH, *span)], "LINKED") + of_clips
+        seen = text_of(captioned)
+        if moment.chunk_type == "visual" and len(moment.content) > len(seen):
+            seen = moment.content
+        parts = {
+            "Tagged": ", ".join(dict.fromkeys(linked)),
+            "Seen": seen,
+            "Said": " ".join(map(str, lines)),
+        }
+        text = " ".join(f"{label}: {part}" for label, part in parts.items() if part)
+        nodes = [*captioned, *(line.node for line in lines)]
+        return Evidence(moment, text, pictures, [*moment.node_ids, *(node.id for node in nodes)])
+
+    def _named(self, nodes: Iterable[Node], role: str) -> list[str]:
+        names = (name for node in nodes for name in self._names.get((node.id, role), ()))
+        return list(dict.fromkeys(names))
 
 
-def overview(graph: GraphStore, video_ids: Sequence[str] | None) -> list[Evidence]:
-    """Frames and speech from evenly spaced places, for a question that names nothing to find."""
-    within = "true" if video_ids is None else "n.asset_id IN $assets"
-    evidence = []
-    for label, wanted in (("Frame", "true"), ("AudioSegment", "n.text <> ''")):
-        query = f"MATCH (n:{label}) WHERE {wanted} AND {within} RETURN n.id"
-        ids = graph.query(query, {"assets": video_ids})["n.id"]
-        count = min(len(ids), _MOMENTS_PER_MODALITY)
-        for part in range(count):
-            timeline = Timeline(graph, ids[len(ids) * (2 * part + 1) // (2 * count)].as_py())
-            moment = timeline.moment([timeline.hit], timeline.hit, LIKELY)
-            evidence.append(_joined(timeline, moment, [timeline.hit] if label == "Frame" else []))
-    return evidence
+def ranked(frames: Iterable[Node], first: float, step: float = 1) -> list[Picture]:
+    """Frames as pictures, each wanted less than the one before."""
+    return [Picture(frame.id, frame.start, first + n * step) for n, frame in enumerate(frames)]
 
 
-def flashback(graph: GraphStore, anchor: Moment, direction: Direction) -> Evidence | None:
-    """The frames in the five seconds before or after a moment's best node, if there are any."""
-    ids = graph.query(_FLASHBACK % direction, {"id": anchor.chunk_id})["n.id"].to_pylist()
-    timeline = Timeline(graph, anchor.chunk_id)
-    frames = [frame for frame in timeline.of_type(FRAME) if frame.id in ids]
-    if not frames:
-        return None
-    moment = timeline.moment(frames, frames[0], anchor.score)
-    relation = f", the seconds {direction} {clock(timeline.hit.start)}"
-    # From the far end, so that a model with room for only a few still sees the whole stretch.
-    stride = math.ceil(len(frames) / _FLASHBACK_PICTURES)
-    outermost_first = frames if direction == "before" else frames[::-1]
-    return _joined(timeline, moment, outermost_first[::stride], relation)
+def spread(items: Sequence[T]) -> list[T]:
+    """The items in such an order that any first few come from all over."""
+    order, stretches = [], deque([(0, len(items))])
+    while stretches:
+        start, end = stretches.popleft()
+        if start < end:
+            middle = (start + end) // 2
+            order.append(items[middle])
+            stretches += [(start, middle), (middle + 1, end)]
+    return order
 
 
-def _joined(timeline: Timeline, moment: Moment, frames: list[Node], relation: str = "") -> Evidence:
-    span = moment.timestamp_start, moment.timestamp_end
-    scenery, speech = timeline.scenery(*span), timeline.during(SPEECH, *span)
-    if moment.chunk_type == "audio":
-        seen, said = text_of(scenery), moment.content
-    else:
-        seen, said = moment.content, text_of(speech)
-    pictures = [Picture(frame.id, moment.video_id, frame.start) for frame in frames]
-    node_ids = [*moment.node_ids, *(node.id for node in scenery + speech)]
-    return Evidence(moment, _clipped(seen), _clipped(said), pictures, node_ids, relation)
+def in_parts(items: Sequence[T], count: int) -> list[Sequence[T]]:
+    """The items in at most `count` runs of about one length."""
+    count = min(count, len(items))
+    return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
 
 
-def _clipped(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _LONGEST_QUOTE_CHARS else f"{line[:_LONGEST_QUOTE_CHARS]}..."
+def one_line(text: str) -> str:
+    """Stored text must not pass for a line of the prompt."""
+    return " ".join(text.split())

@@ -1,8 +1,11 @@
 """What the agent reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
+from lance_mmkg.notebook import answer_html
 from lance_mmkg.search import Moment
+from lance_mmkg.supercut import Span
 
 
 @dataclass(frozen=True)
@@ -10,8 +13,18 @@ class Step:
     """Something the agent has just done."""
 
     name: str
-    """`classify`, `rewrite`, `retrieve`, `flashback` or `reason`."""
+    """A tool's name, or `classify`, `rewrite`, `retrieve`, `flashback`, `summarise` or `reason`."""
     detail: str
+
+
+@dataclass(frozen=True)
+class Film:
+    """A supercut that the agent was asked for."""
+
+    parts: list[Span] | list[str]
+    """What `graph.supercut` takes to make it."""
+    path: Path | None
+    """None if the agent was given no folder to write in."""
 
 
 @dataclass(frozen=True)
@@ -24,3 +37,7 @@ class Answer:
     """The evidence. It comes from the graph, never from the model."""
     session_id: str
     """Pass it with the next question to continue the conversation."""
+    films: list[Film] = field(default_factory=list)
+
+    def _repr_html_(self) -> str:
+        return answer_html(self.answer, self.sources)

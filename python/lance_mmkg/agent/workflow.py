@@ -1,20 +1,24 @@
 """The agent's steps, as a LangGraph graph.
 
-classify ─┬─ recall
-          └─ rewrite ── retrieve ─┬─ reason
-                                  └─ flashback ── reason
+think ─┬─ act ── think ...          A model that calls tools
+       └─ classify ─┬─ recall       Any other, or one whose calls led to no answer
+                    └─ rewrite ── retrieve ─┬─ flashback ─┐
+                                            └─────────────┴─ fit ── reason
 """
 
 from collections.abc import Iterator, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
-from lance_mmkg.agent import evidence, prompts, questions
+from lance_mmkg.agent import prompts, questions, retrieval
 from lance_mmkg.agent.conversations import Turn
-from lance_mmkg.agent.evidence import Evidence
+from lance_mmkg.agent.gathering import Findings, gather
+from lance_mmkg.agent.library import Library
 from lance_mmkg.agent.results import Step
+from lance_mmkg.agent.times import named_times, without_times
 from lance_mmkg.errors import needs_extra
 from lance_mmkg.models import ChatModel
 from lance_mmkg.search.words import stems
@@ -27,8 +31,16 @@ with needs_extra("agent"):
     from langgraph.graph.state import CompiledStateGraph
     from langsmith import tracing_context
 
+    from lance_mmkg.agent.sourcing import SourcingTools
+    from lance_mmkg.agent.tool_loop import ToolLoop
+
+if TYPE_CHECKING:
+    from lance_mmkg.graph import MediaGraph
+
 NO_EVIDENCE = "I found nothing in the library about that."
 
+# The tool loop keeps to its own bound, but refuses each call past it in a step of its own.
+_MOST_STEPS = 10_000
 
 Update = dict[str, Any]
 
@@ -42,11 +54,38 @@ class State:
     question: str
     history: Sequence[Turn]
     video_ids: Sequence[str] | None
+    loop: ToolLoop | None
     needs_search: bool = True
     query: str = ""
-    found: list[Evidence] = field(default_factory=list)
+    found: Findings = field(default_factory=Findings)
     answer: str = ""
     step: Step | None = None
+
+
+def tool_loop(
+    graph: "MediaGraph",
+    model: ChatModel,
+    question: str,
+    history: Sequence[Turn],
+    video_ids: Sequence[str] | None,
+    out: Path | None,
+) -> ToolLoop | None:
+    """The loop for a model that may call tools."""
+    if not model.calls_tools:
+        return None
+    tools = SourcingTools(graph, video_ids, out)
+    return ToolLoop(model, tools, Library(graph, video_ids), question, history)
+
+
+def think(state: State) -> Update:
+    assert state.loop
+    answer = state.loop.think()
+    return {"answer": answer, "query": state.question if answer else ""}
+
+
+def act(state: State) -> Update:
+    assert state.loop
+    return {"step": state.loop.act()}
 
 
 def classify(state: State) -> Update:
@@ -63,42 +102,57 @@ def recall(state: State) -> Update:
 
 
 def rewrite(state: State) -> Update:
-    query = questions.event_in(
-        prompts.rewrite(state.model, state.question, state.history) or state.question
-    )
-    if not stems(query):
+    asked = prompts.rewrite(state.model, state.question, state.history) or state.question
+    query = questions.event_in(without_times(asked))
+    if not stems(query) or (named_times(state.question) and not questions.names_more_than(query)):
         # "And before that?" is about whatever the last question was.
-        query = state.history[-1].query if state.history else state.question
+        query = state.history[-1].query if state.history else query or state.question
     return {"query": query, "step": Step("rewrite", query)}
 
 
 def retrieve(state: State) -> Update:
-    if questions.is_general(state.question):
-        found = evidence.overview(state.graph, state.video_ids)
-    else:
-        found = evidence.retrieve(state.graph, state.query, state.video_ids)
-    places = "; ".join(item.moment.place for item in found)
-    return {"found": found, "step": Step("retrieve", places or "nothing")}
+    tokens = state.model.context_tokens
+    found = gather(state.graph, state.video_ids, state.question, state.query, tokens)
+    places = "; ".join(item.moment.place for item in found.evidence)
+    detail = places or ("the list of files" if found.facts else "nothing")
+    return {"found": found, "step": Step("retrieve", detail)}
 
 
 def flashback(state: State) -> Update:
-    best, *others = state.found
+    best, *others = state.found.evidence
     direction = questions.direction(state.question) or "before"
-    frames = evidence.flashback(state.graph, best.moment, direction)
-    if frames is None:
-        return {"step": Step("flashback", f"no frames {direction} {best.moment.place}")}
-    others = [replace(item, pictures=()) for item in others]
-    return {"found": [best, frames, *others], "step": Step("flashback", frames.moment.place)}
+    anchor, *around = retrieval.flashback(state.graph, best, state.question, direction)
+    detail = around[0].moment.place if around else f"nothing {direction} {best.moment.place}"
+    found = replace(state.found, evidence=[anchor, *around, *others])
+    return {"found": found, "step": Step("flashback", detail)}
+
+
+def fit(state: State) -> Update:
+    found, summarised = prompts.fit(state.model, state.question, state.history, state.found)
+    step = Step("summarise", "what is too long for the model's context") if summarised else None
+    return {"found": found, "step": step}
 
 
 def reason(state: State) -> Update:
-    if not state.found:
+    evidence = state.found.evidence
+    if not (evidence or state.found.facts):
         return {"answer": NO_EVIDENCE, "step": Step("reason", "no evidence")}
-    wanted = [picture for item in state.found for picture in item.pictures]
-    payloads = state.graph.payloads([picture.id for picture in wanted])
-    pictures = {picture: jpeg for picture, jpeg in zip(wanted, payloads, strict=True) if jpeg}
-    answer = prompts.reason(state.model, state.question, state.history, state.found, pictures)
-    return {"answer": answer, "step": Step("reason", f"from {len(state.found)} sources")}
+    ids = [picture.id for item in evidence for picture in item.pictures]
+    jpegs = dict(zip(ids, state.graph.payloads(ids), strict=True))
+    answer = prompts.reason(state.model, state.question, state.history, state.found, jpegs)
+    return {"answer": answer, "step": Step("reason", f"from {len(evidence)} sources")}
+
+
+def _at_start(state: State) -> str:
+    return "think" if state.loop else "classify"
+
+
+def _after_think(state: State) -> str:
+    return "act" if state.loop and state.loop.waiting else END if state.answer else "classify"
+
+
+def _after_act(state: State) -> str:
+    return "act" if state.loop and state.loop.waiting else "think"
 
 
 def _after_classify(state: State) -> str:
@@ -110,20 +164,23 @@ def _after_recall(state: State) -> str:
 
 
 def _after_retrieve(state: State) -> str:
-    return "flashback" if state.found and questions.direction(state.question) else "reason"
+    return "flashback" if state.found.anchored and questions.direction(state.question) else "fit"
 
 
 @cache
 def _workflow() -> CompiledStateGraph:
     steps = StateGraph(State)
-    for step in (classify, recall, rewrite, retrieve, flashback, reason):
+    for step in (think, act, classify, recall, rewrite, retrieve, flashback, fit, reason):
         steps.add_node(step)
-    steps.add_edge(START, "classify")
+    steps.add_conditional_edges(START, _at_start, ["think", "classify"])
+    steps.add_conditional_edges("think", _after_think, ["act", "classify", END])
+    steps.add_conditional_edges("act", _after_act, ["act", "think"])
     steps.add_conditional_edges("classify", _after_classify, ["rewrite", "recall"])
     steps.add_conditional_edges("recall", _after_recall, ["rewrite", END])
     steps.add_edge("rewrite", "retrieve")
-    steps.add_conditional_edges("retrieve", _after_retrieve, ["flashback", "reason"])
-    steps.add_edge("flashback", "reason")
+    steps.add_conditional_edges("retrieve", _after_retrieve, ["flashback", "fit"])
+    steps.add_edge("flashback", "fit")
+    steps.add_edge("fit", "reason")
     return steps.compile()
 
 
@@ -134,7 +191,7 @@ def run(state: State) -> Iterator[Update]:
         untraced = copy_context()
     # LangChain fails on LANGCHAIN_TRACING unless it has a newer tracer. This one does nothing.
     untraced.run(tracing_v2_callback_var.set, cast(Any, BaseCallbackHandler()))
-    stream = _workflow().stream(state, stream_mode="updates")
+    stream = _workflow().stream(state, {"recursion_limit": _MOST_STEPS}, stream_mode="updates")
     # A context of its own also lets the caller resume this generator from any thread.
     while updates := untraced.run(next, stream, None):
         yield from updates.values()

@@ -1,5 +1,6 @@
 """`mmkg ask`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,6 +17,7 @@ def ask(
         str | None, typer.Option(metavar="ID", help="Continue, or start, this conversation.")
     ] = None,
     video: VideosOption = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for supercuts.")] = Path(),
     context: Annotated[
         str | None, typer.Option(metavar="URI", help="Save the turn in this lance-context store.")
     ] = None,
@@ -27,7 +29,7 @@ def ask(
 
     library = open_graph(graph, storage_option)
     memory = None if context is None else open_context(context, library.storage_options)
-    answer = library.ask(question, session, video)
+    answer = library.ask(question, session, video, out=out)
     if as_json:
         print_json(answer)
     else:
@@ -35,6 +37,8 @@ def ask(
         if answer.sources:
             print_lines("")
             print_moments(answer.sources)
+        for film in answer.films:
+            print_lines(f"Wrote {film.path}")
         print_lines(f"To follow up, add --session {answer.session_id}", stderr=True)
     if memory is not None:
         save_turn(memory, question, answer)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
-from lance_mmkg.models.chat import Message
+from lance_mmkg.models.chat import Message, ToolDefinition
 from lance_mmkg.models.picture import as_picture
 
 if TYPE_CHECKING:
@@ -18,6 +18,12 @@ THINKING_TOKENS = 4096
 # Models that tile pictures charge by area; this keeps one near the estimate that `fits` uses.
 _LONGEST_SIDE = 768
 _SHEET_NOTE = "The pictures are the numbered tiles of one sheet.\n\n"
+
+# Ollama's, OpenRouter's, vLLM's, llama.cpp's and OpenAI's words for it, among others.
+_TOOLS = r"\b(?:tools?|tool_choice|function.?call\w*)\b"
+_NO_TOOLS = re.compile(
+    rf"(?:support|unrecogni[sz]ed|unknown).*{_TOOLS}|{_TOOLS}.*(?:requires|not (?:\w+ed)\b)"
+)
 
 _NO_THINKING: dict[str, dict[str, Any]] = {
     "ollama": {"reasoning_effort": "none"},
@@ -39,7 +45,9 @@ class Dialect:
     """A reply has run out of tokens, as a rule because the model thinks first."""
     one_picture: bool = False
 
-    def request(self, messages: Sequence[Message], max_tokens: int) -> dict[str, Any]:
+    def request(
+        self, messages: Sequence[Message], max_tokens: int, tools: Sequence[ToolDefinition] = ()
+    ) -> dict[str, Any]:
         """The body of a chat completion request."""
         body = {
             "model": self.model,
@@ -47,6 +55,8 @@ class Dialect:
             "stream": False,
             **self._optional_fields(),
         }
+        if tools:
+            body["tools"] = [{"type": "function", "function": tool} for tool in tools]
         if self.limit_field:
             body[self.limit_field] = max_tokens + self.needs_room * THINKING_TOKENS
         if self.provider == "openrouter":
@@ -56,6 +66,13 @@ class Dialect:
     def with_room(self) -> Self:
         """The dialect to try after a reply was cut off."""
         return replace(self, needs_room=True)
+
+    def lacks_tools(self, complaint: str) -> bool:
+        """Whether a refusal says that the model, or the way it is served, takes no tools."""
+        complaint = complaint.lower()
+        # OpenAI refuses tools together with some of the other fields.
+        blames_others = any(field in complaint for field in self._optional_fields())
+        return not blames_others and bool(_NO_TOOLS.search(complaint))
 
     def after_refusal(self, status: int, complaint: str, messages: Sequence[Message]) -> Self:
         """The dialect to try next: this one, if the form of the request is not to blame."""
@@ -86,8 +103,10 @@ class Dialect:
         return {name: value for name, value in fields.items() if name not in self.refused_fields}
 
     def _turn(self, message: Message) -> dict[str, Any]:
+        if message.role == "tool":
+            return {"role": "tool", "content": message.text, "tool_call_id": message.calls[0].id}
         if not message.images:
-            return {"role": message.role, "content": message.text}
+            return {"role": message.role, "content": message.text, **message.echo}
         text, pictures = message.text, [as_picture(image) for image in message.images]
         if self.one_picture and len(pictures) > 1:
             text, pictures = _SHEET_NOTE + text, [_contact_sheet(pictures)]

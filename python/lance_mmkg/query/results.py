@@ -6,6 +6,7 @@ from decimal import Decimal
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -39,6 +40,43 @@ def payload_buffers(column: pa.ChunkedArray) -> list[pa.Buffer | None]:
 def payload_size(payload: pa.Buffer) -> dict[str, int]:
     """What stands for a payload where its bytes are of no use."""
     return {"bytes": payload.size}
+
+
+def with_vector_sizes(table: pa.Table) -> pa.Table:
+    """The table with `{"dimensions": 768}` for each vector in a node. A column of them stays."""
+    columns = [_sized(column.combine_chunks()) for column in table.columns]
+    return pa.table(columns, table.column_names)
+
+
+def _sized(array: pa.Array, is_property: bool = False) -> pa.Array:
+    kind = array.type
+    if not _holds_vector(kind):
+        return array
+    if isinstance(array, pa.UnionArray):
+        codes, members = _type_codes(array).to_numpy(), union_members(array)
+        places = np.zeros(len(array), np.int32)
+        for code, member in members.items():
+            places[codes == code] = np.arange(len(member))
+        sized = [_sized(member, is_property) for member in members.values()]
+        return pa.UnionArray.from_dense(
+            pa.array(codes), pa.array(places), sized, None, list(members)
+        )
+    nulls = array.is_null()
+    if isinstance(array, pa.StructArray):
+        fields = [_sized(field, is_property=True) for field in struct_fields(array)]
+        return pa.StructArray.from_arrays(fields, kind.names, mask=nulls)
+    if isinstance(array, pa.ListArray | pa.LargeListArray):
+        offsets = np.cumsum([0, *pc.list_value_length(array).fill_null(0).to_pylist()])
+        return pa.LargeListArray.from_arrays(offsets, _sized(array.flatten()), mask=nulls)
+    if is_property and isinstance(array, pa.FixedSizeListArray):
+        return pa.StructArray.from_arrays([pc.list_value_length(array)], ["dimensions"], mask=nulls)
+    return array
+
+
+def _holds_vector(kind: pa.DataType) -> bool:
+    if pa.types.is_fixed_size_list(kind):
+        return pa.types.is_floating(kind.value_type)
+    return any(_holds_vector(kind.field(at).type) for at in range(kind.num_fields))
 
 
 def to_json_rows(table: pa.Table, payload: PayloadHandler = payload_size) -> list[dict[str, Any]]:

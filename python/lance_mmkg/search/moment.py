@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import quote
 
+from lance_mmkg.notebook import Pictured
+
 
 @dataclass(frozen=True)
-class Moment:
+class Moment(Pictured):
     """A stretch of one file in which something is shown or said. Times are in seconds."""
 
     video_id: str | None

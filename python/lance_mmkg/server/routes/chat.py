@@ -14,6 +14,7 @@ from lance_mmkg.errors import InternalError, MmkgError
 from lance_mmkg.messages import public_message
 from lance_mmkg.server.errors import UNEXPECTED
 from lance_mmkg.server.routes.search import Hit, Question
+from lance_mmkg.server.routes.supercut import SupercutRequest
 from lance_mmkg.server.state import LatestGraph, turn
 
 EVENTS = "text/event-stream"
@@ -31,11 +32,19 @@ class ChatResponse(BaseModel):
     answer: str
     sources: list[Hit] = Field(description='"[1]" in the answer is the first of these.')
     session_id: str
+    supercuts: list[SupercutRequest] = Field(
+        [],
+        exclude_if=lambda films: not films,
+        description="Present if a film was asked for. Post each to `/supercut` to get it.",
+    )
 
     @classmethod
     def of(cls, answer: Answer, request: Request) -> "ChatResponse":
         sources = [Hit.of(source, request) for source in answer.sources]
-        return cls(answer=answer.answer, sources=sources, session_id=answer.session_id)
+        films = [SupercutRequest.of(film.parts) for film in answer.films]
+        return cls(
+            answer=answer.answer, sources=sources, session_id=answer.session_id, supercuts=films
+        )
 
 
 @router.post(
@@ -50,11 +59,13 @@ def chat(body: ChatRequest, graph: LatestGraph, request: Request) -> ChatRespons
     With `Accept: text/event-stream`, sends `step` events and then one `answer` or `error` event.
     """
     if EVENTS in request.headers.get("accept", ""):
-        steps = graph.ask_stream(body.query, body.session_id, body.video_ids)
+        steps = graph.ask_stream(body.query, body.session_id, body.video_ids, out=None)
         return EventSourceResponse(
             _events(steps, request, graph.uri), headers={"X-Accel-Buffering": "no"}
         )
-    return ChatResponse.of(graph.ask(body.query, body.session_id, body.video_ids), request)
+    return ChatResponse.of(
+        graph.ask(body.query, body.session_id, body.video_ids, out=None), request
+    )
 
 
 def _events(steps: Iterator[Step | Answer], request: Request, graph_uri: str) -> Iterator[bytes]:

@@ -37,12 +37,14 @@ class SupercutRequest(Body):
         min_length=1,
         max_length=MAX_SUPERCUT_PARTS,
         description="Each plays its own times. One that is in no video is given by its `chunk_id`.",
+        exclude_if=lambda parts: parts is None,
     )
     node_ids: list[str] | None = Field(
         None,
         min_length=1,
         max_length=MAX_SUPERCUT_PARTS,
         description="Each plays whole. A frame or a speech segment stands for its clips.",
+        exclude_if=lambda parts: parts is None,
     )
 
     @model_validator(mode="after")
@@ -53,6 +55,12 @@ class SupercutRequest(Body):
         if sum(abs(s.timestamp_end - s.timestamp_start) for s in spans) > MAX_SUPERCUT_SECONDS:
             raise ValueError(f"the moments may last at most {MAX_SUPERCUT_SECONDS:,} s in all")
         return self
+
+    @classmethod
+    def of(cls, parts: Sequence[Span | str]) -> Self:
+        """The request for a film. Its limits apply when it is posted."""
+        given = [Times.model_construct(**vars(p)) if isinstance(p, Span) else p for p in parts]
+        return cls.model_construct(moments=given)
 
     def parts(self) -> list[Span | str]:
         given = self.moments or self.node_ids or ()

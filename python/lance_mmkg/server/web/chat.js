@@ -2,7 +2,7 @@ import { events } from "./api.js";
 import { $, busy, element, iconButton } from "./dom.js";
 import { loadLibrary } from "./library.js";
 import { nameOf, span, thumbnail } from "./moments.js";
-import { pick } from "./picks.js";
+import { download, pick } from "./picks.js";
 import { play } from "./player.js";
 
 const form = $("#chat-form");
@@ -43,6 +43,7 @@ form.onsubmit = async (event) => {
           add(
             reply,
             answerText(data),
+            ...(data.supercuts ?? []).map(film),
             element("ol", { className: "sources" }, ...data.sources.map(source)),
           );
         }
@@ -63,6 +64,12 @@ function answerText({ answer, sources }) {
     return element("button", { className: "citation", onclick: () => play(cited) }, piece);
   });
   return element("p", {}, ...pieces);
+}
+
+function film(request) {
+  const button = element("button", { className: "primary" }, "Download the supercut");
+  button.onclick = () => busy(button, () => download(request));
+  return button;
 }
 
 function source(moment, index) {
