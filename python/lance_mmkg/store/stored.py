@@ -34,7 +34,7 @@ class Stored(NamedTuple):
             location.table_uri(name),
             numbering.runs.tolist() if numbering else [],
             side_files(pinned, *index_kinds(location)),
-            cache and partial(cache.fetch, name, pinned),
+            partial(cache.fetch, name, pinned) if cache else None,
         )
 
 

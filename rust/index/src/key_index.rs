@@ -65,7 +65,7 @@ struct Builder<'a> {
     hasher: &'a RandomState,
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
     #[inline]
     fn rehash(&self, entry: &Entry) -> u64 {
         self.keys.get(entry.first_row as usize).map_or(0, |key| hash(self.hasher, key))
@@ -73,8 +73,14 @@ impl Builder<'_> {
 
     /// Adds a row's key unless `table` has it, and gives the first row that had it.
     #[inline]
-    fn insert(&self, table: &mut HashTable<Entry>, hash: u64, row: u32) -> u32 {
-        let is_same = |entry: &Entry| self.keys.get(entry.first_row as usize) == self.keys.get(row as usize);
+    fn insert(
+        &self,
+        table: &mut HashTable<Entry>,
+        hash: u64,
+        row: u32,
+        key: impl Fn() -> Option<Key<'a>>,
+    ) -> u32 {
+        let is_same = |entry: &Entry| self.keys.get(entry.first_row as usize) == key();
         let entry = table.entry(hash, is_same, |entry| self.rehash(entry));
         entry.or_insert(Entry { first_row: row, group: KeyIndex::NULLS }).get().first_row
     }
@@ -89,8 +95,12 @@ impl Builder<'_> {
             }
             let (row, key) = ((start + at) as u32, self.keys.get(start + at));
             if key != previous.0 {
-                previous =
-                    (key, key.map_or(NO_ROW, |key| self.insert(&mut table, hash(self.hasher, key), row)));
+                previous = (
+                    key,
+                    key.map_or(NO_ROW, |key| {
+                        self.insert(&mut table, hash(self.hasher, key), row, || Some(key))
+                    }),
+                );
             }
             *first_row = previous.1;
         }
@@ -114,7 +124,7 @@ impl Builder<'_> {
             let keys = || morsels.iter().map(|(_, by_shard)| &by_shard[at]);
             table.reserve(keys().map(Vec::len).sum(), |_| 0);
             for &(hash, row) in keys().flatten() {
-                let first = self.insert(table, hash, row);
+                let first = self.insert(table, hash, row, || self.keys.get(row as usize));
                 repeats.extend((first != row).then_some((row, first)));
             }
             table.shrink_to_fit(|entry| self.rehash(entry));
