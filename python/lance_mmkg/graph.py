@@ -22,9 +22,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from lance_mmkg.agent import Answer, Step
+    from lance_mmkg.enrichers.later import EnrichReport
     from lance_mmkg.ingest.reembed import ReembedReport
     from lance_mmkg.knowledge.choosing import Choice
-    from lance_mmkg.knowledge.enrich import EnrichReport
     from lance_mmkg.knowledge.tag import TagReport, Untagging
     from lance_mmkg.models import ChatModel
     from lance_mmkg.query import QueryOptions
@@ -240,26 +240,33 @@ class MediaGraph(GraphStore):
     def enrich(
         self,
         *,
-        speech: bool = False,
-        captions: bool = False,
-        entities: bool = False,
         video_ids: Sequence[str] | None = None,
         speech_model: str | None = None,
+        sound_model: str | None = None,
         language: str | None = None,
         on_asset: Callable[[str], None] | None = None,
+        **enrichers: bool,
     ) -> "EnrichReport":
-        """Add missing speech, captions or entities from the stored payloads, an asset a commit.
+        """Run the enrichers that are named, as in `speech=True`, on stored assets that lack them.
 
-        Stored text that lacks its sentence vector always gets one. `on_asset` is called with each
-        asset's name as work on it starts. `language`, such as "fr", is detected if left out.
+        They are `subtitles`, `speech`, `sounds`, `captions`, `entities` and those that you
+        register. Each asset is one commit. Stored text that lacks its sentence vector always gets
+        one. `on_asset` is called with each asset's name as work on it starts. `language`, such as
+        "fr", is detected if left out.
         """
         with needs_extra("ingest"):
-            from lance_mmkg.knowledge.enrich import enrich
+            from lance_mmkg.enrichers.later import enrich
+            from lance_mmkg.enrichers.registry import choose
 
+        chosen = choose(enrichers, speech_model, sound_model, language, with_defaults=False)
         with self._explaining():
-            return enrich(
-                self, speech, captions, entities, video_ids, speech_model, language, on_asset
-            )
+            return enrich(self, chosen, video_ids, on_asset)
+
+    def transcript(self, video_id: Id, format: str = "srt") -> str:
+        """What is said in an asset, by id or name, as "srt", "vtt" or "txt", with speakers."""
+        from lance_mmkg.transcript import transcript
+
+        return transcript(self, video_id, format)
 
     def reembed(
         self,

@@ -89,7 +89,7 @@ class Captioner(ChatModel):
 def test_speech_captions_and_entities_come_in_one_commit(
     shared_media, carphone, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("lance_mmkg.knowledge.captions.chat_model", Captioner)
+    monkeypatch.setattr("lance_mmkg.enrichers.captions.chat_model", Captioner)
     late = ["-itsoffset", 3, "-i", shared_media / "librivox_0870.wav"]
     ffmpeg("-i", carphone, *late, "-c:v", "copy", "-c:a", "flac", tmp_path / "late.mkv")
     graph = MediaGraph.create(str(tmp_path / "graph"))

@@ -4,8 +4,7 @@ import wave
 import numpy as np
 import pytest
 from lance_mmkg.errors import MediaError
-from lance_mmkg.ingest.sounds import with_interludes
-from lance_mmkg.knowledge.speech import Utterance
+from lance_mmkg.ingest.interludes import interludes
 from lance_mmkg.media.payloads import payload_pictures, verify_payload
 from lance_mmkg.media.sound import SAMPLE_RATE, SoundReader, encode_wav, read_samples
 from PIL import ExifTags, Image, ImageCms
@@ -80,10 +79,9 @@ def test_a_sound_file_is_kept_whole_for_transcribing_later(ingestor, tmp_path):
 
 
 def test_all_sound_around_speech_is_kept():
-    speech = [Utterance(start, end, "words", b"") for start, end in [(1, 3), (4, 6), (50, 55)]]
-    speech.insert(2, Utterance(10, 12, "words on one channel", b"", is_mix=False))
+    spoken = [(1, 3), (4, 6), (4.5, 5), (50, 55)]
     sound = SoundReader([np.zeros((1, 57 * SAMPLE_RATE))])
-    found = [(each.start, each.end) for each in with_interludes(iter(speech), sound) if each.wav]
+    found = [(start, end) for start, end, _ in interludes(spoken, sound)]
     assert (found, sound.seconds_decoded) == ([(0, 1), (3, 4), (6, 36), (36, 50), (55, 57)], 57)
 
 

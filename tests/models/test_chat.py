@@ -9,8 +9,8 @@ from email.utils import format_datetime
 
 import httpx2
 import pytest
+from lance_mmkg.enrichers.captions import caption
 from lance_mmkg.errors import ModelError
-from lance_mmkg.knowledge.captions import caption
 from lance_mmkg.media.pictures import encode_jpeg
 from lance_mmkg.models import Message
 from PIL import Image

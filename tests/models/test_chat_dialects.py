@@ -9,8 +9,8 @@ from contextvars import copy_context
 
 import pytest
 from lance_mmkg.cancellation import cancellable
+from lance_mmkg.enrichers.captions import Captioner, caption
 from lance_mmkg.errors import ModelError, QueryCancelledError
-from lance_mmkg.knowledge.captions import Captioner, caption
 from lance_mmkg.media.pictures import encode_jpeg
 from lance_mmkg.models import Message, chat_model
 from lance_mmkg.models.chat import CutOffError

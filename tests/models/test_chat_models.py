@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
-from lance_mmkg.knowledge.captions import caption
+from lance_mmkg.enrichers.captions import caption
 from lance_mmkg.media.pictures import encode_jpeg
 from lance_mmkg.models import Message, chat_model
 from lance_mmkg.models.chat import CutOffError

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 from lance_mmkg import MediaGraph, MediaIngestor
+from lance_mmkg.enrichers.later import EnrichReport
 from lance_mmkg.errors import ModelError, NotFoundError
-from lance_mmkg.knowledge.enrich import EnrichReport
 from lance_mmkg.models import SentenceModel
 from lance_mmkg.store import ENTITIES, SEMANTIC_EDGES, TEXT_VECTORS
 from support.chat_server import Response, says, scripted_server

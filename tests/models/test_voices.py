@@ -142,7 +142,8 @@ def test_a_films_centre_and_second_track_are_heard(sounds, tmp_path, later):
     inputs += ["-i", save(tmp_path / "microphone.wav", [second])]
     ffmpeg(*inputs, "-map", 0, "-map", 1, "-map", 2, "-c:a", "ac3", film := tmp_path / "film.mkv")
     graph = colour_graph(tmp_path / "graph")
-    assert not MediaIngestor(graph, speech=not later, max_clip_seconds=5).ingest(film).warnings
+    ingestor = MediaIngestor(graph, speech=not later, sounds=False, max_clip_seconds=5)
+    assert not ingestor.ingest(film).warnings
     if later:
         graph.enrich(speech=True)
     heard = plain(nodes(graph, "AUDIO_SEGMENT"))

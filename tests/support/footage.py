@@ -95,7 +95,7 @@ def colour_graph(path):
 
 def quiet_ingestor(path, **options):
     """An ingestor that loads no model."""
-    return MediaIngestor(colour_graph(path), speech=False, **options)
+    return MediaIngestor(colour_graph(path), speech=False, sounds=False, **options)
 
 
 @dataclass

@@ -35,6 +35,7 @@ COMMANDS = [
     "index",
     "query",
     "search",
+    "transcript",
     "supercut",
     "ask",
     "serve",

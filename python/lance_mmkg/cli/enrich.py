@@ -11,49 +11,44 @@ from lance_mmkg.cli.common import (
     StorageOptions,
     open_graph,
 )
+from lance_mmkg.cli.enricher_flags import SoundModelOption, SpeechModelOption, with_enricher_flags
 from lance_mmkg.cli.output import print_error, print_json, print_lines, printable
 
 
+@with_enricher_flags(with_defaults=False)
 def enrich(
     graph: GraphArgument,
-    speech: Annotated[bool, typer.Option("--speech", help="Transcribe speech.")] = False,
-    captions: Annotated[
-        bool, typer.Option("--captions", help="Describe each scene, with LLM_PROVIDER's model.")
-    ] = False,
-    entities: Annotated[
-        bool, typer.Option("--entities", help="Link the people, objects and places seen or named.")
-    ] = False,
     video: Annotated[
         list[str] | None,
         typer.Option(metavar="ID_OR_NAME", help="Only this asset. May be repeated."),
     ] = None,
-    speech_model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A Whisper model's name or folder.")
-    ] = None,
+    speech_model: SpeechModelOption = None,
+    sound_model: SoundModelOption = None,
     language: LanguageOption = None,
     as_json: JsonOption = False,
     storage_option: StorageOptions = None,
+    **enrichers: bool,
 ) -> None:
-    """Add missing speech, captions or entities from stored payloads, and index stored text."""
+    """Run enrichers on the stored assets that they have not run on, and index stored text."""
     from rich.console import Console
     from rich.text import Text
 
     with Console(stderr=True).status("") as status:
         report = open_graph(graph, storage_option).enrich(
-            speech=speech,
-            captions=captions,
-            entities=entities,
             video_ids=video,
             speech_model=speech_model,
+            sound_model=sound_model,
             language=language,
             on_asset=lambda name: status.update(Text(printable(name))),
+            **enrichers,
         )
     if as_json:
         print_json(report)
     else:
         print_lines(
-            f"added {report.speech_segments} speech segment(s), {report.captions} caption(s), "
-            f"{report.entity_links} entity link(s) and {report.text_vectors} text vector(s)"
+            f"added {report.speech_segments} speech segment(s), {report.sounds} sound(s), "
+            f"{report.captions} caption(s), {report.entity_links} entity link(s) "
+            f"and {report.text_vectors} text vector(s)"
         )
     for error in report.errors:
         print_error(error)

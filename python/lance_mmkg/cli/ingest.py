@@ -16,6 +16,7 @@ from lance_mmkg.cli.common import (
     StorageOptions,
     parse_pairs,
 )
+from lance_mmkg.cli.enricher_flags import SoundModelOption, SpeechModelOption, with_enricher_flags
 from lance_mmkg.cli.output import print_error, print_json, print_lines, printable
 from lance_mmkg.errors import InvalidInputError, needs_extra
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from lance_mmkg.ingest.results import IngestResult, Progress
 
 
+@with_enricher_flags(with_defaults=True)
 def ingest(
     graph: GraphArgument,
     paths: Annotated[
@@ -34,15 +36,9 @@ def ingest(
     model: Annotated[
         str | None, typer.Option(help="The open_clip model of a new graph.", show_default=False)
     ] = None,
-    speech: Annotated[bool, typer.Option(help="Transcribe what is said.")] = True,
-    speech_model: Annotated[
-        str | None, typer.Option(help="A Whisper model's name or folder.", show_default=False)
-    ] = None,
+    speech_model: SpeechModelOption = None,
+    sound_model: SoundModelOption = None,
     language: LanguageOption = None,
-    captions: Annotated[bool, typer.Option("--captions", help="Describe each scene.")] = False,
-    entities: Annotated[
-        bool, typer.Option("--entities", help="Link the objects, people and places.")
-    ] = False,
     watch: Annotated[
         bool, typer.Option("--watch", help="Keep adding what arrives in the folders, until Ctrl-C.")
     ] = False,
@@ -54,6 +50,7 @@ def ingest(
     ray_gpus: Annotated[float, typer.Option(help="GPUs for each Ray worker.")] = 0,
     as_json: JsonOption = False,
     storage_option: StorageOptions = None,
+    **enrichers: bool,
 ) -> None:
     """Add media to a graph, which is created if need be."""
     from lance_mmkg.graph import MediaGraph
@@ -72,11 +69,10 @@ def ingest(
         ),
         frames_per_second=fps,
         max_clip_seconds=max_clip_seconds,
-        speech=speech,
         speech_model=speech_model,
+        sound_model=sound_model,
         language=language,
-        captions=captions,
-        entities=entities,
+        **enrichers,
     )
     done = []
     with _progress_bar() as on_progress:
@@ -119,13 +115,18 @@ def _report(result: "IngestResult", *, as_json: bool, streaming: bool) -> None:
 
 
 def _outcome(result: "IngestResult") -> str:
+    from lance_mmkg.media.subtitles import SUBTITLE_SUFFIXES
+
     if result.status == "duplicate":
         return "already in the graph"
     if result.status == "skipped":
+        if Path(result.name).suffix.lower() in SUBTITLE_SUFFIXES:
+            return "subtitles, which are read with the recording of the same name"
         return "skipped, a system's folder or not named as video, sound or a photo"
     if not result.duration:
         return "added, a photo"
-    counts = {"clip": result.clips, "frame": result.frames, "utterance": result.speech_segments}
+    counts = {"clip": result.clips, "frame": result.frames}
+    counts |= {"utterance": result.speech_segments, "sound": result.sounds}
     parts = [f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items() if count]
     return ", ".join([f"added {result.duration:.1f} s", *parts])
 

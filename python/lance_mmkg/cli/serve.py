@@ -11,9 +11,11 @@ from lance_mmkg.cli.common import (
     open_graph,
     parse_pairs,
 )
+from lance_mmkg.cli.enricher_flags import SoundModelOption, SpeechModelOption, with_enricher_flags
 from lance_mmkg.errors import StoreError
 
 
+@with_enricher_flags(with_defaults=True)
 def serve(
     graph: GraphArgument,
     host: Annotated[
@@ -26,20 +28,17 @@ def serve(
     create: Annotated[
         bool, typer.Option("--create", help="Start an empty graph if GRAPH does not exist.")
     ] = False,
+    speech_model: SpeechModelOption = None,
+    sound_model: SoundModelOption = None,
     language: LanguageOption = None,
-    captions: Annotated[
-        bool, typer.Option("--captions", help="Caption the scenes of uploads.")
-    ] = False,
-    entities: Annotated[
-        bool, typer.Option("--entities", help="Link uploads to the people and things in them.")
-    ] = False,
     max_upload_mib: Annotated[int, typer.Option(min=1, help="The largest upload.")] = 8192,
     query_timeout: Annotated[
         float, typer.Option(min=0.001, help="The seconds that a Cypher query may run.")
     ] = 30,
     storage_option: StorageOptions = None,
+    **enrichers: bool,
 ) -> None:
-    """Serve the HTTP API and the web page."""
+    """Serve the HTTP API and the web page. Enrichers run on uploads."""
     from lance_mmkg import server
     from lance_mmkg.graph import MediaGraph
     from lance_mmkg.ingest import MediaIngestor
@@ -57,5 +56,11 @@ def serve(
         port,
         token=token,
         limits=server.Limits(upload_bytes=max_upload_mib * MIB, query_seconds=query_timeout),
-        ingestor=MediaIngestor(library, language=language, captions=captions, entities=entities),
+        ingestor=MediaIngestor(
+            library,
+            speech_model=speech_model,
+            sound_model=sound_model,
+            language=language,
+            **enrichers,
+        ),
     )

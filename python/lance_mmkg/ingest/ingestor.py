@@ -6,13 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
+from lance_mmkg.enrichers.registry import choose
 from lance_mmkg.errors import MediaError, NotFoundError, needs_extra
 from lance_mmkg.ingest.files import MediaFile, Paths, as_paths, failure, find_media
 from lance_mmkg.ingest.options import Options
 from lance_mmkg.ingest.results import IngestResult, OnProgress
 from lance_mmkg.ingest.watch import SETTLE_SECONDS, finished_files, has_grown
-from lance_mmkg.models import DEFAULT_SPEECH_MODEL
-from lance_mmkg.models.whisper import language_code
 from lance_mmkg.store import GraphStore
 
 
@@ -20,10 +19,11 @@ class MediaIngestor:
     """Adds video, sound and photos to a graph. Each file is one commit: all of it, or nothing.
 
     A video becomes clips of at most `max_clip_seconds`, cut at its scenes, and `frames_per_second`
-    frames, at least one for each clip. `speech` transcribes with the Whisper model `speech_model`,
-    in each voice's own language unless `language` gives a code such as "fr".
-    `captions` describes each clip's keyframe, and `entities` links what is shown and named.
-    Pictures are embedded by the graph's model. Models load once, when first needed.
+    frames, at least one for each clip. Pictures are embedded by the graph's model.
+
+    `enrichers` turns each on or off by name. `subtitles`, `speech` and `sounds` are on by default,
+    and `captions`, `entities` and those that you register are off. Speech is written in each
+    voice's own language, unless `language` gives a code such as "fr". Models load when needed.
     """
 
     def __init__(
@@ -32,22 +32,14 @@ class MediaIngestor:
         *,
         frames_per_second: float = 1.0,
         max_clip_seconds: float = 10.0,
-        speech: bool = True,
         speech_model: str | None = None,
+        sound_model: str | None = None,
         language: str | None = None,
-        captions: bool = False,
-        entities: bool = False,
+        **enrichers: bool,
     ) -> None:
         self.graph = graph
-        self.options = Options(
-            frames_per_second,
-            max_clip_seconds,
-            speech,
-            speech_model or DEFAULT_SPEECH_MODEL,
-            language_code(language),
-            captions,
-            entities,
-        )
+        chosen = choose(enrichers, speech_model, sound_model, language, with_defaults=True)
+        self.options = Options(frames_per_second, max_clip_seconds, chosen)
 
     def ingest(
         self,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from lance_mmkg.enrichers import Enricher
 from lance_mmkg.errors import InvalidInputError
 
 MAX_FRAMES_PER_SECOND = 60
@@ -14,14 +15,15 @@ class Options:
 
     frames_per_second: float
     max_clip_seconds: float
-    speech: bool
-    speech_model: str
-    language: str | None
-    captions: bool
-    entities: bool
+    enrichers: tuple[Enricher, ...]
 
     def __post_init__(self) -> None:
         check_sampling(self.frames_per_second, self.max_clip_seconds)
+
+    @property
+    def keeps_channels(self) -> bool:
+        """What is not transcribed now must be there for `enrich`, and a mix may drown it."""
+        return all(enricher.name != "speech" for enricher in self.enrichers)
 
 
 def check_sampling(frames_per_second: float, max_clip_seconds: float) -> None:

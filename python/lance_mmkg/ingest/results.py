@@ -11,6 +11,7 @@ class Progress:
 
     name: str
     seconds: float
+    """The share of the work that is done, as a time within the file."""
     duration: float | None
     """The length that the file's header states, if it states one."""
 
@@ -40,3 +41,5 @@ class IngestResult:
     """What could not be kept, such as the end of a truncated file."""
     error: str | None = None
     """Why it failed, beginning with its name."""
+    sounds: int = 0
+    """The segments of laughter, applause or music."""

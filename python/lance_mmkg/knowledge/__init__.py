@@ -1,1 +1,1 @@
-"""What is said and shown: speech, captions and entities, at ingest or later."""
+"""What enrichers and search know of speech, sounds, texts and entities."""

@@ -6,9 +6,6 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from lance_mmkg.models.detector import DETECTOR_MODEL, detect_objects
-from lance_mmkg.models.names import NAME_MODEL, find_names
-
 _NAMESPACE = uuid.UUID("6f1d2c0e-5b7a-4c39-9a51-0d8e4b7f2a63")
 _ENTITIES = pa.schema({"id": pa.string(), "type": pa.string(), "name": pa.string()})
 _EDGES = pa.schema(
@@ -43,23 +40,6 @@ class EntityLinks:
     def __init__(self) -> None:
         self._entities: dict[str, tuple[str, str]] = {}
         self._edges: dict[tuple[str, str, str], tuple[float, str]] = {}
-
-    def add_pictures(self, frames: Sequence[tuple[str, bytes]], clip_id: str | None = None) -> None:
-        """Link each (id, JPEG) to what it shows, and their clip to all of that."""
-        for frame_id, jpeg in frames:
-            for name, confidence in detect_objects(jpeg).items():
-                entity_type = "PERSON" if name == "person" else "OBJECT"
-                target = self.add_entity(entity_type, name)
-                for source in filter(None, (frame_id, clip_id)):
-                    self.add_edge(
-                        source, target, shown_edge(entity_type), confidence, DETECTOR_MODEL
-                    )
-
-    def add_speech(self, node_id: str, text: str) -> None:
-        """Link a speech node to the people and places that it names."""
-        for name in find_names(text):
-            target = self.add_entity(name.type, clean_name(name.text))
-            self.add_edge(node_id, target, "MENTIONED", name.confidence, NAME_MODEL)
 
     def add_entity(self, entity_type: str, name: str) -> str:
         """Add an entity and give its id."""

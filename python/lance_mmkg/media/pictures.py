@@ -4,14 +4,14 @@ import io
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import pillow_heif
 import simplejpeg
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from lance_mmkg.errors import MediaError
 from lance_mmkg.media import raw, tiff
@@ -83,6 +83,18 @@ def has_more_pictures(data: Path | Payload) -> bool:
         opened = _open(file)
         # A phone's JPEG may carry a preview or a gain map as a second picture.
         return opened.format not in ("MPO", "PSD") and getattr(opened, "is_animated", False)
+
+
+def exif_tags(data: Path | Payload) -> dict[int, Any]:
+    """A photo's tags on how it was taken. It has none if they are malformed."""
+    with suppress(MediaError), _decoding(data) as file:
+        if opened := _open(file):
+            exif = opened.getexif()
+        else:  # Most camera raw files are laid out as TIFF.
+            file.seek(0)
+            (exif := Image.Exif()).load_from_fp(file)
+        return {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
+    return {}
 
 
 def encode_jpeg(picture: Image.Image) -> bytes:

@@ -36,7 +36,8 @@ class Source:
 
     def __init__(self, data: Path | Payload) -> None:
         self._data = data
-        self._origin = Fraction(0)
+        self.origin = Fraction(0)
+        """The timestamp, in seconds, that counts as time zero."""
         self._damaged: set[Kind] = set()
         self._ends_abruptly = False
         self._unreadable: list[str] = []
@@ -93,7 +94,7 @@ class Source:
                     if frame.is_corrupt:  # The decoder has painted over what it could not read.
                         self._damaged.add(kind)
                     stamp, frame.time_base = stamp_of(frame), stream.time_base
-                    yield (None if stamp is None else stamp * frame.time_base - self._origin), frame
+                    yield (None if stamp is None else stamp * frame.time_base - self.origin), frame
 
     def losses(self, duration: float) -> list[str]:
         """What is missing, once the file has been read and found to last `duration` seconds."""
@@ -102,7 +103,7 @@ class Source:
             losses.append("a track that begins midway through it was left out")
         stated = self.stated_duration or 0
         # Some headers give the time of the end, others the length.
-        end = duration + max(float(self._origin), 0.0)
+        end = duration + max(float(self.origin), 0.0)
         if self._duration_is_promised and end + SLACK < stated:
             losses.append(
                 f"it is truncated: {duration:.1f} s of {stated:.1f} s decoded, "
@@ -135,7 +136,7 @@ class Source:
                 starts.append(start)
         if not starts:
             raise MediaError("none of its video or sound can be decoded")
-        self._origin = min(starts)
+        self.origin = min(starts)
         self._indexes.pop("audio", None)
         if self.tracks:
             self._indexes["audio"] = self.tracks[0].stream_index
@@ -175,7 +176,7 @@ class Source:
                     yield packet
                 elif kind == "video" and packet.pts is not None and not packet.is_discard:
                     end = (packet.pts + (packet.duration or 0)) * packet.time_base
-                    sound_ends[packet.stream.index] = end - self._origin
+                    sound_ends[packet.stream.index] = end - self.origin
                     self.sound_end = max(sound_ends.values())
         except av.FFmpegError:
             self._damaged.add(kind)

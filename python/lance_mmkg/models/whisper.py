@@ -1,7 +1,10 @@
-"""Speech to text, by faster-whisper."""
+"""Speech to text, and the names of other sounds, by faster-whisper."""
 
 import json
+import logging
 import re
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +15,7 @@ from lance_mmkg.models.hub import cached_first, hub_file, model_source
 from lance_mmkg.models.loading import converted, loading, once, quiet_transformers
 
 DEFAULT_SPEECH_MODEL = "openai/whisper-base"
+DEFAULT_SOUND_MODEL = "openai/whisper-base"
 
 LONGEST_SECONDS = 30
 """How much sound Whisper takes at once. Less costs the same."""
@@ -59,6 +63,49 @@ def language_odds(samples: np.ndarray, name: str) -> dict[str, float]:
     model = _load(name)
     frames = len(samples) // model.feature_extractor.hop_length + model.frames_per_second
     return _languages(model, _encode(model, samples, frames))
+
+
+def sound_odds(windows: Sequence[np.ndarray], name: str, words: Sequence[str]) -> np.ndarray:
+    """How Whisper would note each of some short sounds of one length, as in "(laughs)".
+
+    A row begins with the odds of such a note and not of speech. Then, for each regular expression
+    in `words`, it has the odds that a note would begin with a word that matches.
+    """
+    from ctranslate2 import DataType, Device
+    from faster_whisper.tokenizer import Tokenizer
+
+    model = _load(name)
+    tokenizer = Tokenizer(model.hf_tokenizer, model.model.is_multilingual, "transcribe", "en")
+    brackets = [tokenizer.encode(bracket)[0] for bracket in (" (", " [", " *")]
+    prompt = [*tokenizer.sot_sequence, tokenizer.no_timestamps, brackets[0]]
+    # Padded by a second, and not to the usual 30, a window costs a tenth as much.
+    features = np.stack([model.feature_extractor(window)[:, :-1] for window in windows])
+    features = np.pad(features, ((0, 0), (0, 0), (0, model.frames_per_second)))
+    # Two steps are decoded: the bracket, and the word after it.
+    results = model.model.generate(
+        model.encode(features),
+        [prompt] * len(windows),
+        beam_size=1,
+        max_length=max(len(prompt), 4),
+        suppress_blank=False,
+        suppress_tokens=[],
+        return_logits_vocab=True,
+    )
+    steps = (step.to(DataType.float32) for result in results for step in result.logits[0][:2])
+    logits = np.array([np.array(step.to_device(Device.cpu)).ravel() for step in steps])
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    columns = [odds[::2, brackets], *(odds[1::2, _tokens(name, word)] for word in words)]
+    return np.stack([column.sum(axis=1) for column in columns], axis=1)
+
+
+@cache
+def _tokens(name: str, word: str) -> list[int]:
+    # Byte-level vocabularies write a leading space as this letter.
+    matches = re.compile(f"\u0120?(?:{word})", re.IGNORECASE).fullmatch
+    return sorted(
+        id_ for text, id_ in _load(name).hf_tokenizer.get_vocab().items() if matches(text)
+    )
 
 
 def recognise(samples: np.ndarray, name: str, language: str | None) -> list[Word]:
@@ -129,9 +176,18 @@ def _is_noise(result: Any, words: list[Word]) -> bool:
 @once
 def _load(name: str) -> Any:
     with loading(name):
+        from ctranslate2 import get_cuda_device_count
         from faster_whisper import WhisperModel
 
         source = _in_ctranslate2_form(name)
+        if get_cuda_device_count():
+            try:
+                model = cached_first(WhisperModel, source, device="cuda", compute_type="auto")
+                # CUDA's libraries load at first use, and the machine may have another version.
+                _encode(model, np.zeros(_LEAST_SAMPLES_PER_TOKEN, np.float32), 100)
+                return model
+            except RuntimeError as error:
+                logging.getLogger(__name__).warning("Whisper runs on the CPU: %s", error)
         return cached_first(WhisperModel, source, device="cpu", compute_type="int8")
 
 

@@ -27,6 +27,7 @@ ABOUT_PROPERTIES = {
         "kind": "'video', 'audio' or 'image'.",
         "duration": "In seconds.",
         "recorded_at": "From the file's tags. Often null.",
+        "enrichers": "Those that have run on it, each with its name and model.",
     },
 }
 

@@ -24,7 +24,14 @@ TEXT_VECTOR_DIM = 384
 
 BLOB_METADATA = (b"lance-encoding:blob", b"true")
 
-LATER_COLUMNS = {ASSETS: [pa.field("recorded_at", pa.timestamp("us", "UTC"))]}
+_ENRICHER_RUN = pa.struct([(name, pa.string()) for name in ("name", "model", "inputs")])
+
+LATER_COLUMNS = {
+    ASSETS: [
+        pa.field("recorded_at", pa.timestamp("us", "UTC")),
+        pa.field("enrichers", pa.list_(_ENRICHER_RUN)),
+    ]
+}
 """The built-in columns that format 1 lacks. A table reads them as null until a write adds them."""
 
 TAG_ORIGIN = "tag"

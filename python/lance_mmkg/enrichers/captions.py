@@ -1,13 +1,15 @@
 """Describing a scene by its keyframe."""
 
 import re
-from collections.abc import Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING
 
+from lance_mmkg.enrichers.protocol import Enricher
 from lance_mmkg.models import ChatModel, Message, chat_model
 from lance_mmkg.models.chat import CutOffError, ReplyError
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from lance_mmkg.enrichers.asset import Asset, Node
+    from lance_mmkg.enrichers.writer import AssetWriter
 
 _PROMPT = "Describe this picture in one sentence."
 _MAX_TOKENS = 60
@@ -21,9 +23,27 @@ _PREAMBLE = re.compile(
 _SENTENCE_END = re.compile(r"""[.!?]["'\u201d]?(?= |$)|[\u3002\uff01\uff1f]""")
 
 
-def keyframe(frames: Sequence[T]) -> T:
-    """The one of a clip's frames, given in time order, that carries its caption."""
-    return frames[len(frames) // 2]
+class Captions(Enricher):
+    """The `text` of each scene's middle frame."""
+
+    name = "captions"
+    help = "Describe each scene, with LLM_PROVIDER's model."
+    reads = "frames"
+
+    @property
+    def model(self) -> str:
+        return chat_model().name
+
+    def is_needed(self, asset: "Asset") -> bool:
+        return bool(_uncaptioned(asset))
+
+    def enrich(self, asset: "Asset", rows: "AssetWriter") -> None:
+        captioner = Captioner()
+        for frame in _uncaptioned(asset):
+            if text := captioner.caption(asset.payload(frame)):
+                rows.set_text(frame, text)
+        for loss in captioner.losses():
+            rows.warn(loss)
 
 
 def caption(jpeg: bytes, chat: ChatModel) -> str:
@@ -64,6 +84,10 @@ class Captioner:
         remedy = "`mmkg enrich --captions` tries them again"
         message = f"{self._missing} scene(s) have no caption ({self._cause}); {remedy}"
         return [message] if self._missing else []
+
+
+def _uncaptioned(asset: "Asset") -> list["Node"]:
+    return [scene[len(scene) // 2] for scene in asset.scenes if not any(f.text for f in scene)]
 
 
 def _tidy(reply: str) -> str:
