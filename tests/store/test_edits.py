@@ -131,6 +131,7 @@ def test_bad_edits_are_refused_and_store_nothing(company):
         (InvalidInputError, "two or more", company.merge, "ada", "ada"),
         (NotFoundError, "no id 'x'", company.merge, "ada", "ada-2", "x"),
         (InvalidInputError, "give them one type", company.merge, "ada", "acme"),
+        (InvalidInputError, "of its own", company.drop_columns, "SemanticEdges", ["since"]),
         (InvalidInputError, "built into", company.drop_columns, "MediaNodes", "text"),
         (NotFoundError, "own columns are since", company.drop_columns, "SemanticEdges", "x"),
     ]:

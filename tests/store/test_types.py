@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from lance_mmkg import MediaGraph, QueryError
@@ -29,7 +30,7 @@ def test_declared_types_live_in_the_record(company, tmp_path):
 
 
 def test_names_are_taken_in_any_case_and_declaring_again_changes_nothing(company):
-    version = company.add_types(["tv_show"], {"stars_in": ("PERSON", "TV_SHOW")})
+    version = company.add_types(np.array(["tv_show", "topic"]), {"stars_in": ("PERSON", "TV_SHOW")})
     assert company.add_types(["Person", "TV_SHOW"], {"STARS_IN": ["person", "TvShow"]}) == version
     assert company.add_types(edges=EDGE_TYPES | {"CONTAINS": ("Media", "Entity")}) == version
     company.append(

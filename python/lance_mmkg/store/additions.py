@@ -107,7 +107,7 @@ class Additions:
         if not self.texts:
             return
         stored = edits.base.rows(MEDIA, "id", pa.array(self.texts.keys()), ["text"])
-        old = dict(key_tuples(stored, ["id", "text"]))
+        old: dict[str, str | None] = dict(key_tuples(stored, ["id", "text"]))
         if unknown := self.texts.keys() - old.keys():
             raise NotFoundError(f"no media node has the id {min(unknown)!r}")
         stored = stored.filter([self.texts[id_] != text for id_, text in old.items()])

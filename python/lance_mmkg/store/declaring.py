@@ -30,13 +30,14 @@ class Declaration:
     def read(
         cls, entities: Iterable[str] | None, edges: Mapping[str, Sequence[str]] | None
     ) -> Self:
-        if isinstance(entities, str | Mapping) or not isinstance(entities or [], Iterable):
+        entities, edges = () if entities is None else entities, {} if edges is None else edges
+        if isinstance(entities, str | Mapping) or not isinstance(entities, Iterable):
             raise InvalidInputError(f"give the entity types as a list of names, not {entities!r}")
-        if not isinstance(edges or {}, Mapping):
+        if not isinstance(edges, Mapping):
             raise InvalidInputError('give the edge types as {"TYPE": ("Source", "Target")}')
         return cls(
-            tuple(map(_type_name, entities or ())),
-            tuple((_type_name(name), *_ends(name, ends)) for name, ends in (edges or {}).items()),
+            tuple(map(_type_name, entities)),
+            tuple((_type_name(name), *_ends(name, ends)) for name, ends in edges.items()),
         )
 
     def added_to(self, types: MediaTypes) -> MediaTypes:

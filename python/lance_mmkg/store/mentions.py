@@ -50,7 +50,7 @@ def outdated_mentions(base: Snapshot, replaced: Replaced) -> pa.Table:
     ids = pa.array([id_ for id_, (old, _) in replaced.items() if old], pa.string())
     edges = _mentions(base.rows(SEMANTIC_EDGES, "source_id", ids, [*EDGE_KEY, "origin"]))
     entities = base.rows(ENTITIES, "id", edges["target_id"], ["name"])
-    names = dict(key_tuples(entities, ["id", "name"]))
+    names: dict[str, str] = dict(key_tuples(entities, ["id", "name"]))
 
     def is_outdated(node: str, entity: str) -> bool:
         name, old, new = (_folded(text or "") for text in (names[entity], *replaced[node]))

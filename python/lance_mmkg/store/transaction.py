@@ -171,6 +171,8 @@ class Transaction:
 
     def drop_columns(self, table: str, *names: str) -> None:
         """As `MediaGraph.drop_columns`."""
+        if not all(isinstance(name, str) for name in names):
+            raise InvalidInputError("give each column's name as an argument of its own")
         drop = ColumnDrop(table, tuple(dict.fromkeys(names)))
         left = drop.left_of(self._schema(table))
         if names:
