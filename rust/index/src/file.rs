@@ -17,7 +17,7 @@ use mmkg_kernels::{BLOCK_BYTES, Blocks, Buffers, Storable};
 use rapidhash::v3::rapidhash_v3;
 
 /// It changes with the layout of any structure. A file with another is not used.
-const MAGIC: u64 = u64::from_le_bytes(*b"mmkgidx1");
+const MAGIC: u64 = u64::from_le_bytes(*b"mmkgidx2");
 const ALIGNMENT: usize = 64;
 const WRITE_BYTES: usize = 256 * BLOCK_BYTES;
 

@@ -1,48 +1,46 @@
-//! Which rows can still reach a top-k or a threshold, given bounds on their cosines.
+//! Which rows can still reach a top-k or a threshold, given bounds on their scores.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
-/// Covers `f32` rounding, here and in the exact kernel.
-pub(crate) const ROUNDING: f32 = 1e-4;
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Score(f64);
 
-/// A range that holds a cosine. Both ends are NaN where the cosine is null.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Bounds {
-    /// The least that it can be.
-    pub low: f32,
-    /// The most that it can be.
-    pub high: f32,
+impl Eq for Score {}
+
+impl PartialOrd for Score {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
-impl Bounds {
-    /// The bounds of a cosine that was computed in full.
-    pub fn around(cosine: f64) -> Self {
-        Self { low: cosine as f32 - ROUNDING, high: cosine as f32 + ROUNDING }
+impl Ord for Score {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.total_cmp(&other.0)
     }
 }
 
 /// The rows that may be among the best, or above a threshold.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Candidates {
     /// The rows wanted. With none, the floor is a fixed threshold.
     k: usize,
-    /// The best lower bounds, shifted to be positive so that they order as their bits do.
-    best: BinaryHeap<Reverse<u32>>,
-    /// No row whose cosine is below this matters.
-    floor: f32,
-    /// The (row, upper bound) of those that were above the floor when they were offered.
-    offered: Vec<(usize, f32)>,
+    /// The best lower bounds.
+    best: BinaryHeap<Reverse<Score>>,
+    /// No row whose score is below this matters.
+    floor: f64,
+    /// The rows that were above the floor when they were offered, with their upper bounds.
+    offered: Vec<(u32, f64)>,
 }
 
 impl Candidates {
-    /// For the `k` highest cosines.
+    /// For the `k` highest scores.
     pub fn for_top(k: usize) -> Self {
-        Self { k, best: BinaryHeap::new(), floor: f32::NEG_INFINITY, offered: vec![] }
+        Self { k, best: BinaryHeap::new(), floor: f64::NEG_INFINITY, offered: vec![] }
     }
 
-    /// For the cosines from `floor` up.
-    pub fn above(floor: f32) -> Self {
+    /// For the scores from `floor` up.
+    pub fn above(floor: f64) -> Self {
         Self { floor, ..Self::for_top(0) }
     }
 
@@ -50,38 +48,44 @@ impl Candidates {
         self.k
     }
 
-    pub(crate) fn floor(&self) -> f32 {
+    /// The score below which no row matters.
+    pub fn floor(&self) -> f64 {
         self.floor
     }
 
-    fn is_open_to(&self, high: f32) -> bool {
-        high >= self.floor
+    /// Takes it as known that `k` rows score at least so much.
+    pub(crate) fn raise_floor(&mut self, floor: f64) {
+        self.floor = self.floor.max(floor);
     }
 
-    /// Keeps a row unless its bounds rule it out.
+    /// Keeps a row unless its bounds rule it out, or are NaN. No row may be offered twice.
     #[inline]
-    pub fn offer(&mut self, row: usize, bounds: Bounds) {
-        if !self.is_open_to(bounds.high) {
-            return;
+    pub fn offer(&mut self, row: usize, low: f64, high: f64) {
+        if high >= self.floor {
+            self.offered.push((row as u32, high));
         }
-        self.offered.push((row, bounds.high));
-        if self.k > 0 && bounds.low > self.floor {
-            self.best.push(Reverse((bounds.low.max(-2.0) + 4.0).to_bits()));
+        if low > self.floor && self.k > 0 {
+            self.best.push(Reverse(Score(low)));
             if self.best.len() > self.k {
                 self.best.pop();
             }
-            if let Some(Reverse(last)) = self.best.peek().filter(|_| self.best.len() == self.k) {
-                self.floor = f32::from_bits(*last) - 4.0;
+            if let Some(&Reverse(Score(last))) = self.best.peek().filter(|_| self.best.len() == self.k) {
+                self.raise_floor(last);
             }
         }
     }
 
+    /// Keeps a row of which nothing is known.
+    pub fn keep(&mut self, row: usize) {
+        self.offer(row, f64::NEG_INFINITY, f64::INFINITY);
+    }
+
     /// The rows offered since the last call that may still matter, in order. `None` while fewer than
-    /// `k` have a cosine, since even a row with no cosine may then be returned.
+    /// `k` have a score, since even a row with no score may then be returned.
     pub fn take_remaining(&mut self) -> Option<Vec<u32>> {
-        let offered = std::mem::take(&mut self.offered).into_iter();
-        let mut rows: Vec<_> = offered.filter(|it| self.is_open_to(it.1)).map(|it| it.0 as u32).collect();
+        let floor = self.floor;
+        let mut rows: Vec<_> = self.offered.drain(..).filter(|it| it.1 >= floor).map(|it| it.0).collect();
         rows.sort_unstable();
-        (self.best.len() == self.k).then_some(rows)
+        (floor > f64::NEG_INFINITY).then_some(rows)
     }
 }

@@ -81,10 +81,23 @@ impl<T: ArrowNativeType> Flat<T> {
         Some(&self.values[range]).filter(|values| self.blocks.as_ref().is_none_or(|it| it.verify(values)))
     }
 
-    /// Values whose address is wanted, and not their contents.
-    #[inline]
-    pub(crate) fn unverified(&self, range: Range<usize>) -> &[T] {
-        &self.values[range]
+    /// The whole of a matrix, of which only some ascending rows may be used. `None` if they are damaged.
+    #[inline(always)]
+    pub(crate) fn with_rows(&self, rows: &[u32], width: usize) -> Option<&[T]> {
+        let span = |first: u32, last: u32| self.get(first as usize * width..(last as usize + 1) * width);
+        let is_sound = match *rows {
+            _ if self.is_verified.load(Relaxed) => true,
+            [first, .., last] if (last - first) as usize * width * size_of::<T>() <= rows.len() * BLOCK_BYTES => {
+                span(first, last).is_some()
+            }
+            _ => rows.iter().all(|&row| span(row, row).is_some()),
+        };
+        is_sound.then_some(&self.values)
+    }
+
+    /// A copy that starts on a cache line.
+    pub(crate) fn aligned(values: &[T]) -> Self {
+        Self { values: Buffer::from_slice_ref(values).into(), ..Vec::new().into() }
     }
 
     /// Its bytes, for storing.

@@ -1,33 +1,45 @@
 //! Vector arithmetic on SIMD instructions and on every core, and the flat arrays that it and the
 //! indexes read.
 
+mod axes;
 mod blocks;
+mod bounds;
 mod candidates;
 mod exact;
 mod flat;
-mod integer_dot;
 mod parallel;
+mod products;
 mod quantized;
-mod runs;
 mod scan;
+mod sketch;
 mod vectors;
 
 pub use blocks::{BLOCK_BYTES, Blocks};
-pub use candidates::{Bounds, Candidates};
+pub use bounds::{Bounds, Direction};
+pub use candidates::Candidates;
 pub use exact::{Measure, Query};
 pub use flat::{Buffers, Flat, Storable, past_damage};
 pub use parallel::{fill_in_parallel, threads};
 pub use quantized::Quantized;
-pub use scan::{SegmentScan, scan_segments};
+pub use scan::{Segment, bound, search};
 pub use vectors::Vectors;
 
 /// A kernel fails only on arguments that do not fit, with `InvalidArgumentError`.
 pub type Result<T> = std::result::Result<T, arrow::error::ArrowError>;
 
-/// Runs `kernel` compiled for AVX2 where the processor has it. On Arm, NEON is always on.
-/// The kernel must be `#[inline(always)]`, or it is compiled once, without AVX2.
+/// Runs `kernel` compiled for AVX-512 or AVX2 where the processor has them. On Arm, NEON is always on.
+/// The kernel must be `#[inline(always)]`, or it is compiled once, without them.
 #[inline(always)]
 fn vectorised<T>(kernel: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl") {
+        #[target_feature(enable = "avx512bw,avx512vl")]
+        fn with_avx512<T>(kernel: impl FnOnce() -> T) -> T {
+            kernel()
+        }
+        // SAFETY: both were just detected.
+        return unsafe { with_avx512(kernel) };
+    }
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]

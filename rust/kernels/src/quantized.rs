@@ -7,176 +7,234 @@
 
 use arrow::buffer::{Buffer, ScalarBuffer};
 
-use crate::Result;
-
-use crate::candidates::ROUNDING;
-use crate::exact::{dot, length, sum_of};
-use crate::integer_dot::integer_dot;
-use crate::runs::{RUN_COSINE, RUN_ROWS, Run, Runs};
-use crate::{Bounds, Buffers, Flat, Storable, Vectors, fill_in_parallel, vectorised};
+use crate::bounds::{ROUNDING, to_unit};
+use crate::exact::{LANES, dot, length, sum_of};
+use crate::products::{Codes, LINE, Rounded, round, step_for};
+use crate::sketch::Sketch;
+use crate::{Bounds, Buffers, Direction, Flat, Measure, Result, Storable, Vectors, fill_in_parallel, vectorised};
 
 const SAMPLE_ROWS: usize = 512;
 
 /// A query, in the form that codes are multiplied by.
 pub(crate) struct Weights {
-    integers: Vec<i16>,
-    base: f32,
-    step: f32,
-    /// The length of its rounding error.
-    miss: f32,
+    /// Its product with the mean.
+    pub base: f32,
+    /// It is about the first of these, and very nearly their sum.
+    pub terms: [Rounded; 2],
+    /// The length of what the first term misses, and of what both do.
+    pub misses: [f32; 2],
 }
 
-#[derive(Clone, Copy, Debug)]
-struct RowCode {
-    /// NaN for a row with no cosine.
-    scale: f32,
-    residue: f32,
-    /// The length of `scale * code`, which multiplies the query's own rounding error.
-    reach: f32,
+/// The numbers that go with each row's code. They are stored a column at a time.
+#[derive(Clone, Copy)]
+pub(crate) struct Factors<T = f32> {
+    /// NaN for a row with no direction.
+    pub scale: T,
+    pub residue: T,
+    /// The length of `scale * code`, which multiplies what a query's rounding misses.
+    pub reach: T,
+    /// The vector's own. NaN if it is null.
+    pub length: T,
 }
 
-const NO_COSINE: RowCode = RowCode { scale: f32::NAN, residue: 0.0, reach: 0.0 };
+impl<T> Factors<T> {
+    fn from_array([scale, residue, reach, length]: [T; 4]) -> Self {
+        Self { scale, residue, reach, length }
+    }
+}
+
+impl Factors<&[f32]> {
+    #[inline(always)]
+    pub fn at(&self, row: usize) -> Factors {
+        Factors::from_array([self.scale[row], self.residue[row], self.reach[row], self.length[row]])
+    }
+}
+
+impl Factors {
+    /// The bounds of the cosine, from the code's product with a query whose rounding misses so much.
+    #[inline(always)]
+    pub fn cosine(self, base: f32, product: f32, miss: f32) -> Bounds {
+        let (centre, error) = (base + product * self.scale, self.residue + miss * self.reach + ROUNDING);
+        Bounds { low: centre - error, high: centre + error }
+    }
+}
 
 /// The codes of some consecutive rows.
 #[derive(Debug)]
 pub struct Quantized {
     mean: ScalarBuffer<f32>,
     spread: ScalarBuffer<f32>,
-    /// The first row of every run comes first, so that a search reads those in one stretch. A row
-    /// with no cosine has none.
+    /// As in [`Factors`].
+    factors: [Flat<f32>; 4],
     codes: Flat<i8>,
-    /// For each row, the place of its code.
-    places: ScalarBuffer<u32>,
-    /// For each row, the numbers of its [`RowCode`].
-    rows: ScalarBuffer<f32>,
-    pub(crate) runs: Runs,
-}
-
-fn to_unit(vector: &[f32], unit: &mut [f32]) -> bool {
-    let inverse = length(vector).recip();
-    unit.iter_mut().zip(vector).for_each(|(unit, &value)| *unit = (f64::from(value) * inverse) as f32);
-    inverse.is_finite() && inverse > 0.0
+    pub(crate) sketch: Sketch,
 }
 
 impl Quantized {
+    /// Past this, a product could overflow.
+    pub const MOST_DIMENSIONS: usize = 1 << 16;
+
     /// The memory that the codes of so many vectors would hold.
     pub fn bytes_for(rows: usize, dimension: usize) -> usize {
-        rows * (dimension + size_of::<RowCode>() + size_of::<u32>() + size_of::<Run>()) + 8 * dimension
+        rows * (dimension + size_of::<Factors>()) + 8 * dimension + Sketch::bytes_for(rows, dimension)
     }
 
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
-        Self::bytes_for(self.places.len(), self.mean.len())
+        Self::bytes_for(self.factors[0].count(), self.dimension())
+    }
+
+    pub(crate) fn dimension(&self) -> usize {
+        self.mean.len()
+    }
+
+    /// Whether no row has a vector, so that nothing is stored.
+    pub(crate) fn is_all_null(&self) -> bool {
+        self.factors[0].count() == 0
     }
 
     /// The vectors of some consecutive arrays, which need not be copied into one.
     pub fn new(chunks: &[Vectors], dimension: usize) -> Result<Self> {
-        let vectors: Vec<_> = chunks.iter().flat_map(|it| (0..it.count()).map(|row| it.get(row))).collect();
+        let mut vectors: Vec<_> = chunks.iter().flat_map(|it| (0..it.count()).map(|row| it.get(row))).collect();
+        if vectors.iter().all(Option::is_none) {
+            vectors.clear();
+        }
         let (mean, spread) = moments(&vectors, dimension);
-        let mut codes = vec![0; vectors.len() * dimension];
-        let mut rows = vec![NO_COSINE; vectors.len()];
-        // Each row's cosine with the first of its run, or `None` if it is the first.
-        let mut closeness = vec![None; vectors.len()];
-        let mut slots: Vec<_> =
-            itertools::izip!(codes.chunks_mut(dimension), &mut rows, &mut closeness).collect();
+        let centred = |row: usize, out: &mut [f32]| {
+            let length = vectors[row].and_then(|vector| to_unit(vector, out));
+            out.iter_mut().zip(&mean).for_each(|(out, mean)| *out = length.map_or(0.0, |_| *out - mean));
+            length
+        };
+        let mut codes = vec![0; vectors.len() * dimension + LINE];
+        let mut factors = Vec::from_iter(vectors.iter().map(|it| [f32::NAN, 0.0, 0.0, it.map_or(f32::NAN, |_| 0.0)]));
+        let mut slots: Vec<_> = codes.chunks_mut(dimension).zip(&mut factors).collect();
         fill_in_parallel(&mut slots, dimension, |first, slots| {
-            let [mut unit, mut leader, mut rounded] = [(); 3].map(|()| vec![0.0; dimension]);
-            let mut room = 0;
-            for (at, (code, row, closeness)) in slots.iter_mut().enumerate() {
-                if !vectors[first + at].is_some_and(|vector| to_unit(vector, &mut unit)) {
-                    room = 0;
-                    continue;
-                }
-                **closeness = Some(dot(&unit, &leader) as f32).filter(|&it| room > 0 && it >= RUN_COSINE);
-                if closeness.is_none() {
-                    leader.copy_from_slice(&unit);
-                    room = RUN_ROWS;
-                }
-                room -= 1;
-                **row = vectorised(
+            let mut vector = vec![0.0; dimension];
+            for (row, (code, factors)) in (first..).zip(slots) {
+                vectorised(
                     #[inline(always)]
-                    || encode(&mut unit, &mean, &spread, &mut rounded, code),
+                    || {
+                        if let Some(length) = centred(row, &mut vector) {
+                            **factors = encode(&mut vector, length, &spread, code);
+                        }
+                    },
                 );
             }
             Ok(())
         })?;
-        let with_cosines = (0..rows.len()).filter(|&row| !rows[row].scale.is_nan());
-        let (leaders, others): (Vec<_>, Vec<_>) = with_cosines.partition(|&row| closeness[row].is_none());
-        let mut ordered = Vec::with_capacity((leaders.len() + others.len()) * dimension);
-        let mut places = vec![0; rows.len()];
-        for (place, row) in (0..).zip(leaders.into_iter().chain(others)) {
-            places[row] = place;
-            ordered.extend_from_slice(&codes[row * dimension..][..dimension]);
-        }
+        let present: Vec<_> = (0..factors.len()).filter(|&row| !factors[row][0].is_nan()).collect();
         Ok(Self {
+            sketch: Sketch::new(vectors.len(), &present, &mean, |row, out| _ = centred(row, out))?,
+            factors: std::array::from_fn(|column| factors.iter().map(|row| row[column]).collect()),
+            codes: Flat::aligned(&codes),
             mean: mean.into(),
             spread: spread.into(),
-            codes: ordered.into(),
-            places: places.into(),
-            rows: rows.iter().flat_map(|row| [row.scale, row.residue, row.reach]).collect(),
-            runs: Runs::new(closeness),
         })
     }
 
-    pub(crate) fn weights(&self, query: &[f32]) -> Option<Weights> {
-        let mut weights = vec![0.0; query.len()];
-        to_unit(query, &mut weights).then_some(())?;
-        let (base, root) = (dot(&weights, &self.mean) as f32, (query.len() as f32).sqrt());
-        weights.iter_mut().zip(&self.spread).for_each(|(weight, spread)| *weight *= spread);
-        // The longest integer query whose product with any code still fits in an i32.
-        let step = length(&weights) as f32 / (1e9 / (127.0 * root)).min(32_000.0);
-        let integers = weights.iter().map(|weight| (weight / step).round() as i16).collect();
-        Some(Weights { integers, base, step, miss: step * 0.5 * root })
+    pub(crate) fn weights(&self, query: &Direction) -> Weights {
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut left: Vec<_> = query.unit.iter().zip(&self.spread[..]).map(|(a, b)| a * b).collect();
+                let (coarse, coarse_miss) = (Rounded::take_from(&mut left), length(&left) as f32);
+                let (fine, fine_miss) = (Rounded::take_from(&mut left), length(&left) as f32);
+                let base = dot(&query.unit, &self.mean) as f32;
+                Weights { base, terms: [coarse, fine], misses: [coarse_miss, fine_miss] }
+            },
+        )
     }
 
-    pub(crate) fn bounds(&self, rows: &[usize], weights: &Weights) -> Result<Vec<Bounds>> {
-        let dimension = self.mean.len();
-        let span = |at: usize| {
-            let start = self.places[rows[at.min(rows.len() - 1)]] as usize * dimension;
-            start..start + dimension
+    /// What is stored of some rows, or `None` if any of it is damaged.
+    #[inline(always)]
+    pub(crate) fn read<'a>(&'a self, rows: &'a [u32]) -> Option<(Codes<'a>, Factors<&'a [f32]>)> {
+        let [scale, residue, reach, length] = &self.factors;
+        let factors = Factors {
+            scale: scale.with_rows(rows, 1)?,
+            residue: residue.with_rows(rows, 1)?,
+            reach: reach.with_rows(rows, 1)?,
+            length: length.with_rows(rows, 1)?,
         };
-        let mut bounds = vec![Bounds::default(); rows.len()];
-        fill_in_parallel(&mut bounds, dimension / 2, |first, bounds| {
-            for (bound, at) in bounds.iter_mut().zip(first..) {
-                let [scale, residue, reach] = self.rows.as_chunks().0[rows[at]];
-                if scale.is_nan() {
-                    *bound = Bounds::around(f64::NAN);
-                    continue;
-                }
-                // A damaged code rules nothing out, and its row is scored in full.
-                let Some(code) = self.codes.get(span(at)) else {
-                    *bound = Bounds { low: f32::NEG_INFINITY, high: f32::INFINITY };
-                    continue;
-                };
-                let product = integer_dot(code, &weights.integers, self.codes.unverified(span(at + 4)));
-                let centre = weights.base + product as f32 * weights.step * scale;
-                let error = residue + weights.miss * reach + ROUNDING;
-                *bound = Bounds { low: centre - error, high: centre + error };
+        let width = self.dimension();
+        Some((Codes { matrix: self.codes.with_rows(rows, width)?, width, rows }, factors))
+    }
+
+    /// Bounds a measure of two stored vectors, by the distance between their codes.
+    pub fn bounds_between(sides: [(&Self, u32); 2], measure: Measure) -> Bounds {
+        let [(a, a_row), (b, b_row)] = sides.map(|(quantized, row)| (quantized, [row]));
+        if a.is_all_null() || b.is_all_null() {
+            return Bounds::NULL;
+        }
+        let (Some(a), Some(b)) = (a.decoder(&a_row), b.decoder(&b_row)) else { return Bounds::UNKNOWN };
+        if a.code.len() != b.code.len() {
+            return Bounds::UNKNOWN;
+        }
+        let distance = vectorised(
+            #[inline(always)]
+            || a.distance(&b),
+        );
+        let error = a.factors.residue + b.factors.residue;
+        let (near, far) = ((distance - error).clamp(0.0, 2.0), distance + error);
+        Bounds { low: 1.0 - far * far / 2.0 - ROUNDING, high: 1.0 - near * near / 2.0 + ROUNDING }
+            .of_measure(measure, [a.factors.length, b.factors.length])
+    }
+
+    #[inline(always)]
+    fn decoder<'a>(&'a self, row: &'a [u32; 1]) -> Option<Decoder<'a>> {
+        let ((codes, factors), row) = (self.read(row)?, row[0] as usize);
+        let code = &codes.matrix[row * codes.width..][..codes.width];
+        Some(Decoder { code, mean: &self.mean, spread: &self.spread, factors: factors.at(row) })
+    }
+}
+
+/// One row, with all that turns its code back into numbers.
+struct Decoder<'a> {
+    code: &'a [i8],
+    mean: &'a [f32],
+    spread: &'a [f32],
+    factors: Factors,
+}
+
+impl Decoder<'_> {
+    /// The `N` numbers from `start` on.
+    #[inline(always)]
+    fn numbers<const N: usize>(&self, start: usize) -> [f32; N] {
+        let (code, mean, spread) =
+            (&self.code[start..][..N], &self.mean[start..][..N], &self.spread[start..][..N]);
+        let mut numbers = [0.0; N];
+        for at in 0..N {
+            numbers[at] = mean[at] + spread[at] * self.factors.scale * f32::from(code[at]);
+        }
+        numbers
+    }
+
+    #[inline(always)]
+    fn distance(&self, other: &Self) -> f32 {
+        let (mut sums, whole) = ([0.0; LANES], self.code.len() / LANES * LANES);
+        for start in (0..whole).step_by(LANES) {
+            let (a, b) = (self.numbers::<LANES>(start), other.numbers::<LANES>(start));
+            for lane in 0..LANES {
+                sums[lane] += (a[lane] - b[lane]) * (a[lane] - b[lane]);
             }
-            Ok(())
-        })?;
-        Ok(bounds)
+        }
+        let rest = (whole..self.code.len()).map(|at| (self.numbers::<1>(at)[0] - other.numbers::<1>(at)[0]).powi(2));
+        (sum_of(&sums, &sums, |sum, _| sum) + rest.sum::<f32>()).sqrt()
     }
 }
 
 impl Storable for Quantized {
     fn buffers(&self) -> Vec<Buffer> {
-        let [mean, spread, rows] = [&self.mean, &self.spread, &self.rows].map(|it| it.inner().clone());
-        [
-            vec![mean, spread, self.places.inner().clone(), rows],
-            self.runs.buffers(),
-            vec![self.codes.buffer()],
-        ]
-        .concat()
+        let moments = [&self.mean, &self.spread].map(|it| it.inner().clone());
+        let factors = self.factors.iter().map(Flat::buffer);
+        moments.into_iter().chain(self.sketch.buffers()).chain(factors).chain([self.codes.buffer()]).collect()
     }
 
     fn from_buffers(buffers: &mut Buffers) -> Option<Self> {
         Some(Self {
             mean: buffers.verified()?,
             spread: buffers.verified()?,
-            places: buffers.verified()?,
-            rows: buffers.verified()?,
-            runs: Runs::from_buffers(buffers)?,
+            sketch: Sketch::from_buffers(buffers)?,
+            factors: [buffers.lazy()?, buffers.lazy()?, buffers.lazy()?, buffers.lazy()?],
             codes: buffers.lazy()?,
         })
     }
@@ -184,11 +242,10 @@ impl Storable for Quantized {
 
 /// Each dimension's mean and spread, from a sample. They only tighten the bounds.
 fn moments(vectors: &[Option<&[f32]>], dimension: usize) -> (Vec<f32>, Vec<f32>) {
-    let (mut sums, mut squares, mut unit) =
-        (vec![0.0; dimension], vec![0.0; dimension], vec![0.0; dimension]);
-    let mut count = 0.0f32;
-    for row in (0..vectors.len()).step_by(vectors.len() / SAMPLE_ROWS + 1) {
-        if vectors[row].is_some_and(|vector| to_unit(vector, &mut unit)) {
+    let [mut sums, mut squares, mut unit] = [(); 3].map(|()| vec![0.0; dimension]);
+    let (present, mut count) = (Vec::from_iter(vectors.iter().flatten()), 0.0f32);
+    for vector in present.iter().step_by(present.len() / SAMPLE_ROWS + 1) {
+        if to_unit(vector, &mut unit).is_some() {
             count += 1.0;
             for ((sum, square), value) in sums.iter_mut().zip(&mut squares).zip(&unit) {
                 *sum += value;
@@ -205,64 +262,13 @@ fn moments(vectors: &[Option<&[f32]>], dimension: usize) -> (Vec<f32>, Vec<f32>)
     (mean, spread)
 }
 
+/// Writes the code of a centred vector, and gives its [`Factors`].
 #[inline(always)]
-fn encode(unit: &mut [f32], mean: &[f32], spread: &[f32], rounded: &mut [f32], code: &mut [i8]) -> RowCode {
-    let mut largest = 0u32;
-    for ((value, mean), spread) in unit.iter_mut().zip(mean).zip(spread) {
-        *value = (*value - mean) / spread;
-        largest = largest.max(value.abs().to_bits());
-    }
-    let scale = (f32::from_bits(largest) / 127.0).max(1e-20);
-    for (((value, rounded), code), spread) in unit.iter_mut().zip(&mut *rounded).zip(code).zip(spread) {
-        *rounded = (*value / scale).round_ties_even();
-        // Adding 1.5 * 2^23 leaves a small whole number in the low bits, with no branch.
-        *code = (*rounded + 12_582_912.0).to_bits() as i8;
-        *value = (*value - *rounded * scale) * spread;
-    }
-    let length = |vector: &[f32]| sum_of(vector, vector, |a, b| a * b).sqrt();
-    RowCode { scale, residue: length(unit), reach: length(rounded) * scale }
-}
-
-#[cfg(test)]
-mod tests {
-    use arrow::array::FixedSizeListArray;
-    use arrow::datatypes::Float32Type;
-    use rand::prelude::*;
-
-    use super::*;
-    use crate::{Measure, Query};
-
-    #[test]
-    fn bounds_hold_the_exact_cosine() -> Result<()> {
-        let mut random = StdRng::seed_from_u64(7);
-        for dimension in [1, 3, 64, 100, 768] {
-            let mut draw = |row: usize| -> Vec<f32> {
-                let size = [1.0, 1e-30, 1e30, 0.0, 5.0][row % 5];
-                let outlier = |at| if at == row % 3 { 40.0 } else { 1.0 };
-                (0..dimension).map(|at| random.random_range(-0.5..1.0) * outlier(at) * size).collect()
-            };
-            let stored = (0..600).map(|row| (row != 9).then(|| draw(row).into_iter().map(Some)));
-            let stored =
-                FixedSizeListArray::from_iter_primitive::<Float32Type, _, _>(stored, dimension as i32);
-            let vectors = Vectors::new(&stored)?;
-            let quantized = Quantized::new(
-                &[Vectors::new(&stored.slice(0, 7))?, Vectors::new(&stored.slice(7, 593))?],
-                dimension,
-            )?;
-            let rows: Vec<_> = (0..600).collect();
-            for query in (0..10).map(draw) {
-                let Some(weights) = quantized.weights(&query) else { continue };
-                for (row, bound) in quantized.bounds(&rows, &weights)?.into_iter().enumerate() {
-                    let exact = Query::new(&query).measure(vectors.get(row), Measure::Cosine)? as f32;
-                    assert_eq!(exact.is_nan(), bound.low.is_nan());
-                    assert!(
-                        exact.is_nan() || (bound.low..=bound.high).contains(&exact),
-                        "{exact} outside {bound:?}"
-                    );
-                    assert!(exact.is_nan() || bound.high - bound.low < 0.2, "{bound:?} is loose");
-                }
-            }
-        }
-        Ok(())
-    }
+fn encode(vector: &mut [f32], length: f32, spread: &[f32], code: &mut [i8]) -> [f32; 4] {
+    vector.iter_mut().zip(spread).for_each(|(value, spread)| *value /= spread);
+    let scale = step_for(vector);
+    round(vector, scale, code);
+    let residue = sum_of(vector, spread, |lost, spread| (lost * spread).powi(2)).sqrt();
+    let squared_code: i32 = code.iter().map(|&number| i32::from(number).pow(2)).sum();
+    [scale, residue, (squared_code as f32).sqrt() * scale, length]
 }

@@ -1,175 +1,302 @@
-//! Finds candidates among quantised rows, reading as few of them as it can.
+//! Bounding the similarities of many rows, and finding the few that may matter.
 //!
-//! One row of every run is scored first, across all segments. The likeliest runs are then read in
-//! full, and raise the floor that the rest must reach before they are read at all.
+//! A search is a cascade, in which each step reads only the rows that the last left: the two blocks of
+//! the sketch, the codes with a coarsely rounded query, and the codes with a finely rounded one.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use crate::Result;
+use itertools::{Itertools, izip};
 use parking_lot::Mutex;
 
-use crate::quantized::Weights;
-use crate::{Candidates, Quantized, fill_in_parallel};
+use crate::products::Products;
+use crate::quantized::{Factors, Weights};
+use crate::sketch::SketchQuery;
+use crate::{Bounds, Candidates, Direction, Measure, Quantized, Result, fill_in_parallel, vectorised};
 
-/// The rows to consider that lie in one segment.
-pub struct SegmentScan<'a> {
-    quantized: Arc<Quantized>,
-    weights: Weights,
-    /// They ascend, and count from `origin`.
+/// The rows that a thread takes at a time, and that it multiplies at a time.
+const CHUNK_ROWS: usize = 4096;
+const MULTIPLIED_ROWS: usize = 512;
+/// Ceilings are compared with the floor this many at a time, since most groups have no row above it.
+const GROUP_ROWS: usize = 32;
+/// What reading a row of the sketch costs, in bytes of codes.
+const SKETCH_WORK: usize = 64;
+
+/// The rows to consider that have their codes in one place.
+pub struct Segment<'a> {
+    /// The codes.
+    pub quantized: Arc<Quantized>,
+    /// The rows, which ascend.
+    pub rows: &'a [u64],
+    /// The number that the first of the codes has.
+    pub origin: u64,
+    /// The position of the first of `rows` among all the rows considered.
+    pub first: usize,
+}
+
+/// Some of a segment's rows.
+struct Chunk<'a> {
+    quantized: &'a Quantized,
+    /// By query.
+    weights: &'a [Weights],
     rows: &'a [u64],
     origin: u64,
-    /// The position of the first of `rows` among all the rows offered.
-    first_position: usize,
-    unread: Vec<UnreadRun>,
+    first: usize,
 }
 
-/// The rows of a run that has not been read.
-struct UnreadRun {
-    places: Range<usize>,
-    /// The most that the run's first row can score, and that any of its rows can.
-    probe_bound: f32,
-    ceiling: f32,
+/// Some of a chunk's rows, each with its place in the chunk.
+#[derive(Default)]
+struct Picked {
+    places: Vec<u32>,
+    rows: Vec<u32>,
 }
 
-impl<'a> SegmentScan<'a> {
-    /// `None` if the query has no cosine with anything.
-    pub fn new(
-        quantized: Arc<Quantized>,
-        query: &[f32],
-        (rows, origin): (&'a [u64], u64),
-        first_position: usize,
-    ) -> Option<Self> {
-        let weights = quantized.weights(query)?;
-        Some(Self { quantized, weights, rows, origin, first_position, unread: vec![] })
+fn weigh(segments: &[Segment], queries: &[Direction]) -> Vec<Vec<Weights>> {
+    segments.iter().map(|it| queries.iter().map(|query| it.quantized.weights(query)).collect()).collect()
+}
+
+fn chunks<'a>(segment: &'a Segment, weights: &'a [Weights]) -> impl Iterator<Item = Chunk<'a>> {
+    let Segment { quantized, rows, origin, first } = segment;
+    let chunk = move |(rows, first)| Chunk { quantized, weights, rows, origin: *origin, first };
+    let rows = if quantized.is_all_null() { &[] } else { *rows };
+    rows.chunks(CHUNK_ROWS).zip((*first..).step_by(CHUNK_ROWS)).map(chunk)
+}
+
+/// Runs `step` on each item, on every core if `work` for each row of `segments` is worth that.
+fn each<T: Send>(items: &mut [T], segments: &[Segment], work: usize, step: impl Fn(&mut T) + Sync) -> Result<()> {
+    let rows: usize = segments.iter().map(|segment| segment.rows.len()).sum();
+    fill_in_parallel(items, work * rows / items.len().max(1), |_, items| {
+        items.iter_mut().for_each(&step);
+        Ok(())
+    })
+}
+
+/// The places of the values that reach a floor.
+#[inline(always)]
+fn reaching(values: &[f32], floor: f32, mut found: impl FnMut(usize)) {
+    let mut scan = |first: usize, group: &[f32]| {
+        let mut bits = 0u32;
+        for (at, &value) in group.iter().enumerate() {
+            bits |= u32::from(value >= floor) << at;
+        }
+        while bits != 0 {
+            found(first + bits.trailing_zeros() as usize);
+            bits &= bits - 1;
+        }
+    };
+    let (groups, rest) = values.as_chunks::<GROUP_ROWS>();
+    for (number, group) in groups.iter().enumerate() {
+        scan(number * GROUP_ROWS, group);
+    }
+    scan(groups.len() * GROUP_ROWS, rest);
+}
+
+impl Chunk<'_> {
+    #[inline(always)]
+    fn own_rows(&self) -> Vec<u32> {
+        self.rows.iter().map(|row| (row - self.origin) as u32).collect()
     }
 
-    fn probe(&mut self, candidates: &Mutex<&mut Candidates>) -> Result<()> {
-        let groups = self.quantized.runs.group(self.rows, self.origin);
-        let probes: Vec<_> = groups.iter().map(|group| group.probe).collect();
-        let bounds = self.quantized.bounds(&probes, &self.weights)?;
-        let mut candidates = candidates.lock();
-        for (group, bounds) in groups.into_iter().zip(bounds) {
-            match group.places.len() {
-                1 => candidates.offer(self.first_position + group.places.start, bounds),
-                _ => self.unread.push(UnreadRun {
-                    places: group.places,
-                    probe_bound: bounds.high,
-                    ceiling: group.run.ceiling(bounds.high),
-                }),
+    fn pick(&self, places: Vec<u32>) -> Picked {
+        Picked { rows: places.iter().map(|&at| (self.rows[at as usize] - self.origin) as u32).collect(), places }
+    }
+
+    /// Calls `found(query, factors, bounds)` with the tightest bounds of each row's cosine, a query at a
+    /// time. `None` if the codes are damaged.
+    #[inline(always)]
+    fn bound(
+        &self,
+        rows: &[u32],
+        weights: &[Weights],
+        products: &mut Products,
+        mut found: impl FnMut(usize, Factors, Bounds),
+    ) -> Option<()> {
+        let (codes, factors) = self.quantized.read(rows)?;
+        products.compute(codes, &weights.iter().flat_map(|it| &it.terms).collect_vec());
+        for (query, Weights { base, terms, misses }) in weights.iter().enumerate() {
+            for (&row, &coarse, &fine) in izip!(rows, products.of(2 * query), products.of(2 * query + 1)) {
+                let (factors, product) =
+                    (factors.at(row as usize), coarse as f32 * terms[0].step + fine as f32 * terms[1].step);
+                found(query, factors, factors.cosine(*base, product, misses[1]));
             }
         }
-        Ok(())
+        Some(())
     }
 
-    /// Reads the runs whose first row can score `probe_bound`, unless they cannot reach the floor.
-    fn read(&mut self, probe_bound: f32, candidates: &Mutex<&mut Candidates>) -> Result<()> {
-        let floor = candidates.lock().floor();
-        let due = self.unread.extract_if(.., |run| run.probe_bound >= probe_bound);
-        let places: Vec<_> = due.filter(|run| run.ceiling >= floor).flat_map(|run| run.places).collect();
-        let rows: Vec<_> = places.iter().map(|&place| (self.rows[place] - self.origin) as usize).collect();
-        let bounds = self.quantized.bounds(&rows, &self.weights)?;
+    /// Offers some rows for one query, and gives the floor afterwards.
+    fn offer(&self, picked: &Picked, query: usize, candidates: &Mutex<Candidates>, products: &mut Products) -> f32 {
+        let mut bounds = Vec::with_capacity(picked.rows.len());
+        self.bound(&picked.rows, &self.weights[query..=query], products, |_, _, it| bounds.push(it));
+        // A damaged code rules nothing out, and its row is scored in full.
+        bounds.resize(picked.rows.len(), Bounds::UNKNOWN);
         let mut candidates = candidates.lock();
-        for (place, bounds) in places.into_iter().zip(bounds) {
-            candidates.offer(self.first_position + place, bounds);
+        for (&place, bounds) in picked.places.iter().zip(bounds) {
+            candidates.offer(self.first + place as usize, bounds.low.into(), bounds.high.into());
         }
-        Ok(())
-    }
-}
-
-/// Offers every row of the segments that may matter.
-pub fn scan_segments(scans: &mut [SegmentScan], candidates: &mut Candidates) -> Result<()> {
-    let likeliest = candidates.k().saturating_add(2);
-    let candidates = Mutex::new(candidates);
-    each_segment(scans, |scan| scan.probe(&candidates))?;
-    let mut probe_bounds: Vec<_> =
-        scans.iter().flat_map(|scan| &scan.unread).map(|run| run.probe_bound).collect();
-    if likeliest < probe_bounds.len() {
-        let (_, &mut least, _) = probe_bounds.select_nth_unstable_by(likeliest - 1, |a, b| b.total_cmp(a));
-        scans.iter_mut().try_for_each(|scan| scan.read(least, &candidates))?;
-    }
-    each_segment(scans, |scan| scan.read(f32::NEG_INFINITY, &candidates))
-}
-
-fn each_segment(
-    scans: &mut [SegmentScan],
-    step: impl Fn(&mut SegmentScan) -> Result<()> + Sync,
-) -> Result<()> {
-    // A run's first row takes about as long as 32 values for each of its rows.
-    let width = 32 * scans.iter().map(|scan| scan.rows.len()).sum::<usize>() / scans.len().max(1);
-    fill_in_parallel(scans, width, |_, scans| scans.iter_mut().try_for_each(&step))
-}
-
-#[cfg(test)]
-mod tests {
-    use arrow::array::{Array, FixedSizeListArray};
-    use arrow::datatypes::Float32Type;
-    use rand::prelude::*;
-
-    use super::*;
-    use crate::{Measure, Query, Vectors};
-
-    const ROWS: usize = 3000;
-    const SEGMENT_ROWS: usize = 700;
-
-    /// A drifting picture with cuts and gaps, so that runs have every length and spread.
-    fn footage(dimension: usize, random: &mut StdRng) -> FixedSizeListArray {
-        let mut vector = vec![0.0f32; dimension];
-        let stored = (0..ROWS).map(|_| {
-            let (kept, drift) =
-                if random.random_bool(0.05) { (0.0, 1.0) } else { (1.0, random.random_range(0.0..0.4)) };
-            vector.iter_mut().for_each(|it| *it = *it * kept + drift * random.random_range(-1.0..1.0));
-            random.random_bool(0.98).then(|| vector.clone().into_iter().map(Some))
-        });
-        FixedSizeListArray::from_iter_primitive::<Float32Type, _, _>(stored, dimension as i32)
+        candidates.floor() as f32
     }
 
-    fn scans<'a>(segments: &[Arc<Quantized>], rows: &'a [u64], query: &[f32]) -> Vec<SegmentScan<'a>> {
-        let scan = |(quantized, origin): (&Arc<Quantized>, u64)| {
-            let [first, end] =
-                [0, SEGMENT_ROWS as u64].map(|it| rows.partition_point(|&row| row < origin + it));
-            SegmentScan::new(quantized.clone(), query, (&rows[first..end], origin), first).unwrap()
-        };
-        segments.iter().zip((0..).step_by(SEGMENT_ROWS)).map(scan).collect()
-    }
-
-    #[test]
-    fn skipping_runs_never_loses_a_winner() -> Result<()> {
-        let mut random = StdRng::seed_from_u64(8);
-        for dimension in [2, 8, 96] {
-            let stored = footage(dimension, &mut random);
-            let vectors = Vectors::new(&stored)?;
-            let quantize = |start| {
-                let segment = stored.slice(start, SEGMENT_ROWS.min(stored.len() - start));
-                Quantized::new(&[Vectors::new(&segment)?], dimension).map(Arc::new)
+    /// Reads every row's code, and offers those that may reach each query's floor.
+    #[inline(always)]
+    fn search_codes(&self, candidates: &[Mutex<Candidates>]) {
+        let coarse = self.weights.iter().map(|weights| &weights.terms[0]).collect_vec();
+        let mut floors = candidates.iter().map(|it| it.lock().floor() as f32).collect_vec();
+        let (mut products, mut spare) = (Products::default(), Products::default());
+        let [mut scales, mut residues, mut reaches, mut ceilings] = [[0.0; MULTIPLIED_ROWS]; 4];
+        for (rows, first) in self.own_rows().chunks(MULTIPLIED_ROWS).zip((0..).step_by(MULTIPLIED_ROWS)) {
+            let Some((codes, factors)) = self.quantized.read(rows) else {
+                let all = itertools::iproduct!(candidates, first..first + rows.len());
+                all.for_each(|(candidates, place)| candidates.lock().keep(self.first + place));
+                continue;
             };
-            let segments = (0..ROWS).step_by(SEGMENT_ROWS).map(quantize).collect::<Result<Vec<_>>>()?;
-            assert!(segments[0].runs.group(&Vec::from_iter(0..700), 0).len() < 350);
-            // The rows wanted, and the least and most times that a row is offered, as after a hop.
-            for (places, least, most) in
-                [(1, 1, 1), (10, 1, 1), (100, 0, 1), (3, -18, 1), (5, 0, 2)].repeat(10)
-            {
-                let mut times = || random.random_range(least..=most).max(0) as usize;
-                let rows: Vec<_> = (0..ROWS as u64).flat_map(|row| vec![row; times()]).collect();
-                let near = (random.random_range(0..2900)..).find_map(|row| vectors.get(row)).unwrap();
-                let query: Vec<_> = near.iter().map(|it| it + random.random_range(-0.5..0.5)).collect();
-                let measure = Query::new(&query);
-                let exact: Vec<_> = rows
-                    .iter()
-                    .map(|&row| measure.measure(vectors.get(row as usize), Measure::Cosine))
-                    .collect::<Result<_>>()?;
-                let mut ranked: Vec<_> = (0..rows.len()).filter(|&at| !exact[at].is_nan()).collect();
-                ranked.sort_by(|&a, &b| exact[b].total_cmp(&exact[a]));
-                for mut candidates in
-                    [Candidates::for_top(places), Candidates::above(exact[ranked[places - 1]] as f32)]
-                {
-                    scan_segments(&mut scans(&segments, &rows, &query), &mut candidates)?;
-                    let remaining = candidates.take_remaining().unwrap();
-                    assert!(ranked[..places].iter().all(|&at| remaining.contains(&(at as u32))));
-                    assert!(remaining.len() < rows.len() / 2);
+            products.compute(codes, &coarse);
+            for (at, &row) in rows.iter().enumerate() {
+                let row = row as usize;
+                (scales[at], residues[at], reaches[at]) = (factors.scale[row], factors.residue[row], factors.reach[row]);
+            }
+            for (query, Weights { base, terms, misses }) in self.weights.iter().enumerate() {
+                let all = izip!(&mut ceilings, products.of(query), &scales, &residues, &reaches);
+                for (ceiling, &product, &scale, &residue, &reach) in all {
+                    let factors = Factors { scale, residue, reach, length: 1.0 };
+                    *ceiling = factors.cosine(*base, product as f32 * terms[0].step, misses[0]).high;
+                }
+                let mut places = vec![];
+                reaching(&ceilings[..rows.len()], floors[query], |at| places.push((first + at) as u32));
+                if !places.is_empty() {
+                    floors[query] = self.offer(&self.pick(places), query, &candidates[query], &mut spare);
                 }
             }
         }
-        Ok(())
     }
+}
+
+/// A chunk in a search for one query, with each row's ceiling by the first block of its sketch.
+struct Sketched<'a> {
+    chunk: Chunk<'a>,
+    query: Option<&'a SketchQuery<'a>>,
+    ceilings: Option<Vec<f32>>,
+    /// The highest ceiling of each group of rows.
+    peaks: Vec<f32>,
+}
+
+impl Sketched<'_> {
+    #[inline(always)]
+    fn read_first_block(&mut self) {
+        let Some(query) = self.query else { return };
+        self.ceilings = query.ceilings(&self.chunk.own_rows(), &mut Products::default());
+        for group in self.ceilings.iter().flat_map(|ceilings| ceilings.chunks(GROUP_ROWS)) {
+            // Positive floats order as their bits do, and the greatest integer is quicker to find.
+            let mut peak = 0;
+            for ceiling in group {
+                peak = peak.max(ceiling.to_bits() as i32);
+            }
+            self.peaks.push(f32::from_bits(peak as u32));
+        }
+    }
+
+    /// The rows that both blocks let reach a floor, with their ceilings.
+    #[inline(always)]
+    fn reaching(&self, first_floor: f32, products: &mut Products) -> Option<(Picked, Vec<f32>)> {
+        let (all, mut places) = (self.ceilings.as_ref()?, vec![]);
+        reaching(all, first_floor, |at| places.push(at as u32));
+        let mut ceilings = places.iter().map(|&at| all[at as usize]).collect_vec();
+        let picked = self.chunk.pick(places);
+        self.query?.lower(&picked.rows, &mut ceilings, products)?;
+        Some((picked, ceilings))
+    }
+
+    /// Offers the rows whose ceilings reach `first_floor` by one block, and `floor` by both.
+    #[inline(always)]
+    fn offer(&self, [first_floor, floor]: [f32; 2], candidates: &Mutex<Candidates>) -> Option<()> {
+        let (mut products, mut places) = (Products::default(), vec![]);
+        let (picked, ceilings) = self.reaching(first_floor, &mut products)?;
+        reaching(&ceilings, floor, |at| places.push(picked.places[at]));
+        self.chunk.offer(&self.chunk.pick(places), 0, candidates, &mut products);
+        Some(())
+    }
+}
+
+/// What the `k` best of the rows with the highest ceilings are sure to score.
+fn first_floor(sketched: &[Sketched], k: usize) -> f64 {
+    let mut peaks = sketched.iter().flat_map(|it| &it.peaks).copied().collect_vec();
+    if k == 0 || k > peaks.len() {
+        return f64::NEG_INFINITY;
+    }
+    let groups = (2 * k + 8).min(peaks.len());
+    let least = *peaks.select_nth_unstable_by(groups - 1, |a, b| b.total_cmp(a)).1;
+    let likeliest = Mutex::new(Candidates::for_top(k));
+    for chunk in sketched.iter().filter(|chunk| chunk.peaks.iter().any(|&peak| peak >= least)) {
+        vectorised(
+            #[inline(always)]
+            || chunk.offer([least, f32::NEG_INFINITY], &likeliest),
+        );
+    }
+    likeliest.into_inner().floor()
+}
+
+/// Offers each query's candidates every row of the segments whose cosine may matter.
+pub fn search(segments: &[Segment], queries: &[Direction], candidates: Vec<Candidates>) -> Result<Vec<Candidates>> {
+    let (weights, candidates) = (weigh(segments, queries), candidates.into_iter().map(Mutex::new).collect_vec());
+    // Several queries share one reading of the codes, and a few rows are read sooner than a query is turned.
+    let for_sketch = |(segment, weights): (&Segment, &Vec<Weights>)| {
+        (queries.len() == 1 && segment.rows.len() >= MULTIPLIED_ROWS).then(|| weights[0].base)
+    };
+    let bases = segments.iter().zip(&weights).map(for_sketch);
+    let sketch_queries = segments.iter().zip(bases).map(|(it, base)| it.quantized.sketch.query(&queries[0].unit, base?));
+    let sketch_queries = sketch_queries.collect_vec();
+    let mut sketched = vec![];
+    for (segment, weights, query) in izip!(segments, &weights, &sketch_queries) {
+        let query = query.as_ref();
+        sketched.extend(chunks(segment, weights).map(|chunk| Sketched { chunk, query, ceilings: None, peaks: vec![] }));
+    }
+    let mut work = queries.iter().map(Direction::dimension).sum();
+    if sketch_queries.iter().any(Option::is_some) {
+        each(&mut sketched, segments, SKETCH_WORK, |chunk| {
+            vectorised(
+                #[inline(always)]
+                || chunk.read_first_block(),
+            );
+        })?;
+        let mut candidates = candidates[0].lock();
+        let floor = first_floor(&sketched, candidates.k());
+        candidates.raise_floor(floor);
+        work = if sketch_queries.iter().all(Option::is_some) { SKETCH_WORK } else { work };
+    }
+    each(&mut sketched, segments, work, |chunk| {
+        let floor = candidates.first().map_or(0.0, |it| it.lock().floor() as f32);
+        vectorised(
+            #[inline(always)]
+            || {
+                if chunk.offer([floor; 2], &candidates[0]).is_none() {
+                    chunk.chunk.search_codes(&candidates);
+                }
+            },
+        );
+    })?;
+    Ok(candidates.into_iter().map(Mutex::into_inner).collect())
+}
+
+/// Writes the bounds of each query's measure with each row of the segments, at the row's position.
+pub fn bound(segments: &[Segment], queries: &[Direction], measures: &[Measure], out: &mut [Vec<Bounds>]) -> Result<()> {
+    let (weights, mut tasks) = (weigh(segments, queries), vec![]);
+    let (mut rests, mut done) = (out.iter_mut().map(Vec::as_mut_slice).collect_vec(), 0);
+    for (segment, weights) in segments.iter().zip(&weights) {
+        if segment.quantized.is_all_null() {
+            rests.iter_mut().for_each(|rest| rest[segment.first - done..][..segment.rows.len()].fill(Bounds::NULL));
+        }
+        for chunk in chunks(segment, weights) {
+            let (skipped, rows) = (chunk.first - done, chunk.rows.len());
+            let own = rests.iter_mut().filter_map(|rest| Some(&mut rest.split_off_mut(..skipped + rows)?[skipped..]));
+            done = chunk.first + rows;
+            tasks.push((chunk, own.collect_vec()));
+        }
+    }
+    each(&mut tasks, segments, queries.iter().map(Direction::dimension).sum(), |(chunk, out)| {
+        let (rows, mut out) = (chunk.own_rows(), out.iter_mut().map(|it| it.iter_mut()).collect_vec());
+        chunk.bound(&rows, chunk.weights, &mut Products::default(), |query, factors, cosine| {
+            if let Some(bounds) = out[query].next() {
+                *bounds = cosine.of_measure(measures[query], [factors.length, queries[query].length]);
+            }
+        });
+        out.into_iter().flatten().for_each(|damaged| *damaged = Bounds::UNKNOWN);
+    })
 }

@@ -1,0 +1,111 @@
+//! AVX-512 VNNI, AVX-VNNI and AVX2.
+
+#![allow(unsafe_op_in_unsafe_fn, reason = "every function is a few intrinsics")]
+
+use std::arch::x86_64::*;
+use std::mem::transmute;
+
+use super::{Codes, Multiply, Register, Rounded, TILE_ROWS, multiply};
+
+pub(super) fn available() -> impl Iterator<Item = Multiply> {
+    let has_avx2 = is_x86_feature_detected!("avx2");
+    let has_avx512 = is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512bw");
+    let sets: [(bool, Multiply); 3] =
+        [(has_avx512, avx512), (has_avx2 && is_x86_feature_detected!("avxvnni"), avx_vnni), (has_avx2, avx2)];
+    sets.into_iter().filter_map(|(is_present, multiply)| is_present.then_some(multiply))
+}
+
+#[target_feature(enable = "avx512vnni,avx512bw")]
+unsafe fn avx512(codes: Codes, queries: &[&Rounded], out: &mut [[i32; TILE_ROWS]]) {
+    multiply::<Avx512, 4>(codes, queries, out);
+}
+
+#[target_feature(enable = "avx2,avxvnni")]
+unsafe fn avx_vnni(codes: Codes, queries: &[&Rounded], out: &mut [[i32; TILE_ROWS]]) {
+    multiply::<Avx2<true>, 2>(codes, queries, out);
+}
+
+#[target_feature(enable = "avx2")]
+unsafe fn avx2(codes: Codes, queries: &[&Rounded], out: &mut [[i32; TILE_ROWS]]) {
+    multiply::<Avx2<false>, 2>(codes, queries, out);
+}
+
+#[derive(Clone, Copy)]
+struct Avx512(__m512i);
+
+impl Register for Avx512 {
+    const BYTES: usize = 64;
+    const CODE_OFFSET: i32 = 128;
+
+    #[inline(always)]
+    unsafe fn zero() -> Self {
+        Self(_mm512_setzero_si512())
+    }
+
+    #[inline(always)]
+    unsafe fn load(bytes: *const i8) -> Self {
+        Self(_mm512_loadu_si512(bytes.cast()))
+    }
+
+    #[inline(always)]
+    unsafe fn add_products(self, code: Self, query: Self) -> Self {
+        Self(_mm512_dpbusd_epi32(self.0, _mm512_xor_si512(code.0, _mm512_set1_epi8(i8::MIN)), query.0))
+    }
+
+    #[inline(always)]
+    unsafe fn totals([a, b, c, d]: [Self; TILE_ROWS]) -> [i32; TILE_ROWS] {
+        let ab = _mm512_add_epi32(_mm512_unpacklo_epi32(a.0, b.0), _mm512_unpackhi_epi32(a.0, b.0));
+        let cd = _mm512_add_epi32(_mm512_unpacklo_epi32(c.0, d.0), _mm512_unpackhi_epi32(c.0, d.0));
+        let all = _mm512_add_epi32(_mm512_unpacklo_epi64(ab, cd), _mm512_unpackhi_epi64(ab, cd));
+        add_halves(_mm256_add_epi32(_mm512_castsi512_si256(all), _mm512_extracti64x4_epi64::<1>(all)))
+    }
+
+    #[inline(always)]
+    unsafe fn prefetch(bytes: *const i8) {
+        _mm_prefetch::<_MM_HINT_T0>(bytes);
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Avx2<const VNNI: bool>(__m256i);
+
+impl<const VNNI: bool> Register for Avx2<VNNI> {
+    const BYTES: usize = 32;
+    const CODE_OFFSET: i32 = if VNNI { 128 } else { 0 };
+
+    #[inline(always)]
+    unsafe fn zero() -> Self {
+        Self(_mm256_setzero_si256())
+    }
+
+    #[inline(always)]
+    unsafe fn load(bytes: *const i8) -> Self {
+        Self(_mm256_loadu_si256(bytes.cast()))
+    }
+
+    #[inline(always)]
+    unsafe fn add_products(self, code: Self, query: Self) -> Self {
+        if VNNI {
+            let unsigned = _mm256_xor_si256(code.0, _mm256_set1_epi8(i8::MIN));
+            return Self(_mm256_dpbusd_avx_epi32(self.0, unsigned, query.0));
+        }
+        // The query's signs move to the code, so that a pair of products fits in 16 bits.
+        let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(query.0), _mm256_sign_epi8(code.0, query.0));
+        Self(_mm256_add_epi32(self.0, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))))
+    }
+
+    #[inline(always)]
+    unsafe fn totals([a, b, c, d]: [Self; TILE_ROWS]) -> [i32; TILE_ROWS] {
+        add_halves(_mm256_hadd_epi32(_mm256_hadd_epi32(a.0, b.0), _mm256_hadd_epi32(c.0, d.0)))
+    }
+
+    #[inline(always)]
+    unsafe fn prefetch(bytes: *const i8) {
+        _mm_prefetch::<_MM_HINT_T0>(bytes);
+    }
+}
+
+#[inline(always)]
+unsafe fn add_halves(sums: __m256i) -> [i32; TILE_ROWS] {
+    transmute(_mm_add_epi32(_mm256_castsi256_si128(sums), _mm256_extracti128_si256::<1>(sums)))
+}
