@@ -25,7 +25,7 @@ class Source(Protocol):
     def take(self, column: str, rows: pa.UInt64Array) -> pa.Table:
         """One column of the given rows, which ascend and do not repeat."""
     def locate(self, column: str, start: int, length: int) -> tuple[list[str], pa.Table] | None:
-        """Where a range of payloads lie, or None if they cannot be mapped.
+        """Where a range of payloads or vectors lie, or None if they cannot be mapped.
 
         Gives local paths, and for each row `file` (uint32, an index into the paths), `position`
         and `size` (uint64). A null `file` sends that row to `take`.

@@ -11,8 +11,10 @@ import lance
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from lance.fragment import DataFile
 
 from lance_mmkg import _native
+from lance_mmkg.query.vector_pages import vector_ranges
 
 # Far below the 2 GiB that 32-bit offsets can address. Small batches also reuse memory, where
 # large ones fault in new pages.
@@ -66,34 +68,36 @@ class LanceSource:
         return pa.concat_tables(self._read(column, filter=f"_rowoffset IN ({x})") for x in lists)
 
     def locate(self, column: str, start: int, length: int) -> tuple[list[str], pa.Table] | None:
-        """The local files and byte ranges of a range of payloads, if Lance stores them as blobs."""
-        is_blob = (
-            column in self._blob_columns and self.schema.field(column).type == pa.large_binary()
-        )
-        if not is_blob or self._data_folder is None:
+        """The local files and byte ranges of some payloads or vectors that are plain bytes there."""
+        kind = self.schema.field(column).type
+        is_blob = column in self._blob_columns and kind == pa.large_binary()
+        if not (is_blob or pa.types.is_fixed_size_list(kind)) or self._data_folder is None:
             return None
-        rows = self.dataset.to_table([column], offset=start, limit=length, with_row_address=True)
-        blobs = rows[column]
-        size = pc.struct_field(blobs, "size").fill_null(0)
-        # The formats tell a null from an empty payload in different ways, which is left to Lance.
-        in_data_file = pc.greater(size, pa.scalar(0, pa.uint64()))
-        if "kind" in blobs.type.names:
-            inline = pc.equal(pc.struct_field(blobs, "kind"), _INLINE_BLOB)
-            in_data_file = pc.and_kleene(in_data_file, inline)
+        described = [column] if is_blob else []
+        rows = self.dataset.to_table(described, offset=start, limit=length, with_row_address=True)
+        addresses = rows["_rowaddr"].to_numpy().astype(np.int64)
+        position, size = _blob_ranges(rows[column]) if is_blob else np.zeros((2, length), np.int64)
 
-        fragments, fragment_of_row = np.unique(
-            rows["_rowaddr"].to_numpy() >> np.uint64(32), return_inverse=True
-        )
         field_id = next(f.id() for f in self.dataset.lance_schema.fields() if f.name() == column)
         by_id = {fragment.id: fragment for fragment in self._fragments}
-        files = [_data_file(self._data_folder, by_id[f], field_id) for f in fragments.tolist()]
-        paths = {path: n for n, path in enumerate(filter(None, files))}
-        file_of_fragment = pa.array([paths.get(path or "") for path in files], pa.uint32())
-        return list(paths), pa.table(
+        paths: list[str] = []
+        file_of_row = np.full(length, -1)
+        firsts = np.flatnonzero(np.diff(addresses >> 32, prepend=-1)).tolist()
+        for own in map(slice, firsts, [*firsts[1:], length]):
+            file = _data_file(by_id[addresses[own.start] >> 32], field_id)
+            if file is None or not (path := self._data_folder / file.path).is_file():
+                continue
+            file_of_row[own] = len(paths)
+            paths.append(str(path))
+            if not is_blob and (file.file_major_version, file.file_minor_version) >= (2, 1):
+                index = file.column_indices[file.fields.index(field_id)]
+                offsets = addresses[own] & 0xFFFFFFFF
+                position[own], size[own] = vector_ranges(str(path), index, offsets)
+        return paths, pa.table(
             {
-                "file": pc.if_else(in_data_file, file_of_fragment.take(fragment_of_row), None),
-                "position": pc.struct_field(blobs, "position").fill_null(0),
-                "size": size,
+                "file": pa.array(file_of_row.clip(0), pa.uint32(), mask=(file_of_row < 0) | (size == 0)),
+                "position": pa.array(position, pa.uint64()),
+                "size": pa.array(size, pa.uint64()),
             }
         )
 
@@ -142,10 +146,18 @@ class LanceSource:
         return None if "://" in uri else Path(uri, "data").expanduser().absolute()
 
 
-def _data_file(folder: Path, fragment: lance.FragmentMetadata, field_id: int) -> str | None:
-    """The file that holds a column of a fragment, if there is just one, in `folder`."""
+def _blob_ranges(blobs: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+    """The position and the size of each blob in its data file. The size is 0 if it is not there."""
+    # The formats tell a null from an empty payload in different ways, which is left to Lance.
+    position, size = (pc.struct_field(blobs, name).fill_null(0) for name in ("position", "size"))
+    if "kind" in blobs.type.names:
+        is_inline = pc.equal(pc.struct_field(blobs, "kind"), _INLINE_BLOB).fill_null(False)
+        size = pc.if_else(is_inline, size, pa.scalar(0, size.type))
+    return position.to_numpy(), size.to_numpy()
+
+
+def _data_file(fragment: lance.FragmentMetadata, field_id: int) -> DataFile | None:
+    """The file that holds a column of a fragment, if there is just one, in the dataset's folder."""
     files = [file for file in fragment.files if field_id in file.fields]
-    if fragment.overlays or len(files) != 1 or files[0].base_id is not None:
-        return None
-    path = folder / files[0].path
-    return str(path) if path.is_file() else None
+    is_plain = not fragment.overlays and len(files) == 1 and files[0].base_id is None
+    return files[0] if is_plain else None

@@ -3,6 +3,8 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
+use crate::Bounds;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Score(f64);
 
@@ -20,72 +22,88 @@ impl Ord for Score {
     }
 }
 
-/// The rows that may be among the best, or above a threshold.
+/// The least of the `k` highest scores so far, below which no row matters.
 #[derive(Clone, Debug)]
-pub struct Candidates {
-    /// The rows wanted. With none, the floor is a fixed threshold.
+pub struct Floor {
     k: usize,
-    /// The best lower bounds.
     best: BinaryHeap<Reverse<Score>>,
-    /// No row whose score is below this matters.
-    floor: f64,
-    /// The rows that were above the floor when they were offered, with their upper bounds.
-    offered: Vec<(u32, f64)>,
+    value: f64,
 }
 
-impl Candidates {
-    /// For the `k` highest scores.
-    pub fn for_top(k: usize) -> Self {
-        Self { k, best: BinaryHeap::new(), floor: f64::NEG_INFINITY, offered: vec![] }
+impl Floor {
+    /// It is minus infinity until `k` rows have been counted.
+    pub fn of_top(k: usize) -> Self {
+        Self { k, best: BinaryHeap::new(), value: f64::NEG_INFINITY }
     }
 
-    /// For the scores from `floor` up.
-    pub fn above(floor: f64) -> Self {
-        Self { floor, ..Self::for_top(0) }
-    }
-
-    pub(crate) fn k(&self) -> usize {
-        self.k
-    }
-
-    /// The score below which no row matters.
-    pub fn floor(&self) -> f64 {
-        self.floor
-    }
-
-    /// Takes it as known that `k` rows score at least so much.
-    pub(crate) fn raise_floor(&mut self, floor: f64) {
-        self.floor = self.floor.max(floor);
-    }
-
-    /// Keeps a row unless its bounds rule it out, or are NaN. No row may be offered twice.
+    /// The score itself.
     #[inline]
-    pub fn offer(&mut self, row: usize, low: f64, high: f64) {
-        if high >= self.floor {
-            self.offered.push((row as u32, high));
-        }
-        if low > self.floor && self.k > 0 {
+    pub fn value(&self) -> f64 {
+        self.value
+    }
+
+    /// Counts a row that scores at least `low`. No row may be counted twice.
+    #[inline]
+    pub fn count(&mut self, low: f64) {
+        if low > self.value && self.k > 0 {
             self.best.push(Reverse(Score(low)));
             if self.best.len() > self.k {
                 self.best.pop();
             }
-            if let Some(&Reverse(Score(last))) = self.best.peek().filter(|_| self.best.len() == self.k) {
-                self.raise_floor(last);
+            if let Some(Reverse(Score(last))) = self.best.peek().filter(|_| self.best.len() == self.k) {
+                self.value = self.value.max(*last);
             }
         }
     }
+}
 
-    /// Keeps a row of which nothing is known.
-    pub fn keep(&mut self, row: usize) {
-        self.offer(row, f64::NEG_INFINITY, f64::INFINITY);
+/// The rows that may be among the best, or above a threshold.
+#[derive(Clone, Debug)]
+pub struct Candidates {
+    floor: Floor,
+    /// The rows that were above the floor when they were offered, with their upper bounds.
+    offered: Vec<(u32, f32)>,
+}
+
+impl Candidates {
+    /// For the `k` highest cosines.
+    pub fn for_top(k: usize) -> Self {
+        Self { floor: Floor::of_top(k), offered: vec![] }
+    }
+
+    /// For the cosines from `value` up.
+    pub fn above(value: f64) -> Self {
+        Self { floor: Floor { value, ..Floor::of_top(0) }, offered: vec![] }
+    }
+
+    pub(crate) fn k(&self) -> usize {
+        self.floor.k
+    }
+
+    pub(crate) fn floor(&self) -> f32 {
+        self.floor.value as f32
+    }
+
+    /// Takes it as known that `k` rows score at least so much.
+    pub(crate) fn raise_floor(&mut self, floor: f32) {
+        self.floor.value = self.floor.value.max(floor.into());
+    }
+
+    /// Keeps a row unless its bounds rule it out. No row may be offered twice.
+    #[inline]
+    pub fn offer(&mut self, row: usize, bounds: Bounds) {
+        if bounds.high >= self.floor() {
+            self.offered.push((row as u32, bounds.high));
+            self.floor.count(bounds.low.into());
+        }
     }
 
     /// The rows offered since the last call that may still matter, in order. `None` while fewer than
-    /// `k` have a score, since even a row with no score may then be returned.
+    /// `k` have a cosine, since even a row with no cosine may then be returned.
     pub fn take_remaining(&mut self) -> Option<Vec<u32>> {
-        let floor = self.floor;
+        let floor = self.floor();
         let mut rows: Vec<_> = self.offered.drain(..).filter(|it| it.1 >= floor).map(|it| it.0).collect();
         rows.sort_unstable();
-        (floor > f64::NEG_INFINITY).then_some(rows)
+        (floor > f32::NEG_INFINITY).then_some(rows)
     }
 }

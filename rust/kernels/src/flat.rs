@@ -87,7 +87,9 @@ impl<T: ArrowNativeType> Flat<T> {
         let span = |first: u32, last: u32| self.get(first as usize * width..(last as usize + 1) * width);
         let is_sound = match *rows {
             _ if self.is_verified.load(Relaxed) => true,
-            [first, .., last] if (last - first) as usize * width * size_of::<T>() <= rows.len() * BLOCK_BYTES => {
+            [first, .., last]
+                if (last - first) as usize * width * size_of::<T>() <= rows.len() * BLOCK_BYTES =>
+            {
                 span(first, last).is_some()
             }
             _ => rows.iter().all(|&row| span(row, row).is_some()),

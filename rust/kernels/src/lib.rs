@@ -16,7 +16,7 @@ mod vectors;
 
 pub use blocks::{BLOCK_BYTES, Blocks};
 pub use bounds::{Bounds, Direction};
-pub use candidates::Candidates;
+pub use candidates::{Candidates, Floor};
 pub use exact::{Measure, Query};
 pub use flat::{Buffers, Flat, Storable, past_damage};
 pub use parallel::{fill_in_parallel, threads};

@@ -11,7 +11,9 @@ use crate::bounds::{ROUNDING, to_unit};
 use crate::exact::{LANES, dot, length, sum_of};
 use crate::products::{Codes, LINE, Rounded, round, step_for};
 use crate::sketch::Sketch;
-use crate::{Bounds, Buffers, Direction, Flat, Measure, Result, Storable, Vectors, fill_in_parallel, vectorised};
+use crate::{
+    Bounds, Buffers, Direction, Flat, Measure, Result, Storable, Vectors, fill_in_parallel, vectorised,
+};
 
 const SAMPLE_ROWS: usize = 512;
 
@@ -95,7 +97,8 @@ impl Quantized {
 
     /// The vectors of some consecutive arrays, which need not be copied into one.
     pub fn new(chunks: &[Vectors], dimension: usize) -> Result<Self> {
-        let mut vectors: Vec<_> = chunks.iter().flat_map(|it| (0..it.count()).map(|row| it.get(row))).collect();
+        let mut vectors: Vec<_> =
+            chunks.iter().flat_map(|it| (0..it.count()).map(|row| it.get(row))).collect();
         if vectors.iter().all(Option::is_none) {
             vectors.clear();
         }
@@ -106,7 +109,8 @@ impl Quantized {
             length
         };
         let mut codes = vec![0; vectors.len() * dimension + LINE];
-        let mut factors = Vec::from_iter(vectors.iter().map(|it| [f32::NAN, 0.0, 0.0, it.map_or(f32::NAN, |_| 0.0)]));
+        let mut factors =
+            Vec::from_iter(vectors.iter().map(|it| [f32::NAN, 0.0, 0.0, it.map_or(f32::NAN, |_| 0.0)]));
         let mut slots: Vec<_> = codes.chunks_mut(dimension).zip(&mut factors).collect();
         fill_in_parallel(&mut slots, dimension, |first, slots| {
             let mut vector = vec![0.0; dimension];
@@ -217,7 +221,8 @@ impl Decoder<'_> {
                 sums[lane] += (a[lane] - b[lane]) * (a[lane] - b[lane]);
             }
         }
-        let rest = (whole..self.code.len()).map(|at| (self.numbers::<1>(at)[0] - other.numbers::<1>(at)[0]).powi(2));
+        let rest =
+            (whole..self.code.len()).map(|at| (self.numbers::<1>(at)[0] - other.numbers::<1>(at)[0]).powi(2));
         (sum_of(&sums, &sums, |sum, _| sum) + rest.sum::<f32>()).sqrt()
     }
 }

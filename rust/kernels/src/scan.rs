@@ -62,7 +62,12 @@ fn chunks<'a>(segment: &'a Segment, weights: &'a [Weights]) -> impl Iterator<Ite
 }
 
 /// Runs `step` on each item, on every core if `work` for each row of `segments` is worth that.
-fn each<T: Send>(items: &mut [T], segments: &[Segment], work: usize, step: impl Fn(&mut T) + Sync) -> Result<()> {
+fn each<T: Send>(
+    items: &mut [T],
+    segments: &[Segment],
+    work: usize,
+    step: impl Fn(&mut T) + Sync,
+) -> Result<()> {
     let rows: usize = segments.iter().map(|segment| segment.rows.len()).sum();
     fill_in_parallel(items, work * rows / items.len().max(1), |_, items| {
         items.iter_mut().for_each(&step);
@@ -97,7 +102,10 @@ impl Chunk<'_> {
     }
 
     fn pick(&self, places: Vec<u32>) -> Picked {
-        Picked { rows: places.iter().map(|&at| (self.rows[at as usize] - self.origin) as u32).collect(), places }
+        Picked {
+            rows: places.iter().map(|&at| (self.rows[at as usize] - self.origin) as u32).collect(),
+            places,
+        }
     }
 
     /// Calls `found(query, factors, bounds)` with the tightest bounds of each row's cosine, a query at a
@@ -123,35 +131,44 @@ impl Chunk<'_> {
     }
 
     /// Offers some rows for one query, and gives the floor afterwards.
-    fn offer(&self, picked: &Picked, query: usize, candidates: &Mutex<Candidates>, products: &mut Products) -> f32 {
+    fn offer(
+        &self,
+        picked: &Picked,
+        query: usize,
+        candidates: &Mutex<Candidates>,
+        products: &mut Products,
+    ) -> f32 {
         let mut bounds = Vec::with_capacity(picked.rows.len());
         self.bound(&picked.rows, &self.weights[query..=query], products, |_, _, it| bounds.push(it));
         // A damaged code rules nothing out, and its row is scored in full.
         bounds.resize(picked.rows.len(), Bounds::UNKNOWN);
         let mut candidates = candidates.lock();
         for (&place, bounds) in picked.places.iter().zip(bounds) {
-            candidates.offer(self.first + place as usize, bounds.low.into(), bounds.high.into());
+            candidates.offer(self.first + place as usize, bounds);
         }
-        candidates.floor() as f32
+        candidates.floor()
     }
 
     /// Reads every row's code, and offers those that may reach each query's floor.
     #[inline(always)]
     fn search_codes(&self, candidates: &[Mutex<Candidates>]) {
         let coarse = self.weights.iter().map(|weights| &weights.terms[0]).collect_vec();
-        let mut floors = candidates.iter().map(|it| it.lock().floor() as f32).collect_vec();
+        let mut floors = candidates.iter().map(|it| it.lock().floor()).collect_vec();
         let (mut products, mut spare) = (Products::default(), Products::default());
         let [mut scales, mut residues, mut reaches, mut ceilings] = [[0.0; MULTIPLIED_ROWS]; 4];
         for (rows, first) in self.own_rows().chunks(MULTIPLIED_ROWS).zip((0..).step_by(MULTIPLIED_ROWS)) {
             let Some((codes, factors)) = self.quantized.read(rows) else {
                 let all = itertools::iproduct!(candidates, first..first + rows.len());
-                all.for_each(|(candidates, place)| candidates.lock().keep(self.first + place));
+                all.for_each(|(candidates, place)| {
+                    candidates.lock().offer(self.first + place, Bounds::UNKNOWN)
+                });
                 continue;
             };
             products.compute(codes, &coarse);
             for (at, &row) in rows.iter().enumerate() {
                 let row = row as usize;
-                (scales[at], residues[at], reaches[at]) = (factors.scale[row], factors.residue[row], factors.reach[row]);
+                (scales[at], residues[at], reaches[at]) =
+                    (factors.scale[row], factors.residue[row], factors.reach[row]);
             }
             for (query, Weights { base, terms, misses }) in self.weights.iter().enumerate() {
                 let all = izip!(&mut ceilings, products.of(query), &scales, &residues, &reaches);
@@ -216,10 +233,10 @@ impl Sketched<'_> {
 }
 
 /// What the `k` best of the rows with the highest ceilings are sure to score.
-fn first_floor(sketched: &[Sketched], k: usize) -> f64 {
+fn first_floor(sketched: &[Sketched], k: usize) -> f32 {
     let mut peaks = sketched.iter().flat_map(|it| &it.peaks).copied().collect_vec();
     if k == 0 || k > peaks.len() {
-        return f64::NEG_INFINITY;
+        return f32::NEG_INFINITY;
     }
     let groups = (2 * k + 8).min(peaks.len());
     let least = *peaks.select_nth_unstable_by(groups - 1, |a, b| b.total_cmp(a)).1;
@@ -234,19 +251,30 @@ fn first_floor(sketched: &[Sketched], k: usize) -> f64 {
 }
 
 /// Offers each query's candidates every row of the segments whose cosine may matter.
-pub fn search(segments: &[Segment], queries: &[Direction], candidates: Vec<Candidates>) -> Result<Vec<Candidates>> {
-    let (weights, candidates) = (weigh(segments, queries), candidates.into_iter().map(Mutex::new).collect_vec());
+pub fn search(
+    segments: &[Segment],
+    queries: &[Direction],
+    candidates: Vec<Candidates>,
+) -> Result<Vec<Candidates>> {
+    let (weights, candidates) =
+        (weigh(segments, queries), candidates.into_iter().map(Mutex::new).collect_vec());
     // Several queries share one reading of the codes, and a few rows are read sooner than a query is turned.
     let for_sketch = |(segment, weights): (&Segment, &Vec<Weights>)| {
         (queries.len() == 1 && segment.rows.len() >= MULTIPLIED_ROWS).then(|| weights[0].base)
     };
     let bases = segments.iter().zip(&weights).map(for_sketch);
-    let sketch_queries = segments.iter().zip(bases).map(|(it, base)| it.quantized.sketch.query(&queries[0].unit, base?));
+    let sketch_queries =
+        segments.iter().zip(bases).map(|(it, base)| it.quantized.sketch.query(&queries[0].unit, base?));
     let sketch_queries = sketch_queries.collect_vec();
     let mut sketched = vec![];
     for (segment, weights, query) in izip!(segments, &weights, &sketch_queries) {
         let query = query.as_ref();
-        sketched.extend(chunks(segment, weights).map(|chunk| Sketched { chunk, query, ceilings: None, peaks: vec![] }));
+        sketched.extend(chunks(segment, weights).map(|chunk| Sketched {
+            chunk,
+            query,
+            ceilings: None,
+            peaks: vec![],
+        }));
     }
     let mut work = queries.iter().map(Direction::dimension).sum();
     if sketch_queries.iter().any(Option::is_some) {
@@ -262,7 +290,7 @@ pub fn search(segments: &[Segment], queries: &[Direction], candidates: Vec<Candi
         work = if sketch_queries.iter().all(Option::is_some) { SKETCH_WORK } else { work };
     }
     each(&mut sketched, segments, work, |chunk| {
-        let floor = candidates.first().map_or(0.0, |it| it.lock().floor() as f32);
+        let floor = candidates.first().map_or(0.0, |it| it.lock().floor());
         vectorised(
             #[inline(always)]
             || {
@@ -276,16 +304,25 @@ pub fn search(segments: &[Segment], queries: &[Direction], candidates: Vec<Candi
 }
 
 /// Writes the bounds of each query's measure with each row of the segments, at the row's position.
-pub fn bound(segments: &[Segment], queries: &[Direction], measures: &[Measure], out: &mut [Vec<Bounds>]) -> Result<()> {
+pub fn bound(
+    segments: &[Segment],
+    queries: &[Direction],
+    measures: &[Measure],
+    out: &mut [Vec<Bounds>],
+) -> Result<()> {
     let (weights, mut tasks) = (weigh(segments, queries), vec![]);
     let (mut rests, mut done) = (out.iter_mut().map(Vec::as_mut_slice).collect_vec(), 0);
     for (segment, weights) in segments.iter().zip(&weights) {
         if segment.quantized.is_all_null() {
-            rests.iter_mut().for_each(|rest| rest[segment.first - done..][..segment.rows.len()].fill(Bounds::NULL));
+            rests
+                .iter_mut()
+                .for_each(|rest| rest[segment.first - done..][..segment.rows.len()].fill(Bounds::NULL));
         }
         for chunk in chunks(segment, weights) {
             let (skipped, rows) = (chunk.first - done, chunk.rows.len());
-            let own = rests.iter_mut().filter_map(|rest| Some(&mut rest.split_off_mut(..skipped + rows)?[skipped..]));
+            let own = rests
+                .iter_mut()
+                .filter_map(|rest| Some(&mut rest.split_off_mut(..skipped + rows)?[skipped..]));
             done = chunk.first + rows;
             tasks.push((chunk, own.collect_vec()));
         }

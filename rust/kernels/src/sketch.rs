@@ -125,7 +125,8 @@ impl Sketch {
 impl Block {
     #[inline(always)]
     fn new(axes: &[f32], lines: impl ExactSizeIterator<Item = [f32; LINE]> + Clone) -> Self {
-        let widen = |most: [f32; LINE], line: [f32; LINE]| std::array::from_fn(|at| most[at].max(line[at].abs()));
+        let widen =
+            |most: [f32; LINE], line: [f32; LINE]| std::array::from_fn(|at| most[at].max(line[at].abs()));
         let steps = lines.clone().fold([0.0; LINE], widen).map(|most| step_for(&[most]));
         let (mut codes, mut worst) = (vec![0; lines.len() * LINE], [0.0f32; 2]);
         for (line, code) in lines.zip(codes.chunks_mut(LINE)) {
@@ -170,7 +171,10 @@ impl Storable for Sketch {
             let worst = Buffer::from_slice_ref(block.worst);
             [block.axes.buffer(), block.steps.inner().clone(), worst, block.codes.buffer()]
         };
-        [Buffer::from_vec(vec![self.0.len() as u64])].into_iter().chain(self.0.iter().flat_map(of_block)).collect()
+        [Buffer::from_vec(vec![self.0.len() as u64])]
+            .into_iter()
+            .chain(self.0.iter().flat_map(of_block))
+            .collect()
     }
 
     fn from_buffers(buffers: &mut Buffers) -> Option<Self> {

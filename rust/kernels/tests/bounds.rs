@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, FixedSizeListArray};
 use arrow::datatypes::Float32Type;
-use mmkg_kernels::{Bounds, Candidates, Direction, Measure, Quantized, Query, Result, Segment, Vectors, bound, search};
+use mmkg_kernels::{
+    Bounds, Candidates, Direction, Measure, Quantized, Query, Result, Segment, Vectors, bound, search,
+};
 use rand::prelude::*;
 
 const ROWS: usize = 6000;
@@ -18,7 +20,9 @@ const EMBEDDINGS: Geometry = |_, place, draw| 0.1 + draw / (1.0 + place as f32 /
 const GEOMETRIES: [Geometry; 5] = [
     EMBEDDINGS,
     |_, _, draw| draw,
-    |row, place, draw| (draw + 0.3) * [1.0, 1e-30, 1e30, 0.0, 5.0][row % 5] * if place == row % 3 { 40.0 } else { 1.0 },
+    |row, place, draw| {
+        (draw + 0.3) * [1.0, 1e-30, 1e30, 0.0, 5.0][row % 5] * if place == row % 3 { 40.0 } else { 1.0 }
+    },
     |row, place, _| ((row % 3 + 1) * place % 7) as f32 - 2.0,
     |row, _, draw| if row == 17 { f32::NAN } else { 1.0 + draw * 1e-4 },
 ];
@@ -31,7 +35,9 @@ struct Data {
 impl Data {
     /// The last segment is all null.
     fn new(geometry: Geometry, dimension: usize, random: &mut StdRng) -> Result<Self> {
-        let mut vector = |row| Vec::from_iter((0..dimension).map(|at| Some(geometry(row, at, random.random_range(-1.0..1.0)))));
+        let mut vector = |row| {
+            Vec::from_iter((0..dimension).map(|at| Some(geometry(row, at, random.random_range(-1.0..1.0)))))
+        };
         let stored = (0..ROWS).map(|row| (row % 50 != 9 && row < 2 * SEGMENT_ROWS).then(|| vector(row)));
         let stored = FixedSizeListArray::from_iter_primitive::<Float32Type, _, _>(stored, dimension as i32);
         let quantize = |start| {
@@ -45,7 +51,8 @@ impl Data {
 
     fn segments<'a>(&self, rows: &'a [u64]) -> Vec<Segment<'a>> {
         let segment = |(quantized, origin): (&Arc<Quantized>, u64)| {
-            let [first, end] = [0, SEGMENT_ROWS as u64].map(|it| rows.partition_point(|&row| row < origin + it));
+            let [first, end] =
+                [0, SEGMENT_ROWS as u64].map(|it| rows.partition_point(|&row| row < origin + it));
             Segment { quantized: quantized.clone(), rows: &rows[first..end], origin, first }
         };
         self.parts.iter().zip((0..).step_by(SEGMENT_ROWS)).map(segment).collect()
@@ -73,8 +80,14 @@ fn assert_holds(bounds: Bounds, exact: f64, measure: Measure) {
         return assert_ne!(measure, Measure::Cosine);
     }
     assert_eq!(exact.is_nan(), bounds.low.is_nan());
-    assert!(exact.is_nan() || (bounds.low..=bounds.high).contains(&(exact as f32)), "{exact} outside {bounds:?}");
-    assert!(exact.is_nan() || measure != Measure::Cosine || bounds.high - bounds.low < 0.4, "{bounds:?} is loose");
+    assert!(
+        exact.is_nan() || (bounds.low..=bounds.high).contains(&(exact as f32)),
+        "{exact} outside {bounds:?}"
+    );
+    assert!(
+        exact.is_nan() || measure != Measure::Cosine || bounds.high - bounds.low < 0.4,
+        "{bounds:?} is loose"
+    );
 }
 
 #[test]
@@ -91,9 +104,14 @@ fn bounds_hold_the_exact_measures() -> Result<()> {
         }
         for measure in MEASURES.repeat(300) {
             let pair = [(); 2].map(|()| random.random_range(0..ROWS));
-            let exact = data.vectors.get(pair[0]).map(|it| data.exact(it, &[pair[1] as u64], measure)).transpose()?;
+            let exact =
+                data.vectors.get(pair[0]).map(|it| data.exact(it, &[pair[1] as u64], measure)).transpose()?;
             let sides = pair.map(|row| (&*data.parts[row / SEGMENT_ROWS], (row % SEGMENT_ROWS) as u32));
-            assert_holds(Quantized::bounds_between(sides, measure), exact.map_or(f64::NAN, |it| it[0]), measure);
+            assert_holds(
+                Quantized::bounds_between(sides, measure),
+                exact.map_or(f64::NAN, |it| it[0]),
+                measure,
+            );
         }
     }
     Ok(())
@@ -102,24 +120,32 @@ fn bounds_hold_the_exact_measures() -> Result<()> {
 #[test]
 fn a_search_never_loses_a_winner() -> Result<()> {
     let mut random = StdRng::seed_from_u64(8);
-    for ((number, geometry), dimension) in itertools::iproduct!(GEOMETRIES.into_iter().enumerate(), [8, 260]) {
+    for ((number, geometry), dimension) in itertools::iproduct!(GEOMETRIES.into_iter().enumerate(), [8, 260])
+    {
         let data = Data::new(geometry, dimension, &mut random)?;
         // The rows wanted, the queries, and the least and most times that a row is offered, as after a hop.
-        for (k, count, least, most) in [(1, 1, 1, 1), (10, 1, 1, 1), (100, 1, 0, 1), (3, 2, -18, 1), (5, 7, 0, 2)].repeat(4) {
+        for (k, count, least, most) in
+            [(1, 1, 1, 1), (10, 1, 1, 1), (100, 1, 0, 1), (3, 2, -18, 1), (5, 7, 0, 2)].repeat(4)
+        {
             let mut times = || random.random_range(least..=most).max(0) as usize;
             let rows: Vec<_> = (0..ROWS as u64).flat_map(|row| vec![row; times()]).collect();
             let noise = [0.0, 0.02, 1.0][random.random_range(0..3)];
-            let (queries, directions): (Vec<_>, Vec<_>) = (0..count).map(|_| data.query(noise, &mut random)).unzip();
+            let (queries, directions): (Vec<_>, Vec<_>) =
+                (0..count).map(|_| data.query(noise, &mut random)).unzip();
             let (mut winners, mut thresholds) = (vec![], vec![]);
             for query in &queries {
                 let exact = data.exact(query, &rows, Measure::Cosine)?;
                 let mut ranked: Vec<_> = exact.iter().copied().filter(|it| !it.is_nan()).collect();
                 ranked.sort_by(|a, b| b.total_cmp(a));
-                winners.push(Vec::from_iter((0..rows.len() as u32).filter(|&at| exact[at as usize] >= ranked[k - 1])));
+                winners.push(Vec::from_iter(
+                    (0..rows.len() as u32).filter(|&at| exact[at as usize] >= ranked[k - 1]),
+                ));
                 thresholds.push(Candidates::above(ranked[k - 1]));
             }
             for goals in [vec![Candidates::for_top(k); count], thresholds] {
-                for (mut found, winners) in search(&data.segments(&rows), &directions, goals)?.into_iter().zip(&winners) {
+                for (mut found, winners) in
+                    search(&data.segments(&rows), &directions, goals)?.into_iter().zip(&winners)
+                {
                     let remaining = found.take_remaining().unwrap_or_default();
                     assert!(winners.iter().all(|winner| remaining.binary_search(winner).is_ok()));
                     assert!(number > 1 || remaining.len() < 3 * k + 40, "{} remain of {k}", remaining.len());

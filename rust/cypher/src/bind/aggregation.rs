@@ -177,7 +177,9 @@ impl Binder<'_> {
             let mut accumulated = vec![];
             for ((accumulator, _), input) in fold.inputs.iter().zip(columns.by_ref()) {
                 let output = match accumulator {
-                    Accumulator::Collect(_) => self.fresh(call.aggregator.name, Type::list(input.ty.clone())),
+                    Accumulator::Collect(_) | Accumulator::First => {
+                        self.fresh(call.aggregator.name, Type::list(input.ty.clone()))
+                    }
                     _ => self.declare(self.fresh_name(call.aggregator.name), input.ty.clone(), input.arrow),
                 };
                 accumulations

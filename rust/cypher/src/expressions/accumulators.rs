@@ -10,6 +10,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::{min_max, sum};
+use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{
     self as df, AggregateUDF, AggregateUDFImpl, EmitTo, Expr, GroupsAccumulator, Signature, Volatility,
@@ -24,6 +25,8 @@ use crate::value::{Type, Value, decode, encode, list_of};
 /// Lists are compacted once they hold this many items, and again whenever they have doubled.
 const COMPACTED_ITEMS: usize = 1 << 15;
 
+const FIRST: &str = "first";
+
 /// Shortens a group's values to fewer of the same type, which give the same result.
 pub type Compaction = fn(Vec<Value>) -> crate::Result<Vec<Value>>;
 
@@ -34,21 +37,23 @@ pub enum Accumulator {
     Max,
     /// The values that are not null, in order.
     Collect(Option<Compaction>),
+    /// A list of the first of those.
+    First,
 }
 
 impl Accumulator {
     /// Its call on a column of `item`s. The errors of a compaction point at `span`.
     pub fn call(self, column: Expr, item: &Type, span: Span) -> Expr {
-        match self {
-            Self::Sum => sum::sum(column),
-            Self::Min => min_max::min(column),
-            Self::Max => min_max::max(column),
-            Self::Collect(compaction) => {
-                let signature = Signature::any(1, Volatility::Stable);
-                AggregateUDF::from(Collect { item: item.clone(), compaction, span, signature })
-                    .call(vec![column])
-            }
-        }
+        let (name, compaction) = match self {
+            Self::Sum => return sum::sum(column),
+            Self::Min => return min_max::min(column),
+            Self::Max => return min_max::max(column),
+            Self::Collect(compaction) => ("collect", compaction),
+            Self::First => (FIRST, Some((|items| Ok(items.into_iter().take(1).collect())) as Compaction)),
+        };
+        let signature = Signature::any(1, Volatility::Stable);
+        AggregateUDF::from(Collect { name, item: item.clone(), compaction, span, signature })
+            .call(vec![column])
     }
 }
 
@@ -61,8 +66,19 @@ pub fn collects(call: &Expr) -> bool {
     }
 }
 
+/// Whether an aggregate call keeps every value that is not null.
+pub fn lists_all(call: &AggregateFunction) -> bool {
+    call.func.inner().as_any().downcast_ref::<Collect>().is_some_and(|it| it.compaction.is_none())
+}
+
+/// Whether an aggregate call keeps only its first value.
+pub fn takes_first(call: &AggregateFunction) -> bool {
+    call.func.name() == FIRST
+}
+
 #[derive(Clone, Debug)]
 struct Collect {
+    name: &'static str,
     item: Type,
     compaction: Option<Compaction>,
     span: Span,
@@ -89,7 +105,7 @@ impl AggregateUDFImpl for Collect {
     }
 
     fn name(&self) -> &str {
-        "collect"
+        self.name
     }
 
     fn signature(&self) -> &Signature {

@@ -57,6 +57,21 @@ impl Property {
         self.columns.iter().all(|(table, column)| table.id_column == Some(*column))
     }
 
+    /// Whether every row of the tables that have `other` has a value of this.
+    pub fn is_never_null_beside(&self, other: &Self) -> Result<bool> {
+        for (table, _) in &other.columns {
+            let Some((_, column)) = self.columns.iter().find(|it| it.0.number == table.number) else {
+                return Ok(false);
+            };
+            if table.is_payload(*column)
+                || table.data.may_have_nulls(*column, table.id_column == Some(*column))?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// The type of each column that it reads.
     pub fn stored_types(&self) -> impl Iterator<Item = &DataType> {
         self.columns.iter().map(|(table, column)| table.data.fields()[*column].data_type())

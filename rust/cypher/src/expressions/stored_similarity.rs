@@ -1,12 +1,21 @@
 //! Similarity to the vectors of a table, computed where they lie.
 
-use arrow::array::AsArray;
-use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, ScalarUDFImpl, Volatility};
-use mmkg_fusion::{Formula, Similarity, as_call};
-use mmkg_kernels::Vectors;
+use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Closure, Property};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
+use arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, ScalarUDFImpl, Volatility};
+use datafusion::physical_expr::PhysicalExpr;
+use itertools::{Itertools, izip};
+use mmkg_fusion::{Formula, Similarity, as_call};
+use mmkg_kernels::{Bounds, Direction, Quantized, Query, Vectors, fill_in_parallel};
+
+use super::coded_elements::FEWEST_CODED_ROWS;
+use super::{Captured, Closure, CodedElements, Property, rows_of, runs};
+use crate::storage::{Place, VectorRows};
 
 /// A similarity call that has a stored vector on one side.
 pub struct StoredSimilarity<'a> {
@@ -18,8 +27,11 @@ pub struct StoredSimilarity<'a> {
 }
 
 impl<'a> StoredSimilarity<'a> {
-    /// Where both sides are stored, the element is the one that `is_scanned` picks.
-    pub fn of(expr: &'a Expr, is_scanned: impl Fn(&Expr) -> bool) -> Option<Self> {
+    /// Of two stored sides, the one bound later in `input` varies faster, so the other serves as the query.
+    pub fn of(expr: &'a Expr, input: &DFSchema) -> Option<Self> {
+        let place = |expr: &Expr| {
+            expr.column_refs().into_iter().filter_map(|it| input.maybe_index_of_column(it)).max()
+        };
         let (function, arguments) = as_call::<Similarity>(expr)?;
         let metric = match arguments.get(2) {
             None => None,
@@ -37,28 +49,204 @@ impl<'a> StoredSimilarity<'a> {
                 query: &arguments[1 - stored],
             })
         };
-        let mut sides: Vec<_> = [side(0), side(1)].into_iter().flatten().collect();
-        sides.sort_by_key(|side| !is_scanned(side.element));
-        sides.into_iter().next().filter(|_| !expr.is_volatile())
+        [side(1), side(0)]
+            .into_iter()
+            .flatten()
+            .max_by_key(|side| place(side.element))
+            .filter(|_| !expr.is_volatile())
     }
 
     /// The same call, scoring the stored vectors where they lie.
-    pub fn in_place(&self) -> Expr {
-        let (property, formula) = (self.property.clone(), self.formula);
-        let name = format!("{}_in_place", self.name);
-        let arguments = vec![self.element.clone(), self.query.clone()];
-        Closure::call(name, arguments, DataType::Float32, Volatility::Stable, move |arguments, rows| {
-            let elements = arguments[0].to_array(rows)?;
-            let queries = Vectors::new(&arguments[1].to_array(1)?)?;
-            let results = match (queries.count(), queries.get(0)) {
-                (1, Some(query)) => {
-                    formula.results(property.per_element(elements.as_primitive(), f64::NAN, |share| {
-                        share.table.scores(share.column, &share.rows, query, formula.measure)
-                    })?)
-                }
-                _ => formula.apply(&property.read(elements.as_primitive())?.into(), &arguments[1], rows)?,
-            };
-            Ok(results.into())
+    pub fn in_place(&self, input: &DFSchema) -> Result<Expr> {
+        let captured = Captured::new([self.element, self.query], input)?;
+        let (scorer, name) = (Scorer::new(self, &captured)?, format!("{}_in_place", self.name));
+        Ok(Closure::call(
+            name,
+            captured.arguments(),
+            DataType::Float32,
+            Volatility::Stable,
+            move |arguments, rows| Ok(scorer.exact(&captured.batch(arguments, rows)?)?.into()),
+        ))
+    }
+}
+
+/// The query of a similarity, which is computed once for each run of rows that share it.
+#[derive(Debug)]
+pub struct Queries {
+    vector: Arc<dyn PhysicalExpr>,
+    columns: Vec<usize>,
+}
+
+impl Queries {
+    pub fn new(query: &Expr, captured: &Captured) -> Result<Self> {
+        Ok(Self { vector: captured.compile(query)?, columns: captured.places(query)? })
+    }
+
+    /// Whether every row of every batch has the same.
+    pub fn is_constant(&self) -> bool {
+        self.columns.is_empty()
+    }
+
+    /// The runs of rows in which none of some queries changes.
+    pub fn runs<'a>(
+        all: impl IntoIterator<Item = &'a Self>,
+        batch: &RecordBatch,
+    ) -> Result<Vec<Range<usize>>> {
+        let columns = all.into_iter().flat_map(|it| &it.columns).map(|&at| batch.column(at).clone());
+        runs(columns, batch.num_rows())
+    }
+
+    /// The vector of each run, or one for all of them.
+    pub fn of(&self, batch: &RecordBatch, runs: &[Range<usize>]) -> Result<Vectors> {
+        let heads = match runs {
+            [only] => batch.slice(only.start, 1),
+            _ => rows_of(batch, runs.iter().map(|run| run.start))?,
+        };
+        Ok(Vectors::new(&self.vector.evaluate(&heads)?.to_array(1)?)?)
+    }
+}
+
+/// A stored vector, ready to be found for the rows of a batch.
+#[derive(Debug)]
+struct Side {
+    property: Property,
+    element: Arc<dyn PhysicalExpr>,
+}
+
+impl Side {
+    fn elements(&self, batch: &RecordBatch) -> Result<UInt64Array> {
+        Ok(self.element.evaluate(batch)?.into_array(batch.num_rows())?.as_primitive().clone())
+    }
+
+    fn vectors(&self, batch: &RecordBatch) -> Result<VectorRows> {
+        let mut vectors = VectorRows::default();
+        vectors.places = self.property.per_element(&self.elements(batch)?, None, |share| {
+            Ok(vectors.adopt(share.table.vectors(share.column, &share.rows)?))
+        })?;
+        Ok(vectors)
+    }
+
+    /// The codes of the batch's rows, and for each row which of those has it and where.
+    fn codes(&self, batch: &RecordBatch) -> Result<(Vec<Arc<Quantized>>, Vec<Place>)> {
+        let (elements, mut places) =
+            (CodedElements::new(self.elements(batch)?)?, vec![None; batch.num_rows()]);
+        let segments = elements.segments(&self.property, |_| true)?;
+        for (number, segment) in (0..).zip(&segments) {
+            for (position, row) in (segment.first..).zip(segment.rows) {
+                places[elements.place(position)] = Some((number, (row - segment.origin) as u32));
+            }
+        }
+        Ok((segments.into_iter().map(|segment| segment.quantized).collect(), places))
+    }
+}
+
+/// A [`StoredSimilarity`] that is ready to run.
+#[derive(Debug)]
+pub struct Scorer {
+    pub formula: Formula,
+    stored: Side,
+    queries: Queries,
+    /// The query, if it is stored too.
+    other: Option<Side>,
+}
+
+fn are_long(runs: &[Range<usize>], batch: &RecordBatch) -> bool {
+    runs.len() * FEWEST_CODED_ROWS <= batch.num_rows()
+}
+
+impl Scorer {
+    pub fn new(call: &StoredSimilarity, captured: &Captured) -> Result<Self> {
+        let side = |property: &Property, element| {
+            captured.compile(element).map(|element| Side { property: property.clone(), element })
+        };
+        Ok(Self {
+            formula: call.formula,
+            stored: side(call.property, call.element)?,
+            queries: Queries::new(call.query, captured)?,
+            other: as_call::<Property>(call.query)
+                .map(|(property, it)| side(property, &it[0]))
+                .transpose()?,
         })
+    }
+
+    fn exact(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        let runs = Queries::runs([&self.queries], batch)?;
+        let queries = match &self.other {
+            Some(other) if !are_long(&runs, batch) => other.vectors(batch)?,
+            _ => {
+                let vectors = self.queries.of(batch, &runs)?;
+                let last = vectors.count() - 1;
+                let places =
+                    runs.iter().enumerate().flat_map(|(at, run)| run.clone().map(move |_| at.min(last)));
+                VectorRows::new(vectors, places)
+            }
+        };
+        let (stored, mut measures) = (self.stored.vectors(batch)?, vec![f64::NAN; batch.num_rows()]);
+        let width = (0..batch.num_rows()).find_map(|row| queries.get(row)).map_or(0, |it| it.len());
+        fill_in_parallel(&mut measures, width, |mut row, measures| {
+            let end = row + measures.len();
+            let mut measures = measures.iter_mut();
+            for run in queries.places[row..end].chunk_by(|a, b| a == b) {
+                let vector = queries.get(row);
+                let query = vector.as_deref().map(Query::new);
+                for (row, measure) in (row..row + run.len()).zip(&mut measures) {
+                    let Some(query) = &query else { continue };
+                    *measure = query.measure(stored.get(row).as_deref(), self.formula.measure)?;
+                }
+                row += run.len();
+            }
+            Ok(())
+        })?;
+        Ok(self.formula.results(measures))
+    }
+
+    /// The bounds of each one's measure for each row. They share their stored side, which is read once.
+    pub fn bounds(scorers: &[Self], batch: &RecordBatch) -> Result<Vec<Vec<Bounds>>> {
+        let (stored, runs) =
+            (&scorers[0].stored, Queries::runs(scorers.iter().map(|it| &it.queries), batch)?);
+        if !are_long(&runs, batch) {
+            return scorers.iter().map(|scorer| scorer.bounds_of_pairs(batch)).collect();
+        }
+        let vectors: Vec<_> = scorers.iter().map(|it| it.queries.of(batch, &runs)).try_collect()?;
+        let (elements, mut all) = (stored.elements(batch)?, vec![vec![]; scorers.len()]);
+        for (number, run) in runs.iter().enumerate() {
+            let (mut directions, mut measures, mut outputs) = (vec![], vec![], vec![]);
+            for (scorer, vectors, out) in izip!(scorers, &vectors, &mut all) {
+                match vectors.get(number.min(vectors.count() - 1)).map(Direction::of) {
+                    None => out.resize(run.end, Bounds::NULL),
+                    Some(None) => out.resize(run.end, Bounds::UNKNOWN),
+                    Some(Some(direction)) => {
+                        directions.push(direction);
+                        measures.push(scorer.formula.measure);
+                        outputs.push(out);
+                    }
+                }
+            }
+            let elements = CodedElements::new(elements.slice(run.start, run.len()))?;
+            for (out, bounds) in
+                outputs.into_iter().zip(elements.bounds(&stored.property, &directions, &measures)?)
+            {
+                if out.is_empty() { *out = bounds } else { out.extend(bounds) }
+            }
+        }
+        Ok(all)
+    }
+
+    fn bounds_of_pairs(&self, batch: &RecordBatch) -> Result<Vec<Bounds>> {
+        let mut bounds = vec![Bounds::UNKNOWN; batch.num_rows()];
+        let Some(other) = &self.other else { return Ok(bounds) };
+        let sides = [self.stored.codes(batch)?, other.codes(batch)?];
+        fill_in_parallel(&mut bounds, self.stored.property.row_bytes() / 2, |first, bounds| {
+            for (row, bounds) in (first..).zip(bounds) {
+                let found = sides
+                    .each_ref()
+                    .map(|(codes, places)| places[row].map(|(at, row)| (&*codes[at as usize], row)));
+                if let [Some(a), Some(b)] = found {
+                    *bounds = Quantized::bounds_between([a, b], self.formula.measure);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(bounds)
     }
 }

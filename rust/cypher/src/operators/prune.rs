@@ -1,116 +1,227 @@
-//! Drops the rows whose similarity provably cannot matter, before it is computed exactly.
+//! Drops the rows whose score provably cannot matter, before it is computed exactly.
 
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, UInt32Array, UInt64Array};
-use arrow::compute::{SortOptions, cast, sort_to_indices, take};
-use arrow::datatypes::{DataType, Float64Type};
+use ahash::AHashMap;
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::compute::{cast, take};
+use arrow::datatypes::{DataType, Float32Type, Float64Type};
+use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
+use datafusion::physical_expr::PhysicalExpr;
+use itertools::Itertools;
+use mmkg_kernels::Floor;
 use parking_lot::Mutex;
 
-use super::{Expansion, Expansions, Operator, Scheduling, elements};
-use crate::expressions::Property;
+use super::{Expansion, Expansions, Operator, Scheduling};
+use crate::expressions::{Captured, Ends, FEWEST_CODED_ROWS, Interval, rows_of, runs};
 use crate::guard::Guard;
-use crate::storage::element;
-use mmkg_fusion::Formula;
-use mmkg_kernels::{Candidates, Vectors};
 
-#[derive(Clone, Copy, Debug)]
-pub enum Goal {
-    /// The rows with the k highest cosines.
-    Top(usize),
-    /// The rows whose result passes the third argument, on the side of higher cosines.
-    Threshold,
+/// The best groups are first sought among this many of the best rows for each.
+const ROWS_PER_GROUP: usize = 32;
+
+/// Which rows matter, given a limit and some keys.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Keep {
+    /// The best few of each group, or with no keys of all rows.
+    Rows,
+    /// The best row of each of the few groups that have the best rows.
+    Groups,
+    /// Those that reach the limit.
+    Passing,
 }
 
-/// Keeps every row that may meet its goal. Its arguments are the element and the query.
+#[derive(Clone, Copy, Debug)]
+pub struct Goal {
+    pub keep: Keep,
+    pub wants_highest: bool,
+}
+
+impl fmt::Display for Goal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let end = if self.wants_highest { "highest" } else { "lowest" };
+        match self.keep {
+            Keep::Rows => write!(f, "{end} rows"),
+            Keep::Groups => write!(f, "{end} groups"),
+            Keep::Passing => f.write_str("threshold"),
+        }
+    }
+}
+
+/// A constant as a float, or NaN if it is null.
+pub(super) fn number(value: &ColumnarValue) -> Result<f64> {
+    let number = cast(&value.to_array(1)?, &DataType::Float64)?;
+    Ok(number.as_primitive::<Float64Type>().iter().next().flatten().unwrap_or(f64::NAN))
+}
+
+/// What is ranked, and what is wanted of it.
+#[derive(Debug)]
+pub struct Ranking {
+    pub captured: Captured,
+    pub score: Interval,
+    pub keys: Vec<Arc<dyn PhysicalExpr>>,
+    pub goal: Goal,
+}
+
+/// What the batches so far have shown.
+#[derive(Debug, Default)]
+struct Known {
+    floor: Option<Floor>,
+    /// The least that the best row of some groups scores.
+    groups: AHashMap<Vec<u8>, f64>,
+}
+
+/// Keeps every row that may meet its goal. Its arguments are the captured columns and the goal's limit.
 #[derive(Debug)]
 pub struct Prune {
-    property: Property,
-    formula: Formula,
-    goal: Goal,
-    /// Earlier batches raise the floor for later ones.
-    candidates: Mutex<Option<Candidates>>,
+    ranking: Arc<Ranking>,
+    known: Mutex<Known>,
 }
 
 impl fmt::Display for Prune {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.goal {
-            Goal::Top(k) => write!(f, "SimilarityScan: top {k}"),
-            Goal::Threshold => f.write_str("SimilarityScan: threshold"),
+        write!(
+            f,
+            "Prune: {}{}",
+            self.ranking.goal,
+            if self.ranking.is_by_group() { " of each group" } else { "" }
+        )
+    }
+}
+
+fn encoded(keys: &[ArrayRef]) -> Result<Rows> {
+    let fields = keys.iter().map(|key| SortField::new(key.data_type().clone())).collect();
+    Ok(RowConverter::new(fields)?.convert_columns(keys)?)
+}
+
+impl Ranking {
+    /// Whether each group is ranked on its own, which can be done a piece at a time.
+    pub fn is_by_group(&self) -> bool {
+        self.goal.keep == Keep::Rows && !self.keys.is_empty()
+    }
+
+    /// The worst and the best that each row can be, turned so that higher is better. Null is worst of all.
+    fn bounds(&self, batch: &RecordBatch) -> Result<[Vec<f64>; 2]> {
+        let Ends { low, high, unknown } = self.score.evaluate(batch)?;
+        let (sign, ends) = if self.goal.wants_highest { (1.0, [low, high]) } else { (-1.0, [high, low]) };
+        let turned = |end: &ArrayRef, if_unknown: f64| {
+            let turn = |value: f64| if value.is_nan() { if_unknown } else { sign * value };
+            let mut values: Vec<_> = match end.as_primitive_opt::<Float32Type>() {
+                Some(narrow) => narrow.values().iter().map(|&value| turn(value.into())).collect(),
+                None => end.as_primitive::<Float64Type>().values().iter().copied().map(turn).collect(),
+            };
+            let nulls = end.nulls().map(|nulls| !nulls.inner());
+            nulls.iter().flat_map(|it| it.set_indices()).for_each(|row| values[row] = f64::NEG_INFINITY);
+            unknown.set_indices().for_each(|row| values[row] = if_unknown);
+            values
+        };
+        Ok([turned(&ends[0], f64::NEG_INFINITY), turned(&ends[1], f64::INFINITY)])
+    }
+
+    fn keys(&self, batch: &RecordBatch) -> Result<Vec<ColumnarValue>> {
+        self.keys.iter().map(|key| key.evaluate(batch)).collect()
+    }
+
+    fn best_of_each_group(
+        &self,
+        batch: &RecordBatch,
+        [worst, best]: &[Vec<f64>; 2],
+        k: usize,
+    ) -> Result<Vec<u32>> {
+        let varying = |key| if let ColumnarValue::Array(key) = key { Some(key) } else { None };
+        let keys = self.keys(batch)?.into_iter().filter_map(varying).collect_vec();
+        let runs = runs(keys.iter().cloned(), batch.num_rows())?;
+        let mut groups = vec![0];
+        if runs.len() > 1 {
+            let heads = UInt32Array::from_iter_values(runs.iter().map(|run| run.start as u32));
+            let heads =
+                encoded(&keys.iter().map(|key| take(key, &heads, None)).collect::<Result<Vec<_>, _>>()?)?;
+            let mut first_runs = AHashMap::new();
+            groups = heads.iter().enumerate().map(|(at, key)| *first_runs.entry(key).or_insert(at)).collect();
+        }
+        let mut floors = vec![Floor::of_top(k); runs.len()];
+        for (run, &group) in runs.iter().zip(&groups) {
+            worst[run.clone()].iter().for_each(|&worst| floors[group].count(worst));
+        }
+        let rows = runs.into_iter().zip(groups).flat_map(|(run, group)| {
+            let floor = floors[group].value();
+            run.filter(move |&row| best[row] >= floor)
+        });
+        Ok(rows.map(|row| row as u32).collect())
+    }
+
+    /// What the best rows of `k` groups are sure to score. It reads the keys of the best rows alone.
+    fn floor_of_groups(
+        &self,
+        batch: &RecordBatch,
+        worst: &[f64],
+        k: usize,
+        groups: &mut AHashMap<Vec<u8>, f64>,
+    ) -> Result<f64> {
+        let floor_of = |scores: &mut dyn Iterator<Item = &f64>, k| {
+            let mut floor = Floor::of_top(k);
+            scores.for_each(|&score| floor.count(score));
+            floor.value()
+        };
+        let (mut floor, mut wanted) = (floor_of(&mut groups.values(), k), k.saturating_mul(ROWS_PER_GROUP));
+        loop {
+            let mut least = Floor::of_top(wanted);
+            worst.iter().for_each(|&score| least.count(score));
+            let rows = worst.iter().positions(|&score| score >= least.value() && score > floor).collect_vec();
+            let keys = self.keys(&rows_of(batch, rows.iter().copied())?)?;
+            let keys = encoded(
+                &keys.into_iter().map(|key| key.into_array(rows.len())).collect::<Result<Vec<_>>>()?,
+            )?;
+            for (key, row) in keys.iter().zip(rows) {
+                let known = groups.entry(key.data().to_vec()).or_insert(worst[row]);
+                *known = known.max(worst[row]);
+            }
+            floor = floor_of(&mut groups.values(), k);
+            if floor >= least.value() {
+                groups.retain(|_, score| *score >= floor);
+                return Ok(floor);
+            }
+            wanted = wanted.saturating_mul(8);
         }
     }
 }
 
 impl Prune {
-    pub fn new(property: Property, formula: Formula, goal: Goal) -> Self {
-        Self { property, formula, goal, candidates: Mutex::default() }
+    pub fn new(ranking: Arc<Ranking>) -> Self {
+        Self { ranking, known: Mutex::default() }
     }
-
-    fn start(&self, arguments: &[ColumnarValue]) -> Result<Candidates> {
-        let Goal::Top(places) = self.goal else {
-            let threshold = cast(&arguments[2].to_array(1)?, &DataType::Float64)?;
-            let threshold =
-                threshold.as_primitive::<Float64Type>().iter().next().flatten().unwrap_or(f64::NAN);
-            // Every function of a cosine is linear in it.
-            let (zero, one) = ((self.formula.finish)(0.0), (self.formula.finish)(1.0));
-            return Ok(Candidates::above(((threshold - zero) / (one - zero)) as f32));
-        };
-        Ok(Candidates::for_top(places))
-    }
-
-    /// The rows to keep, or `None` where nothing can be ruled out.
-    fn remaining(&self, arguments: &[ColumnarValue], rows: usize, guard: &Guard) -> Result<Option<Vec<u32>>> {
-        if arguments[1..].iter().any(|argument| matches!(argument, ColumnarValue::Array(_))) {
-            return Ok(None);
-        }
-        let queries = Vectors::new(&arguments[1].to_array(1)?)?;
-        let Some(query) = queries.get(0) else { return Ok(None) };
-        let mut candidates = self.candidates.lock();
-        let candidates = match &mut *candidates {
-            Some(candidates) => candidates,
-            empty => empty.insert(self.start(arguments)?),
-        };
-        let (elements, places) = in_order(elements(&arguments[0], rows)?)?;
-        let elements = elements.values();
-        for (table, column) in &self.property.columns {
-            let [origin, end] = [0, 1].map(|next| element(table.number + next, 0));
-            let [first, last] = [origin, end].map(|limit| elements.partition_point(|&it| it < limit));
-            table.data.offer(*column, (&elements[first..last], origin), query, (candidates, first), guard)?;
-        }
-        let mut remaining = candidates.take_remaining();
-        if let (Some(remaining), Some(places)) = (&mut remaining, places) {
-            remaining.iter_mut().for_each(|it| *it = places.value(*it as usize));
-            remaining.sort_unstable();
-        }
-        Ok(remaining)
-    }
-}
-
-/// The elements that are not null, ascending, and where each stood if they had to be moved.
-fn in_order(elements: UInt64Array) -> Result<(UInt64Array, Option<UInt32Array>)> {
-    if elements.null_count() == 0 && elements.values().is_sorted() {
-        return Ok((elements, None));
-    }
-    let nulls_last = SortOptions { descending: false, nulls_first: false };
-    let places = sort_to_indices(&elements, Some(nulls_last), None)?;
-    let places = places.slice(0, elements.len() - elements.null_count());
-    Ok((take(&elements, &places, None)?.as_primitive().clone(), Some(places)))
 }
 
 impl Operator for Prune {
     fn scheduling(&self) -> Scheduling {
-        Scheduling::Serial
+        if self.ranking.is_by_group() { Scheduling::Parallel } else { Scheduling::Serial }
     }
 
     fn for_one_run(&self) -> Option<Arc<dyn Operator>> {
-        Some(Arc::new(Self::new(self.property.clone(), self.formula, self.goal)))
+        Some(Arc::new(Self::new(self.ranking.clone())))
     }
 
-    fn expand(&self, arguments: &[ColumnarValue], rows: usize, guard: &Arc<Guard>) -> Result<Expansions> {
-        let kept = self.remaining(arguments, rows, guard)?.unwrap_or_else(|| (0..rows as u32).collect());
-        Expansion::of_elements(kept, []).alone()
+    fn expand(&self, arguments: &[ColumnarValue], rows: usize, _: &Arc<Guard>) -> Result<Expansions> {
+        let (ranking, batch) = (&self.ranking, self.ranking.captured.batch(arguments, rows)?);
+        let k = number(&arguments[batch.num_columns()])? as usize;
+        if k == 0 || rows < FEWEST_CODED_ROWS {
+            return Expansion::of_elements((0..rows as u32).collect(), []).alone();
+        }
+        let (bounds, mut known) = (ranking.bounds(&batch)?, self.known.lock());
+        if ranking.is_by_group() {
+            return Expansion::of_elements(ranking.best_of_each_group(&batch, &bounds, k)?, []).alone();
+        }
+        let [worst, best] = bounds;
+        let floor = if ranking.goal.keep == Keep::Groups {
+            ranking.floor_of_groups(&batch, &worst, k, &mut known.groups)?
+        } else {
+            let floor = known.floor.get_or_insert_with(|| Floor::of_top(k));
+            worst.into_iter().for_each(|worst| floor.count(worst));
+            floor.value()
+        };
+        Expansion::of_elements(best.iter().positions(|&it| it >= floor).map(|row| row as u32).collect(), [])
+            .alone()
     }
 }

@@ -26,8 +26,7 @@ impl Scan {
         Self { set, batch_rows: BATCH_ROWS }
     }
 
-    /// The same in as few batches as can be. A top-k that sees every row at once finds its best
-    /// runs first, and so skips the most.
+    /// The same in as few batches as can be.
     pub fn whole(&self) -> Self {
         Self { set: self.set.clone(), batch_rows: 64 * BATCH_ROWS }
     }

@@ -2,127 +2,268 @@
 //!
 //! ```text
 //! Sort: s DESC, fetch=1                      Sort: s DESC, fetch=1
-//!   Projection: similarity(n, $q) AS s   =>    Projection: similarity_in_place(n, $q) AS s
-//!     Scan: Frame AS n                           SimilarityScan: top 1 of n, $q
-//!                                                  Scan: Frame AS n
+//!   Projection: similarity(n, $q) AS s   =>    Projection: similarity_in_place(n) AS s
+//!     Scan: Frame AS n                           SimilarityScan: highest rows among Frame AS n
 //! ```
 //!
-//! The scan only drops rows that cannot win, and the sort or filter above it is left as it was, so
-//! the answer stays exact.
+//! The new step only drops rows that cannot win, and what is above it is left as it was, so the answer
+//! stays exact. A bare cosine gets a `SimilarityScan`, and any other score that has bounds a `Prune`.
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Sort};
-
-use super::estimated_rows;
-use crate::expressions::{Compare, StoredSimilarity};
-use crate::operators::{Estimate, Filter, FlatMap, Goal, Prune, Scan, one_row};
-use crate::value::Comparison;
-use mmkg_fusion::as_call;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
+use itertools::Itertools;
+use mmkg_fusion::{Similarity, as_call};
 use mmkg_kernels::Measure;
 
+use super::demanded_rows::Demand;
+use super::estimated_rows;
+use super::leading_items::Uses;
+use crate::expressions::{
+    Captured, Closure, Interval, Property, Queries, Shape, StoredSimilarity, decided_by_bounds,
+    scored_in_place,
+};
+use crate::operators::{
+    Estimate, Filter, FlatMap, Goal, Keep, Operator, Prune, Ranking, Scan, Scheduling, Search,
+    SimilarityScan, one_row,
+};
+
+/// The work of bounding one row's score, in the planner's units.
+const BOUND_COST: f64 = 10.0;
+
+fn has_similarity(plan: &LogicalPlan) -> Result<bool> {
+    let is_call = |part: &Expr| Ok(as_call::<Similarity>(part).is_some());
+    plan.exists(|plan| Ok(plan.expressions().iter().any(|expr| expr.exists(is_call).unwrap_or(false))))
+}
+
 pub(super) fn scan(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    plan.transform_up(|plan| {
-        let input = match &plan {
-            LogicalPlan::Sort(sort) => under_top_k(sort),
-            other => FlatMap::running::<Filter>(other).and_then(|(filter, _)| under_threshold(filter)),
+    if !has_similarity(&plan)? {
+        return Ok(Transformed::no(plan));
+    }
+    let uses = Uses::of(&plan)?;
+    let pruned = plan.transform_down(|plan| {
+        let demand = match &plan {
+            LogicalPlan::Sort(sort) => {
+                sort.fetch.and_then(|count| Demand::of_sort(sort, 0, lit(count as i64)))
+            }
+            LogicalPlan::Aggregate(aggregate) => {
+                if let Some(demand) = Demand::of_lists(aggregate, &uses) {
+                    return beneath_sort(plan, demand);
+                }
+                Demand::of_extreme(aggregate).map(|it| it.0)
+            }
+            other => {
+                FlatMap::running::<Filter>(other).and_then(|it| Demand::of_condition(&it.0.arguments[0]))
+            }
         };
-        match input.transpose()? {
-            Some(input) => plan.map_children(|_| Ok(Transformed::yes(input.clone()))),
+        match demand {
+            Some(demand) => meet_in_input(plan, demand),
             None => Ok(Transformed::no(plan)),
         }
+    })?;
+    rewrite_expressions(pruned.data, |expr, input| {
+        let decided = |part: Expr| {
+            Ok(match decided_by_bounds(&part, input)? {
+                Some(decided) => Transformed::new(decided, true, TreeNodeRecursion::Jump),
+                None => Transformed::no(part),
+            })
+        };
+        Ok(expr.transform_down(decided)?.data)
     })
 }
 
 pub(super) fn score_in_place(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    rewrite_expressions(plan, |expr, input| scored_in_place(&expr, input))
+}
+
+fn rewrite_expressions(
+    plan: LogicalPlan,
+    rewrite: impl Fn(Expr, &DFSchema) -> Result<Expr>,
+) -> Result<Transformed<LogicalPlan>> {
     plan.transform_up(|plan| {
-        let newest = plan.inputs().first().map(|input| Arc::clone(input.schema()));
-        plan.map_expressions(|expr| {
-            expr.transform_up(|expr| {
-                let is_call = matches!(expr, Expr::ScalarFunction(_));
-                let call = newest.as_ref().filter(|_| is_call).and_then(|schema| stored(&expr, schema));
-                Ok(call.map(|call| call.in_place()).map_or(Transformed::no(expr), Transformed::yes))
-            })
+        let Some(input) = plan.inputs().first().map(|input| Arc::clone(input.schema())) else {
+            return Ok(Transformed::no(plan));
+        };
+        plan.map_expressions(|expr| match expr.exists(|part| Ok(as_call::<Similarity>(part).is_some()))? {
+            true => rewrite(expr, &input).map(Transformed::yes),
+            false => Ok(Transformed::no(expr)),
         })
     })
 }
 
-/// Of two stored sides, the one bound later varies faster, so the other serves as the query.
-fn stored<'a>(expr: &'a Expr, input: &datafusion::common::DFSchema) -> Option<StoredSimilarity<'a>> {
-    let place =
-        |expr: &Expr| expr.column_refs().into_iter().filter_map(|it| input.maybe_index_of_column(it)).max();
-    StoredSimilarity::of(expr, |element| place(element) == place(expr))
-}
-
-fn under_top_k(sort: &Sort) -> Option<Result<LogicalPlan>> {
-    // Rows with no score are dropped, so they must be the ones that sort last.
-    let key = sort.expr.first().filter(|key| !key.nulls_first)?;
-    pruned(&sort.input, &key.expr, !key.asc, Goal::Top(sort.fetch?), None)
-}
-
-fn under_threshold(filter: &FlatMap) -> Option<Result<LogicalPlan>> {
-    let (compare, [left, right]) = as_call::<Compare>(&filter.arguments[0])? else { return None };
-    let left_is_higher = match compare.comparison {
-        Comparison::Greater | Comparison::GreaterOrEqual => true,
-        Comparison::Less | Comparison::LessOrEqual => false,
-        Comparison::Equal | Comparison::NotEqual => return None,
-    };
-    let sides = [(left, right, left_is_higher), (right, left, !left_is_higher)];
-    sides.into_iter().filter(|(_, limit, _)| !limit.any_column_refs() && !limit.is_volatile()).find_map(
-        |(score, limit, wants_high)| pruned(&filter.input, score, wants_high, Goal::Threshold, Some(limit)),
-    )
-}
-
-/// `input` with a similarity scan beneath the place where `score` is computed.
-fn pruned(
-    input: &LogicalPlan,
-    score: &Expr,
-    wants_high: bool,
-    goal: Goal,
-    limit: Option<&Expr>,
-) -> Option<Result<LogicalPlan>> {
-    if let (Some(column), LogicalPlan::Projection(projection)) = (score.try_as_col(), input) {
-        let score = projection.expr[projection.schema.maybe_index_of_column(column)?].clone().unalias();
-        let rebuild = |input| {
-            Projection::try_new_with_schema(
-                projection.expr.clone(),
-                Arc::new(input),
-                projection.schema.clone(),
-            )
-        };
-        return Some(
-            pruned(&projection.input, &score, wants_high, goal, limit)?
-                .and_then(rebuild)
-                .map(LogicalPlan::Projection),
-        );
+/// Meets a demand on the input of the first sort beneath a plan.
+fn beneath_sort(plan: LogicalPlan, demand: Demand) -> Result<Transformed<LogicalPlan>> {
+    match plan {
+        LogicalPlan::Sort(_) => meet_in_input(plan, demand),
+        other => other.map_children(|input| beneath_sort(input, demand.clone())),
     }
-    let call = stored(score, input.schema())?;
-    let rises = (call.formula.finish)(1.0) > (call.formula.finish)(0.0);
-    if call.formula.measure != Measure::Cosine || rises != wants_high {
-        return None;
-    }
-    let arguments = [call.element, call.query].into_iter().chain(limit).cloned().collect();
-    let prune = Prune::new(call.property.clone(), call.formula, goal);
-    let kept = match (goal, estimated_rows(input)) {
-        (Goal::Top(k), Ok(rows)) => (k as f64 / rows).min(1.0),
-        _ => 1.0,
-    };
-    let estimate = Estimate { cost: 10.0, ..Estimate::of_fanout(kept) };
-    let input = match goal {
-        Goal::Top(_) => scanned_whole(input),
-        // A threshold gains nothing from seeing every row at once, and a LIMIT can stop it early.
-        Goal::Threshold => Ok(input.clone()),
-    };
-    Some(input.and_then(|input| FlatMap::plan(input, Arc::new(prune), arguments, vec![], estimate)))
 }
 
-fn scanned_whole(plan: &LogicalPlan) -> Result<LogicalPlan> {
-    match FlatMap::running::<Scan>(plan) {
-        Some((node, scan)) if matches!(*node.input, LogicalPlan::EmptyRelation(_)) => {
-            FlatMap::plan(one_row(), Arc::new(scan.whole()), vec![], node.added.clone(), node.estimate)
+fn meet_in_input(plan: LogicalPlan, demand: Demand) -> Result<Transformed<LogicalPlan>> {
+    plan.map_children(|input| meet(input, demand.clone()))
+}
+
+/// `plan` with a step that drops the rows that are not demanded, beneath where their score is computed.
+fn meet(plan: LogicalPlan, demand: Demand) -> Result<Transformed<LogicalPlan>> {
+    let passed_down = match &plan {
+        LogicalPlan::Projection(projection) => demand.beneath(projection)?,
+        LogicalPlan::Aggregate(aggregate) if demand.score.try_as_col().is_some() => {
+            let is_ranked = |(best, name): &(Demand, &String)| {
+                (demand.goal.keep, best.goal.wants_highest) == (Keep::Rows, demand.goal.wants_highest)
+                    && demand.score.try_as_col().is_some_and(|it| it.name == **name)
+                    && demand.keys.is_empty()
+                    && demand.present.is_empty()
+                    && !best.keys.is_empty()
+            };
+            let of_groups = |(best, _): (Demand, _)| Demand {
+                goal: Goal { keep: Keep::Groups, ..best.goal },
+                limit: demand.limit.clone(),
+                ..best
+            };
+            Demand::of_extreme(aggregate).filter(is_ranked).map(of_groups)
         }
-        _ => Ok(plan.clone()),
+        // The best rows of those that pass a threshold on the same score are the best rows that pass it.
+        _ if demand.goal.keep != Keep::Passing
+            && FlatMap::running::<Filter>(&plan)
+                .and_then(|it| Demand::of_condition(&it.0.arguments[0]))
+                .is_some_and(|it| {
+                    (&it.score, it.goal.wants_highest) == (&demand.score, demand.goal.wants_highest)
+                }) =>
+        {
+            Some(demand)
+        }
+        _ => return Ok(with_step(&plan, &demand)?.map_or(Transformed::no(plan), Transformed::yes)),
+    };
+    match passed_down {
+        Some(demand) => meet_in_input(plan, demand),
+        None => Ok(Transformed::no(plan)),
     }
+}
+
+/// Whether a value cannot be null in a row that has a score.
+fn is_present(value: &Expr, demand: &Demand, input: &DFSchema) -> Result<bool> {
+    let call = StoredSimilarity::of(&demand.score, input);
+    let is_scored = |element: &Expr| call.as_ref().is_some_and(|call| call.element == element);
+    Ok(match (Closure::shape_of(value), as_call::<Property>(value), &call) {
+        _ if *value == demand.score || is_scored(value) => true,
+        (Some((Shape::NeverNull, _)), ..) => true,
+        (Some((Shape::KeepsOrder, [inner])), ..) => is_present(inner, demand, input)?,
+        (_, Some((property, [element])), Some(call)) if is_scored(element) => {
+            property.is_never_null_beside(call.property)?
+        }
+        _ => false,
+    })
+}
+
+fn with_step(input: &LogicalPlan, demand: &Demand) -> Result<Option<LogicalPlan>> {
+    for value in &demand.present {
+        if !is_present(value, demand, input.schema())? {
+            return Ok(None);
+        }
+    }
+    let cosine = StoredSimilarity::of(&demand.score, input.schema())
+        .filter(|it| it.formula.measure == Measure::Cosine);
+    let scanned = cosine.as_ref().and_then(|call| scan_of(input, call, demand));
+    match (cosine, demand.goal.keep) {
+        // Each query's best row is found anyway, for the aggregate above.
+        (Some(_), Keep::Groups) if scanned.is_some() => Ok(None),
+        (Some(call), Keep::Rows | Keep::Passing) if scanned.is_some() || demand.keys.is_empty() => {
+            similarity_scan(input, scanned, &call, demand).map(Some)
+        }
+        (_, Keep::Passing) => Ok(None),
+        _ => prune(input, demand),
+    }
+}
+
+/// The scan at the root of `input`, if it gives the scored nodes and nothing else depends on them.
+fn scan_of<'a>(
+    input: &'a LogicalPlan,
+    call: &StoredSimilarity,
+    demand: &Demand,
+) -> Option<(&'a FlatMap, &'a Scan)> {
+    let (node, scan) = FlatMap::running::<Scan>(input)?;
+    let scanned = call.element.try_as_col().filter(|column| column.name == *node.added[0].name())?;
+    demand
+        .keys
+        .iter()
+        .chain([call.query])
+        .all(|expr| !expr.column_refs().contains(scanned))
+        .then_some((node, scan))
+}
+
+/// About how many rows a step leaves, of each `rows` that it ranks.
+fn kept(demand: &Demand, rows: f64) -> f64 {
+    let count = demand.limit.as_literal().and_then(|it| i64::try_from(it.clone()).ok());
+    count
+        .filter(|_| demand.goal.keep == Keep::Rows)
+        .map_or(rows / 100.0, |count| rows.min(2.0 * count as f64))
+}
+
+fn similarity_scan(
+    input: &LogicalPlan,
+    scanned: Option<(&FlatMap, &Scan)>,
+    call: &StoredSimilarity,
+    demand: &Demand,
+) -> Result<LogicalPlan> {
+    let captured = Captured::new([call.query], input.schema())?;
+    let mut arguments = [captured.arguments(), vec![demand.limit.clone()]].concat();
+    let search = Search {
+        property: call.property.clone(),
+        formula: call.formula,
+        queries: Queries::new(call.query, &captured)?,
+        goal: demand.goal,
+        among: scanned.map(|(_, scan)| scan.set.clone()),
+        captured,
+    };
+    let operator = Arc::new(SimilarityScan::new(Arc::new(search)));
+    let Some((node, _)) = scanned else {
+        arguments.push(call.element.clone());
+        return filtered(input, operator, arguments, demand);
+    };
+    let rows = node.estimate.fanout;
+    let estimate = Estimate { fanout: kept(demand, rows), cost: BOUND_COST * rows, ..node.estimate };
+    FlatMap::plan(LogicalPlan::clone(&node.input), operator, arguments, node.added.clone(), estimate)
+}
+
+fn prune(input: &LogicalPlan, demand: &Demand) -> Result<Option<LogicalPlan>> {
+    let captured = Captured::new(demand.keys.iter().chain([&demand.score]), input.schema())?;
+    let is_float = matches!(demand.score.get_type(input.schema())?, DataType::Float32 | DataType::Float64);
+    let Some(score) = Interval::new(&demand.score, input.schema(), &captured)?.filter(|_| is_float) else {
+        return Ok(None);
+    };
+    let keys = demand.keys.iter().map(|key| captured.compile(key)).try_collect()?;
+    let arguments = [captured.arguments(), vec![demand.limit.clone()]].concat();
+    let ranking = Ranking { captured, score, keys, goal: demand.goal };
+    filtered(input, Arc::new(Prune::new(Arc::new(ranking))), arguments, demand).map(Some)
+}
+
+fn filtered(
+    input: &LogicalPlan,
+    operator: Arc<dyn Operator>,
+    arguments: Vec<Expr>,
+    demand: &Demand,
+) -> Result<LogicalPlan> {
+    let rows = estimated_rows(input)?.max(1.0);
+    let left = if demand.keys.is_empty() { kept(demand, rows) } else { rows / 20.0 };
+    let input = match FlatMap::running::<Scan>(input) {
+        // A step that sees every row at once finds the best first, and so leaves the fewest.
+        Some((node, scan))
+            if operator.scheduling() == Scheduling::Serial
+                && matches!(*node.input, LogicalPlan::EmptyRelation(_)) =>
+        {
+            FlatMap::plan(one_row(), Arc::new(scan.whole()), vec![], node.added.clone(), node.estimate)?
+        }
+        _ => input.clone(),
+    };
+    FlatMap::plan(
+        input,
+        operator,
+        arguments,
+        vec![],
+        Estimate { cost: BOUND_COST, ..Estimate::of_fanout(left / rows) },
+    )
 }

@@ -16,9 +16,9 @@ use super::table::SEGMENT_ROWS;
 use super::{Segment, Table, Tier};
 
 /// One request to the source costs about as much as loading this many rows.
-const ROWS_PER_REQUEST: usize = 2048;
+pub(super) const ROWS_PER_REQUEST: usize = 2048;
 /// Rows this wide are loaded only once a query, or several, have asked for many of them.
-const WIDE_ROW_BYTES: usize = 256;
+pub(super) const WIDE_ROW_BYTES: usize = 256;
 
 /// For each row, an array and a place in it.
 type Places = Vec<(usize, usize)>;
@@ -40,6 +40,9 @@ impl Table {
             && let Some(texts) = self.stored_texts(column, rows)
         {
             return Ok(texts);
+        }
+        if let Some(vectors) = self.copy_mapped_vectors(column, rows)? {
+            return Ok(vectors);
         }
         let plain = match self.fields[column].data_type().primitive_width() {
             Some(4) => self.gather_plain::<u32>(column, rows)?,
@@ -149,6 +152,20 @@ impl Table {
             })
         };
         segment[column].values.get_or_load(load).map(Arc::unwrap_or_clone)
+    }
+
+    /// Whether a column has nulls, or is too wide to find out. A store's ids have none.
+    pub(crate) fn may_have_nulls(&self, column: usize, is_id: bool) -> Result<bool> {
+        if is_id && !self.name.is_empty() {
+            return Ok(false);
+        }
+        for segment in &self.segments {
+            let deleted = self.deleted.count_in(&segment.rows);
+            if self.row_bytes(column) > 0 || self.values(segment, column)?.logical_null_count() > deleted {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A whole tier of a column, for building an index.

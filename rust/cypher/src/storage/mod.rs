@@ -1,6 +1,7 @@
 //! Tables with their lazily loaded columns and indexes, and the nodes and edges that lie in them.
 
 mod adjacency;
+mod codes;
 mod deleted;
 mod element;
 mod endpoints;
@@ -12,13 +13,13 @@ mod mapping;
 mod parts;
 mod payloads;
 mod resident;
-mod scores;
 mod selection;
 mod sentences;
 mod source;
 mod stored;
 mod table;
 mod times;
+mod vectors;
 mod walker;
 mod words;
 mod writing;
@@ -35,6 +36,7 @@ pub use stored::{FileKind, RemoteFile, Stored, StoredFile};
 pub use table::Table;
 use table::{Segment, Tier};
 pub(crate) use times::{Reach, Timelines, Track};
+pub(crate) use vectors::{Place, VectorRows};
 pub(crate) use walker::Walker;
 pub(crate) use words::Scoring;
 pub use writing::{StoredHop, TierContents};

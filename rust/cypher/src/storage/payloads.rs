@@ -1,6 +1,7 @@
 //! Payloads as slices of mapped data files.
 
 use std::io::ErrorKind;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -58,6 +59,18 @@ impl Payloads {
     }
 
     fn slice(&self, at: usize) -> Result<Option<Buffer>> {
+        Ok(self.range(at)?.map(|(file, bytes)| file.slice_with_length(bytes.start, bytes.len())))
+    }
+
+    /// The bytes of a row for which [`Self::range`] has found some.
+    #[inline]
+    pub fn mapped_bytes(&self, at: usize) -> Option<&[u8]> {
+        self.range(at).ok()?.map(|(file, bytes)| &file[bytes])
+    }
+
+    /// A row's file and its bytes there, unless it cannot be mapped.
+    #[inline]
+    pub fn range(&self, at: usize) -> Result<Option<(&Buffer, Range<usize>)>> {
         let Some(size) = self.size(at) else { return Ok(None) };
         let number = self.locations.file.value(at) as usize;
         let path = &self.locations.paths[number];
@@ -75,7 +88,7 @@ impl Payloads {
         if position.saturating_add(size) > file.len() as u64 {
             return Err(Error::unreadable(path, "it is damaged, and ends inside a payload").into());
         }
-        Ok(Some(file.slice_with_length(position as usize, size as usize)))
+        Ok(Some((file, position as usize..(position + size) as usize)))
     }
 }
 
@@ -163,7 +176,7 @@ impl Table {
         Ok(found.into_iter().flatten().collect())
     }
 
-    fn load_payloads(&self, part: usize, column: usize) -> Result<Arc<Option<Payloads>>> {
+    pub(super) fn load_payloads(&self, part: usize, column: usize) -> Result<Arc<Option<Payloads>>> {
         let part = &self.payloads[part];
         let read = |file: &IndexFile| {
             let mut locations: Locations = file.read(&[self.fields[column].name()])?;

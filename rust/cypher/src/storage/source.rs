@@ -23,7 +23,7 @@ pub trait Source: Debug + Send + Sync {
     /// One column of the given rows, which ascend and do not repeat.
     fn take(&self, column: usize, rows: &UInt64Array) -> Result<Vec<ArrayRef>>;
 
-    /// Where a range of payloads lie, if they are plain byte ranges of local files.
+    /// Where a range of payloads or vectors lie, if they are plain byte ranges of local files.
     fn locate(&self, _column: usize, _rows: Range<usize>) -> Result<Option<Locations>> {
         Ok(None)
     }

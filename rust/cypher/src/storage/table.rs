@@ -15,12 +15,12 @@ use itertools::Itertools;
 use mmkg_index::KeyIndex;
 use once_cell::race::OnceBox;
 
+use super::codes::Codes;
 use super::deleted::{Deleted, Numbered};
 use super::endpoints::Endpoints;
 use super::parts::{ByColumn, Cache, Division, Part};
 use super::payloads::Payloads;
 use super::resident::Memo;
-use super::scores::Codes;
 use super::times::{TIME_COLUMNS, TimeIndex};
 use super::words::{WORD_PART_ROWS, WordPart};
 use super::{FileKind, Resident, Selection, Source, Stored};

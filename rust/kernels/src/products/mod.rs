@@ -240,7 +240,8 @@ mod tests {
                 let mut products = Products::default();
                 products.compute_with(multiply, Codes { matrix: &matrix, width, rows: &rows }, &queries);
                 for (at, query) in queries.iter().enumerate() {
-                    let term = |row, place| i32::from(matrix[row * width + place]) * i32::from(query.at(place));
+                    let term =
+                        |row, place| i32::from(matrix[row * width + place]) * i32::from(query.at(place));
                     let due = rows.map(|row| (0..width).map(|place| term(row as usize, place)).sum::<i32>());
                     assert_eq!(products.of(at), due);
                 }

@@ -20,8 +20,8 @@ pub(crate) struct Aggregator {
     returns: fn(&Type) -> Type,
     /// The result for some values, the second argument and the result's type.
     of_list: fn(&[Value], &Value, &Type) -> Result<Value>,
-    /// Shortens such a list without changing the result.
-    compaction: Option<Compaction>,
+    /// What it needs of such a list.
+    keeps: Accumulator,
     /// Whether the result is the same however often a value is repeated.
     ignores_repeats: bool,
     native: fn(&Binder, &Operands) -> Result<Option<Fold>>,
@@ -105,7 +105,7 @@ const fn aggregator(
         parameters,
         returns,
         of_list,
-        compaction: None,
+        keeps: Accumulator::Collect(None),
         ignores_repeats: false,
         native: |_, _| Ok(None),
     }
@@ -113,7 +113,7 @@ const fn aggregator(
 
 /// Gives back a grouping key whose bytes cannot.
 pub(crate) static FIRST: Aggregator = Aggregator {
-    compaction: Some(|items| Ok(items.into_iter().take(1).collect())),
+    keeps: Accumulator::First,
     ignores_repeats: true,
     ..aggregator("first", &[Kinds::ANY], Type::clone, |items, _, _| {
         Ok(items.first().cloned().unwrap_or_default())
@@ -135,7 +135,7 @@ static AGGREGATORS: [Aggregator; 10] = [
         )
     },
     Aggregator {
-        compaction: Some(|items| Ok(total(&items)?.into_iter().collect())),
+        keeps: Accumulator::Collect(Some(|items| Ok(total(&items)?.into_iter().collect()))),
         native: folds::sum,
         ..aggregator("sum", &[SUMMABLE], |ty| if *ty == Type::Null { Type::Int } else { ty.clone() }, sum)
     },
@@ -149,7 +149,7 @@ static AGGREGATORS: [Aggregator; 10] = [
         )
     },
     Aggregator {
-        compaction: Some(|items| Ok(extreme(&items, Ordering::Less).into_iter().collect())),
+        keeps: Accumulator::Collect(Some(|items| Ok(extreme(&items, Ordering::Less).into_iter().collect()))),
         ignores_repeats: true,
         native: |binder, operands| folds::extreme(binder, operands, Accumulator::Min),
         ..aggregator("min", &[Kinds::ANY], Type::clone, |items, _, _| {
@@ -157,7 +157,9 @@ static AGGREGATORS: [Aggregator; 10] = [
         })
     },
     Aggregator {
-        compaction: Some(|items| Ok(extreme(&items, Ordering::Greater).into_iter().collect())),
+        keeps: Accumulator::Collect(Some(|items| {
+            Ok(extreme(&items, Ordering::Greater).into_iter().collect())
+        })),
         ignores_repeats: true,
         native: |binder, operands| folds::extreme(binder, operands, Accumulator::Max),
         ..aggregator("max", &[Kinds::ANY], Type::clone, |items, _, _| {
@@ -216,7 +218,7 @@ impl Aggregator {
         }
         let (value, span) = (operands.values[0].clone(), operands.span);
         let unique: Compaction = |items| Ok(items.into_iter().unique_by(Value::sort_key).collect());
-        let collector = Accumulator::Collect(if distinct { Some(unique) } else { self.compaction });
+        let collector = if distinct { Accumulator::Collect(Some(unique)) } else { self.keeps };
         let (returns, mut inputs) =
             ((self.returns)(&value.ty), vec![(collector, binder.coerce(value.clone(), &value.ty, span)?)]);
         if let Some(second) = operands.values.get(1) {

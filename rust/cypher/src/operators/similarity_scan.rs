@@ -1,0 +1,176 @@
+//! Finds the rows whose cosine with a query may be among the best, or pass a threshold.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt64Array};
+use datafusion::error::Result;
+use datafusion::logical_expr::ColumnarValue;
+use itertools::Itertools;
+use mmkg_fusion::Formula;
+use mmkg_kernels::{Candidates, Direction};
+use parking_lot::Mutex;
+
+use super::prune::{Goal, Keep, number};
+use super::{BATCH_ROWS, Expansion, Expansions, Operator, Scheduling, elements};
+use crate::expressions::{Captured, CodedElements, FEWEST_CODED_ROWS, Property, Queries};
+use crate::guard::Guard;
+use crate::storage::ElementSet;
+
+/// The queries that share one reading of the codes, at most. Fewer do where so many pairs, should all
+/// of them tie, would take much memory.
+const MOST_QUERIES: usize = 64;
+const MOST_PAIRS: usize = 1 << 24;
+
+/// What is compared, and what is wanted of it.
+#[derive(Debug)]
+pub struct Search {
+    pub property: Property,
+    pub formula: Formula,
+    pub captured: Captured,
+    pub queries: Queries,
+    pub goal: Goal,
+    /// The nodes that each input row is paired with. With none, each row brings its own.
+    pub among: Option<ElementSet>,
+}
+
+/// Keeps every row that may meet its goal, for each query on its own. Its arguments are the captured
+/// columns, the goal's limit, and the row's element unless it scans a set.
+#[derive(Debug)]
+pub struct SimilarityScan {
+    search: Arc<Search>,
+    /// Under one query, earlier batches raise the floor for later ones.
+    carried: Mutex<Option<Candidates>>,
+}
+
+impl fmt::Display for SimilarityScan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SimilarityScan: {}", self.search.goal)?;
+        self.search.among.iter().try_for_each(|set| write!(f, " among {}", set.name))
+    }
+}
+
+impl Search {
+    /// A cosine is turned over where the best results come from the lowest.
+    fn sign(&self) -> f64 {
+        let rises = (self.formula.finish)(1.0) > (self.formula.finish)(0.0);
+        if rises == self.goal.wants_highest { 1.0 } else { -1.0 }
+    }
+
+    fn candidates(&self, limit: &ColumnarValue) -> Result<Candidates> {
+        let (limit, zero, one) = (number(limit)?, (self.formula.finish)(0.0), (self.formula.finish)(1.0));
+        Ok(match self.goal.keep {
+            // Every function of a cosine is linear in it.
+            Keep::Passing => Candidates::above(self.sign() * (limit - zero) / (one - zero)),
+            _ => Candidates::for_top(limit as usize),
+        })
+    }
+
+    fn directions(&self, batch: &RecordBatch, runs: &[Range<usize>]) -> Result<Vec<Option<Direction>>> {
+        let vectors = self.queries.of(batch, runs)?;
+        let direction = |at: usize| Direction::of(vectors.get(at.min(vectors.count() - 1))?);
+        let turned = |it: Direction| if self.sign() < 0.0 { it.opposite() } else { it };
+        Ok((0..runs.len()).map(|at| direction(at).map(turned)).collect())
+    }
+
+    /// The members that may matter to each run of input rows.
+    fn members_for(
+        &self,
+        members: &(UInt64Array, CodedElements),
+        batch: &RecordBatch,
+        runs: &[Range<usize>],
+        start: &Candidates,
+    ) -> Result<Vec<(Range<usize>, UInt64Array)>> {
+        let ((all, coded), directions) = (members, self.directions(batch, runs)?);
+        let has_direction = directions.iter().map(Option::is_some).collect_vec();
+        let directions = directions.into_iter().flatten().collect_vec();
+        let mut found =
+            coded.search(&self.property, &directions, vec![start.clone(); directions.len()])?.into_iter();
+        let kept = |has_direction: bool| {
+            let remaining = has_direction.then(|| coded.remaining(&mut found.next()?)).flatten();
+            remaining.map_or_else(
+                || all.clone(),
+                |it| it.into_iter().map(|at| all.value(at as usize)).collect_vec().into(),
+            )
+        };
+        Ok(runs.iter().cloned().zip(has_direction.into_iter().map(kept)).collect())
+    }
+
+    fn scan(self: Arc<Self>, set: &ElementSet, batch: RecordBatch, start: Candidates) -> Result<Expansions> {
+        let parts: Vec<_> = set.parts.iter().map(|part| part.elements()).try_collect()?;
+        let members = match &parts[..] {
+            [only] => (UInt64Array::clone(only), CodedElements::ascending(UInt64Array::clone(only))),
+            _ => {
+                let all = UInt64Array::from_iter_values(parts.iter().flat_map(|it| it.values()).copied());
+                (all.clone(), CodedElements::new(all)?)
+            }
+        };
+        let runs = if members.0.is_empty() { vec![] } else { Queries::runs([&self.queries], &batch)? };
+        let together = (MOST_PAIRS / members.0.len().max(1)).clamp(4, MOST_QUERIES);
+        Ok(Box::new((0..runs.len()).step_by(together).flat_map(move |first| {
+            let runs = &runs[first..runs.len().min(first + together)];
+            self.members_for(&members, &batch, runs, &start)
+                .map_or_else(|error| Box::new(std::iter::once(Err(error))), paired)
+        })))
+    }
+}
+
+/// Each row of each run with each of the run's members.
+fn paired(runs: Vec<(Range<usize>, UInt64Array)>) -> Expansions {
+    let mut pairs = runs.into_iter().flat_map(|(rows, members)| {
+        rows.cartesian_product(0..members.len()).map(move |(row, at)| (row as u32, members.value(at)))
+    });
+    Box::new(std::iter::from_fn(move || {
+        let (parents, members): (Vec<_>, Vec<_>) = pairs.by_ref().take(BATCH_ROWS).unzip();
+        (!parents.is_empty()).then(|| Ok(Expansion::of_elements(parents, [members])))
+    }))
+}
+
+impl SimilarityScan {
+    pub fn new(search: Arc<Search>) -> Self {
+        Self { search, carried: Mutex::default() }
+    }
+
+    fn filter(&self, batch: &RecordBatch, elements: &UInt64Array, start: &Candidates) -> Result<Expansions> {
+        let (search, mut carried, mut kept) = (&self.search, self.carried.lock(), vec![]);
+        for run in Queries::runs([&search.queries], batch)? {
+            let mut remaining = None;
+            if run.len() >= FEWEST_CODED_ROWS
+                && let [Some(direction)] = &search.directions(batch, std::slice::from_ref(&run))?[..]
+            {
+                let coded = CodedElements::new(elements.slice(run.start, run.len()))?;
+                let candidates =
+                    carried.take().filter(|_| search.queries.is_constant()).unwrap_or_else(|| start.clone());
+                *carried =
+                    coded.search(&search.property, std::slice::from_ref(direction), vec![candidates])?.pop();
+                remaining = carried.as_mut().and_then(|candidates| coded.remaining(candidates));
+            }
+            match remaining {
+                Some(remaining) => kept.extend(remaining.into_iter().map(|at| run.start as u32 + at)),
+                None => kept.extend(run.start as u32..run.end as u32),
+            }
+        }
+        Expansion::of_elements(kept, []).alone()
+    }
+}
+
+impl Operator for SimilarityScan {
+    fn scheduling(&self) -> Scheduling {
+        Scheduling::Serial
+    }
+
+    fn for_one_run(&self) -> Option<Arc<dyn Operator>> {
+        Some(Arc::new(Self::new(self.search.clone())))
+    }
+
+    fn expand(&self, arguments: &[ColumnarValue], rows: usize, _: &Arc<Guard>) -> Result<Expansions> {
+        let (search, batch) = (&self.search, self.search.captured.batch(arguments, rows)?);
+        let own = &arguments[batch.num_columns()..];
+        let start = search.candidates(&own[0])?;
+        match &search.among {
+            Some(set) => search.clone().scan(set, batch, start),
+            None => self.filter(&batch, &elements(&own[1], rows)?, &start),
+        }
+    }
+}
