@@ -4,11 +4,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from made_up_library import DIM, FRAMES, frame_id, rows, vectors
+from made_up_library import FRAMES, frame_id, picture_like, rows, text_like, vectors
 
 PAYLOAD_BYTES = 50_000
 PEOPLE = 100
-THRESHOLD = 0.6
+THRESHOLD = 0.85
 
 
 class Workload:
@@ -48,16 +48,14 @@ class Workload:
         return (videos * FRAMES + random.integers(5, FRAMES, size=count)).tolist()
 
     def near(self, frame: int) -> np.ndarray:
-        """A vector like a frame's, as a picture of the same moment would have."""
-        noise = np.random.default_rng([6, frame]).standard_normal(DIM, np.float32)
-        vector = vectors(frame // FRAMES)[frame % FRAMES] + 0.02 * noise
-        return vector / np.linalg.norm(vector)
+        """The vector of a picture of the same moment."""
+        random = np.random.default_rng([6, frame])
+        return picture_like(vectors(frame // FRAMES), frame % FRAMES, random)
 
     def far(self, frame: int) -> np.ndarray:
-        """A vector only faintly like a frame's, as the text that describes it would be."""
-        noise = np.random.default_rng([7, frame]).standard_normal(DIM, np.float32)
-        vector = 0.15 * self.near(frame) + noise / np.linalg.norm(noise)
-        return vector / np.linalg.norm(vector)
+        """The vector of a text that describes a frame."""
+        random = np.random.default_rng([7, frame])
+        return text_like(vectors(frame // FRAMES), frame % FRAMES, random)
 
     def five_before(self, frame: int) -> list[str]:
         return sorted(self.id(other) for other in range(frame - 5, frame))

@@ -7,7 +7,7 @@ use crate::vectorised;
 
 /// Enough independent sums to keep the vector units busy. The order of additions is fixed, so
 /// every processor gives the same bits.
-pub(crate) const LANES: usize = 32;
+const LANES: usize = 32;
 
 /// What is computed of two vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,8 @@
 //! Sharing a scan between the calling thread and the pool.
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use crate::Result;
 use parking_lot::Mutex;
@@ -9,6 +11,7 @@ use parking_lot::Mutex;
 const CHUNK_VALUES: usize = 1 << 18;
 /// Below this, waking another thread takes longer than the work.
 const CHUNKS_PER_THREAD: usize = 4;
+const LAST_CHUNK: Duration = Duration::from_micros(100);
 
 /// A forked child has the pool's state but none of its threads.
 static POOL_OWNER: LazyLock<u32> = LazyLock::new(std::process::id);
@@ -42,11 +45,21 @@ pub fn fill_in_parallel<T: Send>(
             }
         }
     };
+    let helpers = wanted.min(threads()) - 1;
+    let working = AtomicUsize::new(helpers);
     rayon::in_place_scope(|scope| {
-        for _ in 1..wanted.min(threads()) {
-            scope.spawn(|_| work());
+        for _ in 0..helpers {
+            scope.spawn(|_| {
+                work();
+                working.fetch_sub(1, Relaxed);
+            });
         }
         work();
+        // The others are on their last chunks, which end sooner than a sleeping thread wakes.
+        let done = Instant::now();
+        while working.load(Relaxed) > 0 && done.elapsed() < LAST_CHUNK {
+            std::hint::spin_loop();
+        }
     });
     outcome.into_inner()
 }

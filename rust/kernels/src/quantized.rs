@@ -6,9 +6,10 @@
 //! hold, and an exact re-check of the rows that they cannot rule out gives the exact answer.
 
 use arrow::buffer::{Buffer, ScalarBuffer};
+use itertools::izip;
 
 use crate::bounds::{ROUNDING, to_unit};
-use crate::exact::{LANES, dot, length, sum_of};
+use crate::exact::{dot, sum_of};
 use crate::products::{Codes, LINE, Rounded, round, step_for};
 use crate::sketch::Sketch;
 use crate::{
@@ -140,11 +141,9 @@ impl Quantized {
         vectorised(
             #[inline(always)]
             || {
-                let mut left: Vec<_> = query.unit.iter().zip(&self.spread[..]).map(|(a, b)| a * b).collect();
-                let (coarse, coarse_miss) = (Rounded::take_from(&mut left), length(&left) as f32);
-                let (fine, fine_miss) = (Rounded::take_from(&mut left), length(&left) as f32);
-                let base = dot(&query.unit, &self.mean) as f32;
-                Weights { base, terms: [coarse, fine], misses: [coarse_miss, fine_miss] }
+                let (terms, misses) =
+                    Rounded::terms(query.unit.iter().zip(&self.spread[..]).map(|(a, b)| a * b).collect());
+                Weights { base: dot(&query.unit, &self.mean) as f32, terms, misses }
             },
         )
     }
@@ -200,30 +199,39 @@ struct Decoder<'a> {
 }
 
 impl Decoder<'_> {
-    /// The `N` numbers from `start` on.
+    /// Its code, mean and spread, `N` numbers at a time from `start` on.
     #[inline(always)]
-    fn numbers<const N: usize>(&self, start: usize) -> [f32; N] {
-        let (code, mean, spread) =
-            (&self.code[start..][..N], &self.mean[start..][..N], &self.spread[start..][..N]);
-        let mut numbers = [0.0; N];
-        for at in 0..N {
-            numbers[at] = mean[at] + spread[at] * self.factors.scale * f32::from(code[at]);
+    fn chunks<const N: usize>(&self, start: usize) -> impl Iterator<Item = (&[i8; N], &[f32; N], &[f32; N])> {
+        izip!(
+            self.code[start..].as_chunks().0,
+            self.mean[start..].as_chunks().0,
+            self.spread[start..].as_chunks().0
+        )
+    }
+
+    /// The squared differences from `start` on, as far as they fill `N` lanes.
+    #[inline(always)]
+    fn squares<const N: usize>(&self, other: &Self, start: usize) -> f32 {
+        let (mut sums, scales) = ([0.0; N], [self.factors.scale, other.factors.scale]);
+        let is_one_part = std::ptr::eq(self.mean, other.mean);
+        for ((a, a_mean, a_spread), (b, b_mean, b_spread)) in
+            self.chunks::<N>(start).zip(other.chunks::<N>(start))
+        {
+            for at in 0..N {
+                let (a, b) = (scales[0] * f32::from(a[at]), scales[1] * f32::from(b[at]));
+                let difference = match is_one_part {
+                    true => a_spread[at] * (a - b),
+                    false => a_mean[at] + a_spread[at] * a - b_mean[at] - b_spread[at] * b,
+                };
+                sums[at] += difference * difference;
+            }
         }
-        numbers
+        std::hint::black_box(sums).into_iter().sum()
     }
 
     #[inline(always)]
     fn distance(&self, other: &Self) -> f32 {
-        let (mut sums, whole) = ([0.0; LANES], self.code.len() / LANES * LANES);
-        for start in (0..whole).step_by(LANES) {
-            let (a, b) = (self.numbers::<LANES>(start), other.numbers::<LANES>(start));
-            for lane in 0..LANES {
-                sums[lane] += (a[lane] - b[lane]) * (a[lane] - b[lane]);
-            }
-        }
-        let rest =
-            (whole..self.code.len()).map(|at| (self.numbers::<1>(at)[0] - other.numbers::<1>(at)[0]).powi(2));
-        (sum_of(&sums, &sums, |sum, _| sum) + rest.sum::<f32>()).sqrt()
+        (self.squares::<16>(other, 0) + self.squares::<1>(other, self.code.len() / 16 * 16)).sqrt()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Bounding the similarities of many rows, and finding the few that may matter.
 //!
-//! A search is a cascade, in which each step reads only the rows that the last left: the two blocks of
+//! A search is a cascade, in which each step reads only the rows that the last left: the blocks of
 //! the sketch, the codes with a coarsely rounded query, and the codes with a finely rounded one.
 
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::products::Products;
 use crate::quantized::{Factors, Weights};
-use crate::sketch::SketchQuery;
+use crate::sketch::{BLOCKS, SketchQuery};
 use crate::{Bounds, Candidates, Direction, Measure, Quantized, Result, fill_in_parallel, vectorised};
 
 /// The rows that a thread takes at a time, and that it multiplies at a time.
@@ -75,24 +75,22 @@ fn each<T: Send>(
     })
 }
 
-/// The places of the values that reach a floor.
+/// Adds the places, counted from `first`, of the values that reach a floor.
 #[inline(always)]
-fn reaching(values: &[f32], floor: f32, mut found: impl FnMut(usize)) {
-    let mut scan = |first: usize, group: &[f32]| {
+fn reaching(values: &[f32], floor: f32, first: usize, places: &mut Vec<u32>) {
+    let (groups, rest) = values.as_chunks::<GROUP_ROWS>();
+    for (group, first) in groups.iter().zip((first as u32..).step_by(GROUP_ROWS)) {
         let mut bits = 0u32;
         for (at, &value) in group.iter().enumerate() {
             bits |= u32::from(value >= floor) << at;
         }
         while bits != 0 {
-            found(first + bits.trailing_zeros() as usize);
+            places.push(first + bits.trailing_zeros());
             bits &= bits - 1;
         }
-    };
-    let (groups, rest) = values.as_chunks::<GROUP_ROWS>();
-    for (number, group) in groups.iter().enumerate() {
-        scan(number * GROUP_ROWS, group);
     }
-    scan(groups.len() * GROUP_ROWS, rest);
+    let first = first + groups.len() * GROUP_ROWS;
+    places.extend(rest.iter().positions(|&value| value >= floor).map(|at| (first + at) as u32));
 }
 
 impl Chunk<'_> {
@@ -177,7 +175,7 @@ impl Chunk<'_> {
                     *ceiling = factors.cosine(*base, product as f32 * terms[0].step, misses[0]).high;
                 }
                 let mut places = vec![];
-                reaching(&ceilings[..rows.len()], floors[query], |at| places.push((first + at) as u32));
+                reaching(&ceilings[..rows.len()], floors[query], first, &mut places);
                 if !places.is_empty() {
                     floors[query] = self.offer(&self.pick(places), query, &candidates[query], &mut spare);
                 }
@@ -199,9 +197,9 @@ impl Sketched<'_> {
     #[inline(always)]
     fn read_first_block(&mut self) {
         let Some(query) = self.query else { return };
-        self.ceilings = query.ceilings(&self.chunk.own_rows(), &mut Products::default());
+        self.ceilings = query.ceilings(self.chunk.rows, self.chunk.origin);
         for group in self.ceilings.iter().flat_map(|ceilings| ceilings.chunks(GROUP_ROWS)) {
-            // Positive floats order as their bits do, and the greatest integer is quicker to find.
+            // Floats from zero up order as their bits do, and the greatest integer is quicker to find.
             let mut peak = 0;
             for ceiling in group {
                 peak = peak.max(ceiling.to_bits() as i32);
@@ -210,24 +208,26 @@ impl Sketched<'_> {
         }
     }
 
-    /// The rows that both blocks let reach a floor, with their ceilings.
-    #[inline(always)]
-    fn reaching(&self, first_floor: f32, products: &mut Products) -> Option<(Picked, Vec<f32>)> {
-        let (all, mut places) = (self.ceilings.as_ref()?, vec![]);
-        reaching(all, first_floor, |at| places.push(at as u32));
-        let mut ceilings = places.iter().map(|&at| all[at as usize]).collect_vec();
-        let picked = self.chunk.pick(places);
-        self.query?.lower(&picked.rows, &mut ceilings, products)?;
-        Some((picked, ceilings))
-    }
-
-    /// Offers the rows whose ceilings reach `first_floor` by one block, and `floor` by both.
+    /// Offers the rows whose ceilings reach `first_floor` by the first block, and `floor` by the others.
     #[inline(always)]
     fn offer(&self, [first_floor, floor]: [f32; 2], candidates: &Mutex<Candidates>) -> Option<()> {
-        let (mut products, mut places) = (Products::default(), vec![]);
-        let (picked, ceilings) = self.reaching(first_floor, &mut products)?;
-        reaching(&ceilings, floor, |at| places.push(picked.places[at]));
-        self.chunk.offer(&self.chunk.pick(places), 0, candidates, &mut products);
+        let (all, mut products) = (self.ceilings.as_ref()?, Products::default());
+        let mut places = Vec::with_capacity(all.len());
+        reaching(all, first_floor, 0, &mut places);
+        let mut ceilings = places.iter().map(|&at| all[at as usize]).collect_vec();
+        let mut picked = self.chunk.pick(places);
+        for block in (1..BLOCKS).take_while(|_| floor > f32::NEG_INFINITY) {
+            self.query?.lower(block, &picked.rows, &mut ceilings, &mut products)?;
+            let mut kept = 0;
+            for at in 0..ceilings.len() {
+                (ceilings[kept], picked.rows[kept], picked.places[kept]) =
+                    (ceilings[at], picked.rows[at], picked.places[at]);
+                kept += usize::from(ceilings[at] >= floor);
+            }
+            ceilings.truncate(kept);
+            picked.rows.truncate(kept);
+        }
+        self.chunk.offer(&picked, 0, candidates, &mut products);
         Some(())
     }
 }
@@ -287,7 +287,8 @@ pub fn search(
         let mut candidates = candidates[0].lock();
         let floor = first_floor(&sketched, candidates.k());
         candidates.raise_floor(floor);
-        work = if sketch_queries.iter().all(Option::is_some) { SKETCH_WORK } else { work };
+        let unsketched = sketched.iter().filter(|chunk| chunk.ceilings.is_none()).count();
+        work = SKETCH_WORK + work * unsketched / sketched.len().max(1);
     }
     each(&mut sketched, segments, work, |chunk| {
         let floor = candidates.first().map_or(0.0, |it| it.lock().floor());

@@ -1,26 +1,30 @@
 //! A vector's place along the principal axes, which rules most rows out for a query near the data.
 //!
 //! With `P` the axes and `y` a centred vector, `q·y = Pq·Py + q'·y'`, where `'` is the part off the
-//! axes. That last term is at most `|q'||y'|`. A block holds 63 numbers of `Py` and then `|y'|`, so one
-//! product with a line of 64 bytes bounds a cosine from above. A second block goes on from the first.
+//! axes. That last term is at most `|q'||y'|`. A block holds 62 numbers of `Py`, and `|y'|` before and
+//! after them. So one product with 64 bytes bounds a cosine from above, or lowers the last block's bound.
 
 use arrow::buffer::{Buffer, ScalarBuffer};
 
 use crate::axes::{principal_axes, row_products};
 use crate::bounds::ROUNDING;
 use crate::exact::{dot, length};
-use crate::products::{Codes, LINE, Products, Rounded, round, step_for};
+use crate::products::{
+    Codes, LINE, Products, Rounded, STRIPE_BYTES, STRIPE_ROWS, Spread, interleave, round, step_for,
+};
 use crate::{Buffers, Flat, Storable, fill_in_parallel, vectorised};
 
-const BLOCKS: usize = 2;
-const BLOCK_AXES: usize = LINE - 1;
+pub(crate) const BLOCKS: usize = 3;
+const BLOCK_AXES: usize = LINE - 2;
 /// With fewer, the codes themselves are read about as quickly.
 const FEWEST_ROWS: usize = 2048;
-const FEWEST_DIMENSIONS: usize = 4 * LINE;
+const FEWEST_DIMENSIONS: usize = 2 * BLOCKS * LINE;
 const SAMPLE_ROWS: std::ops::RangeInclusive<usize> = 512..=2048;
 const PROJECTED_ROWS: usize = 48;
 /// A query with more of its squared length off the first block's axes would rule out too few rows.
 const MOST_OFF_AXES: f32 = 0.5;
+/// The first block is read for the rows in between too, so it serves rows this far apart at most.
+const MOST_SPACING: usize = 8;
 
 #[derive(Debug)]
 struct Block {
@@ -29,6 +33,7 @@ struct Block {
     steps: ScalarBuffer<f32>,
     /// The longest that a row's rounding error is, and its code.
     worst: [f32; 2],
+    /// The first block is read whole, in stripes, and the others a row here and there.
     codes: Flat<i8>,
 }
 
@@ -36,18 +41,27 @@ struct Block {
 #[derive(Debug, Default)]
 pub(crate) struct Sketch(Vec<Block>);
 
-/// A query, in the form that a sketch is multiplied by.
-pub(crate) struct SketchQuery<'a> {
-    blocks: Vec<(&'a Block, Rounded)>,
-    /// For each block, what is added to the products to make an upper bound.
-    bases: Vec<f32>,
+/// A query, in the form that one block is multiplied by.
+struct BlockQuery<'a> {
+    codes: &'a Flat<i8>,
+    terms: [Rounded; 2],
+    /// What is added to a product to make an upper bound.
+    base: f32,
 }
 
-/// Copies a block's share of `along` to `line`, and ends it with the length that is still left.
+/// A query, in the form that a sketch is multiplied by.
+pub(crate) struct SketchQuery<'a> {
+    blocks: [BlockQuery<'a>; BLOCKS],
+    spread: Spread,
+}
+
+/// Copies a block's share of `along` to `line`, and ends it with the length left before and after.
 fn fill_line(line: &mut [f32], along: &[f32], squared_left: &mut f32) {
+    let length = |squared: f32| (squared.max(0.0) + ROUNDING).sqrt();
     line[..BLOCK_AXES].copy_from_slice(along);
+    line[BLOCK_AXES] = length(*squared_left);
     *squared_left -= dot(along, along) as f32;
-    line[BLOCK_AXES] = (squared_left.max(0.0) + ROUNDING).sqrt();
+    line[BLOCK_AXES + 1] = length(*squared_left);
 }
 
 impl Sketch {
@@ -94,7 +108,7 @@ impl Sketch {
         let block = |(at, axes): (usize, &[f32])| {
             vectorised(
                 #[inline(always)]
-                || Block::new(axes, lines.iter().map(|lines| lines[at])),
+                || Block::new(axes, lines.iter().map(|lines| lines[at]), at == 0),
             )
         };
         Ok(Self(axes.chunks(BLOCK_AXES * width).enumerate().map(block).collect()))
@@ -102,29 +116,29 @@ impl Sketch {
 
     /// `None` unless the sketch is of use for this unit vector, whose product with the mean is `base`.
     pub fn query(&self, unit: &[f32], mut base: f32) -> Option<SketchQuery<'_>> {
-        let (mut query, mut left) = (SketchQuery { blocks: vec![], bases: vec![] }, 1.0);
+        let (mut blocks, mut left) = (vec![], 1.0);
         for block in &self.0 {
             let axes = block.axes.get(0..block.axes.count())?.chunks(unit.len());
-            let mut line = [0.0; LINE];
+            let mut line = vec![0.0; LINE];
             fill_line(&mut line, &Vec::from_iter(axes.map(|axis| dot(axis, unit) as f32)), &mut left);
             if left > MOST_OFF_AXES {
                 return None;
             }
+            // The earlier block's term for the rest gives way to this one's.
+            line[BLOCK_AXES] *= if blocks.is_empty() { 0.0 } else { -1.0 };
+            let (terms, [_, miss]) =
+                Rounded::terms(line.iter().zip(&block.steps).map(|(a, b)| a * b).collect());
             let [error, reach] = block.worst;
-            base += length(&line) as f32 * error + ROUNDING;
-            line.iter_mut().zip(&block.steps).for_each(|(weight, step)| *weight *= step);
-            let rounded = Rounded::take_from(&mut line);
-            query.blocks.push((block, rounded));
-            base += length(&line) as f32 * reach;
-            query.bases.push(base);
+            let base = std::mem::take(&mut base) + length(&line) as f32 * error + miss * reach + ROUNDING;
+            blocks.push(BlockQuery { codes: &block.codes, terms, base });
         }
-        (!self.0.is_empty()).then_some(query)
+        Some(SketchQuery { spread: Spread::new(&blocks.first()?.terms), blocks: blocks.try_into().ok()? })
     }
 }
 
 impl Block {
     #[inline(always)]
-    fn new(axes: &[f32], lines: impl ExactSizeIterator<Item = [f32; LINE]> + Clone) -> Self {
+    fn new(axes: &[f32], lines: impl ExactSizeIterator<Item = [f32; LINE]> + Clone, is_first: bool) -> Self {
         let widen =
             |most: [f32; LINE], line: [f32; LINE]| std::array::from_fn(|at| most[at].max(line[at].abs()));
         let steps = lines.clone().fold([0.0; LINE], widen).map(|most| step_for(&[most]));
@@ -136,30 +150,61 @@ impl Block {
             let code: [_; LINE] = std::array::from_fn(|at| f32::from(code[at]));
             worst = [worst[0].max(length(&error) as f32), worst[1].max(length(&code) as f32)];
         }
-        Self { axes: axes.to_vec().into(), steps: steps.to_vec().into(), worst, codes: Flat::aligned(&codes) }
+        Self {
+            axes: axes.to_vec().into(),
+            steps: steps.to_vec().into(),
+            worst,
+            codes: Flat::aligned(&if is_first { interleave(&codes) } else { codes }),
+        }
     }
 }
 
 impl SketchQuery<'_> {
-    /// The most that each row's cosine can be, by the first block. `None` if it is damaged.
+    /// The most that the cosine of some ascending rows, which count from `origin`, can be by the first
+    /// block. `None` if it is damaged, or the rows are too far apart for it to be worth reading.
     #[inline(always)]
-    pub fn ceilings(&self, rows: &[u32], products: &mut Products) -> Option<Vec<f32>> {
-        let ((block, weights), base) = (&self.blocks[0], self.bases[0]);
-        products.compute(Codes { matrix: block.codes.with_rows(rows, LINE)?, width: LINE, rows }, &[weights]);
-        Some(products.of(0).iter().map(|&product| base + product as f32 * weights.step).collect())
+    pub fn ceilings(&self, rows: &[u64], origin: u64) -> Option<Vec<f32>> {
+        let [first, last] = [rows.first()?, rows.last()?].map(|row| (row - origin) as usize / STRIPE_ROWS);
+        ((last - first) * STRIPE_ROWS <= MOST_SPACING * rows.len()).then_some(())?;
+        let (BlockQuery { codes, base, .. }, mut products) = (&self.blocks[0], vec![]);
+        self.spread.times(codes.get(first * STRIPE_BYTES..(last + 1) * STRIPE_BYTES)?, &mut products);
+        let (products, origin) = (products.as_flattened(), origin + (first * STRIPE_ROWS) as u64);
+        let mut ceilings = vec![0.0; rows.len()];
+        let ((whole, last), (stripes, rest)) =
+            (ceilings.as_chunks_mut::<STRIPE_ROWS>(), rows.as_chunks::<STRIPE_ROWS>());
+        let gather = |ceilings: &mut [f32], rows: &[u64]| {
+            ceilings
+                .iter_mut()
+                .zip(rows)
+                .for_each(|(out, row)| *out = base + products[(row - origin) as usize]);
+        };
+        for (ceilings, rows) in whole.iter_mut().zip(stripes) {
+            let mut gaps = 0;
+            for (at, row) in (0..).zip(rows) {
+                gaps |= row ^ (rows[0] + at);
+            }
+            match products[(rows[0] - origin) as usize..].first_chunk::<STRIPE_ROWS>() {
+                Some(products) if gaps == 0 => *ceilings = products.map(|product| base + product),
+                _ => gather(ceilings, rows),
+            }
+        }
+        gather(last, rest);
+        Some(ceilings)
     }
 
-    /// Lowers those ceilings by the second block, unless it is damaged.
+    /// Lowers those ceilings by a later block, unless it is damaged.
     #[inline(always)]
-    pub fn lower(&self, rows: &[u32], ceilings: &mut [f32], products: &mut Products) -> Option<()> {
-        let [(first, first_weights), (block, weights)] = &self.blocks[..] else { return None };
-        let (earlier, matrix) = (first.codes.with_rows(rows, LINE)?, block.codes.with_rows(rows, LINE)?);
-        products.compute(Codes { matrix, width: LINE, rows }, &[weights]);
-        // The first block's term for the rest gives way to the second's.
-        let rest = f32::from(first_weights.at(BLOCK_AXES)) * first_weights.step;
-        for (ceiling, &row, &product) in itertools::izip!(ceilings, rows, products.of(0)) {
-            let replaced = rest * f32::from(earlier[row as usize * LINE + BLOCK_AXES]);
-            *ceiling += self.bases[1] - self.bases[0] + product as f32 * weights.step - replaced;
+    pub fn lower(
+        &self,
+        block: usize,
+        rows: &[u32],
+        ceilings: &mut [f32],
+        products: &mut Products,
+    ) -> Option<()> {
+        let BlockQuery { codes, terms: [coarse, fine], base } = &self.blocks[block];
+        products.compute(Codes { matrix: codes.with_rows(rows, LINE)?, width: LINE, rows }, &[coarse, fine]);
+        for (ceiling, &by_coarse, &by_fine) in itertools::izip!(ceilings, products.of(0), products.of(1)) {
+            *ceiling += base + by_coarse as f32 * coarse.step + by_fine as f32 * fine.step;
         }
         Some(())
     }

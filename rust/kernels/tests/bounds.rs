@@ -120,7 +120,7 @@ fn bounds_hold_the_exact_measures() -> Result<()> {
 #[test]
 fn a_search_never_loses_a_winner() -> Result<()> {
     let mut random = StdRng::seed_from_u64(8);
-    for ((number, geometry), dimension) in itertools::iproduct!(GEOMETRIES.into_iter().enumerate(), [8, 260])
+    for ((number, geometry), dimension) in itertools::iproduct!(GEOMETRIES.into_iter().enumerate(), [8, 390])
     {
         let data = Data::new(geometry, dimension, &mut random)?;
         // The rows wanted, the queries, and the least and most times that a row is offered, as after a hop.

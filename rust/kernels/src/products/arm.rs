@@ -6,16 +6,15 @@ use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
 use std::mem::transmute;
 
-use super::{Codes, Multiply, Register, Rounded, TILE_ROWS, multiply};
+use super::{
+    Codes, InstructionSet, Register, Rounded, STRIPE_ROWS, Spread, Stripe, TILE_ROWS, compiled_for, multiply,
+    multiply_stripes,
+};
 
-pub(super) fn available() -> impl Iterator<Item = Multiply> {
-    let dot_product = is_aarch64_feature_detected!("dotprod").then_some(with_dot_product as Multiply);
-    dot_product.into_iter().chain([multiply::<Neon<false>, 4> as Multiply])
-}
-
-#[target_feature(enable = "dotprod")]
-unsafe fn with_dot_product(codes: Codes, queries: &[&Rounded], out: &mut [[i32; TILE_ROWS]]) {
-    multiply::<Neon<true>, 4>(codes, queries, out);
+pub(super) fn available() -> impl Iterator<Item = InstructionSet> {
+    let dot_product =
+        is_aarch64_feature_detected!("dotprod").then_some(compiled_for!(Neon<true>, 4, "dotprod"));
+    dot_product.into_iter().chain([compiled_for!(Neon<false>, 4)])
 }
 
 /// Its intrinsic is not stable.
@@ -33,6 +32,7 @@ unsafe fn dot_product(mut sums: int32x4_t, code: int8x16_t, query: int8x16_t) ->
 }
 
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 struct Neon<const DOT_PRODUCT: bool>(int32x4_t);
 
 impl<const DOT_PRODUCT: bool> Register for Neon<DOT_PRODUCT> {
@@ -54,7 +54,8 @@ impl<const DOT_PRODUCT: bool> Register for Neon<DOT_PRODUCT> {
         if DOT_PRODUCT {
             return Self(dot_product(self.0, code, query));
         }
-        Self(vpadalq_s16(self.0, vmlal_high_s8(vmull_s8(vget_low_s8(code), vget_low_s8(query)), code, query)))
+        let (low, high) = (vmull_s8(vget_low_s8(code), vget_low_s8(query)), vmull_high_s8(code, query));
+        Self(vpadalq_s16(self.0, vpaddq_s16(low, high)))
     }
 
     #[inline(always)]

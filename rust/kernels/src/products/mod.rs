@@ -1,16 +1,23 @@
 //! Dot products of one-byte codes with one-byte queries, on the widest instructions at hand.
 
+#![allow(clippy::needless_range_loop, reason = "plain indices let the compiler keep tiles in registers")]
+
 #[cfg(target_arch = "aarch64")]
 mod arm;
+mod interleaved;
 #[cfg(target_arch = "x86_64")]
 mod x86;
+
+use crate::exact::length;
+pub(crate) use interleaved::{STRIPE_BYTES, STRIPE_ROWS, Spread, interleave};
+use interleaved::{Stripe, multiply_stripes};
 
 /// Queries are padded with zeros to whole lines, and as many bytes must follow a code's start.
 pub(crate) const LINE: usize = 64;
 /// Codes that are multiplied at a time.
 const TILE_ROWS: usize = 4;
 /// How far ahead of the work codes are fetched.
-const PREFETCH_BYTES: usize = 4096;
+const PREFETCH_BYTES: usize = 8192;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
@@ -24,9 +31,16 @@ pub(crate) struct Rounded {
 }
 
 impl Rounded {
+    /// Two terms whose sum is very nearly `weights`, and the length of what the first misses and both do.
+    #[inline(always)]
+    pub fn terms(mut weights: Vec<f32>) -> ([Self; 2], [f32; 2]) {
+        let (coarse, coarse_miss) = (Self::take_from(&mut weights), length(&weights) as f32);
+        ([coarse, Self::take_from(&mut weights)], [coarse_miss, length(&weights) as f32])
+    }
+
     /// Rounds `weights`, and leaves in them what the rounding lost.
     #[inline(always)]
-    pub fn take_from(weights: &mut [f32]) -> Self {
+    fn take_from(weights: &mut [f32]) -> Self {
         let mut lines = vec![Line([0; LINE]); weights.len().div_ceil(LINE)];
         let step = step_for(weights);
         for (line, weights) in lines.iter_mut().zip(weights.chunks_mut(LINE)) {
@@ -36,8 +50,15 @@ impl Rounded {
         Self { lines, sum, step }
     }
 
-    pub fn at(&self, place: usize) -> i8 {
-        self.lines[place / LINE].0[place % LINE]
+    #[inline(always)]
+    fn start(&self) -> *const i8 {
+        self.lines.as_ptr().cast()
+    }
+
+    /// What [`Register::CODE_OFFSET`] adds to each of its products.
+    #[inline(always)]
+    fn offset<R: Register>(&self) -> i32 {
+        R::CODE_OFFSET.wrapping_mul(self.sum)
     }
 }
 
@@ -75,13 +96,15 @@ pub(crate) struct Products {
 }
 
 impl Products {
+    #[inline(always)]
     pub fn compute(&mut self, codes: Codes, queries: &[&Rounded]) {
-        self.compute_with(instruction_sets()[0], codes, queries);
+        self.compute_with(instruction_sets()[0].by_rows, codes, queries);
     }
 
+    #[inline(always)]
     fn compute_with(&mut self, multiply: Multiply, codes: Codes, queries: &[&Rounded]) {
         let lines = codes.width.div_ceil(LINE);
-        let Some(last) = codes.rows.iter().copied().max() else { return self.rows = 0 };
+        let last = codes.rows.iter().fold(0, |last, &row| row.max(last));
         assert!(last as usize * codes.width + lines * LINE <= codes.matrix.len());
         assert!(queries.iter().all(|query| query.lines.len() == lines));
         self.rows = codes.rows.len();
@@ -97,16 +120,38 @@ impl Products {
 
 type Multiply = unsafe fn(Codes, &[&Rounded], &mut [[i32; TILE_ROWS]]);
 
+/// The kernels, compiled for some instructions.
+struct InstructionSet {
+    by_rows: Multiply,
+    by_stripes: unsafe fn(&Spread, &[Stripe], &mut Vec<[f32; STRIPE_ROWS]>),
+}
+
+/// The kernels on a [`Register`], of which there are enough for so many queries at a time.
+macro_rules! compiled_for {
+    ($register:ty, $queries:literal $(, $features:literal)?) => {{
+        $(#[target_feature(enable = $features)])?
+        unsafe fn by_rows(codes: Codes, queries: &[&Rounded], out: &mut [[i32; TILE_ROWS]]) {
+            unsafe { multiply::<$register, $queries>(codes, queries, out) }
+        }
+        $(#[target_feature(enable = $features)])?
+        unsafe fn by_stripes(query: &Spread, stripes: &[Stripe], out: &mut Vec<[f32; STRIPE_ROWS]>) {
+            unsafe { multiply_stripes::<$register>(query, stripes, out) }
+        }
+        InstructionSet { by_rows, by_stripes }
+    }};
+}
+use compiled_for;
+
 /// Those that this processor has, the fastest first.
-fn instruction_sets() -> &'static [Multiply] {
-    static FOUND: std::sync::OnceLock<Vec<Multiply>> = std::sync::OnceLock::new();
+fn instruction_sets() -> &'static [InstructionSet] {
+    static FOUND: std::sync::OnceLock<Vec<InstructionSet>> = std::sync::OnceLock::new();
     FOUND.get_or_init(|| {
         let mut found = vec![];
         #[cfg(target_arch = "x86_64")]
         found.extend(x86::available());
         #[cfg(target_arch = "aarch64")]
         found.extend(arm::available());
-        found.push(multiply::<Portable, 1> as Multiply);
+        found.push(compiled_for!(Portable, 1));
         found
     })
 }
@@ -119,28 +164,37 @@ trait Register: Copy {
 
     unsafe fn zero() -> Self;
     unsafe fn load(bytes: *const i8) -> Self;
+    /// Writes its lanes, each of which stands for four bytes.
+    #[inline(always)]
+    unsafe fn store(self, lanes: *mut i32) {
+        // SAFETY: the caller gives room for the register.
+        unsafe { lanes.cast::<Self>().write_unaligned(self) }
+    }
     unsafe fn add_products(self, code: Self, query: Self) -> Self;
     unsafe fn totals(sums: [Self; TILE_ROWS]) -> [i32; TILE_ROWS];
     unsafe fn prefetch(_: *const i8) {}
 }
 
 #[derive(Clone, Copy)]
-struct Portable([i32; 16]);
+#[repr(transparent)]
+struct Portable([i32; 4]);
 
 impl Register for Portable {
     const BYTES: usize = 16;
 
     unsafe fn zero() -> Self {
-        Self([0; 16])
+        Self([0; 4])
     }
 
     unsafe fn load(bytes: *const i8) -> Self {
         // SAFETY: the caller gives 16 readable bytes.
-        Self(unsafe { bytes.cast::<[i8; 16]>().read() }.map(i32::from))
+        unsafe { bytes.cast::<Self>().read_unaligned() }
     }
 
     unsafe fn add_products(self, code: Self, query: Self) -> Self {
-        Self(std::array::from_fn(|lane| self.0[lane] + code.0[lane] * query.0[lane]))
+        let bytes = |lane: i32| lane.to_ne_bytes().into_iter().map(|byte| i32::from(byte as i8));
+        let products = |at: usize| bytes(code.0[at]).zip(bytes(query.0[at])).map(|(a, b)| a * b).sum::<i32>();
+        Self(std::array::from_fn(|at| self.0[at] + products(at)))
     }
 
     unsafe fn totals(sums: [Self; TILE_ROWS]) -> [i32; TILE_ROWS] {
@@ -155,22 +209,24 @@ unsafe fn multiply<R: Register, const QUERIES: usize>(
     queries: &[&Rounded],
     out: &mut [[i32; TILE_ROWS]],
 ) {
-    let (tiles, ahead) = (codes.rows.len().div_ceil(TILE_ROWS), (PREFETCH_BYTES / codes.width).max(8));
+    let (tiles, lines) = (codes.rows.len().div_ceil(TILE_ROWS), codes.width.div_ceil(LINE));
     // SAFETY: `Products::compute_with` has checked the rows, and the caller the instructions.
     unsafe {
+        // With their sizes known, the commonest loops keep everything in registers.
+        match (queries, lines) {
+            (&[query], 1) => return stream::<R, 1>(codes, 1, [query], out),
+            (&[query], _) => return stream::<R, 1>(codes, lines, [query], out),
+            (&[a, b], _) => return stream::<R, 2>(codes, lines, [a, b], out),
+            _ => {}
+        }
         for number in 0..tiles {
-            let (mut rows, mut next) = ([std::ptr::null(); TILE_ROWS], [std::ptr::null(); TILE_ROWS]);
-            for at in 0..TILE_ROWS {
-                rows[at] = start_of(codes, number * TILE_ROWS + at);
-                next[at] = start_of(codes, number * TILE_ROWS + at + ahead);
-            }
+            let (rows, next) = (codes.tile(number), codes.tile(number + codes.tiles_ahead()));
             let mut first = 0;
             while first < queries.len() {
                 let (rest, out) = (&queries[first..], &mut out[first * tiles + number..]);
                 let next = (first == 0).then_some(next);
                 first += match rest.len() {
                     left if left >= QUERIES => tile::<R, QUERIES>(rows, next, rest, out, tiles),
-                    2.. => tile::<R, 2>(rows, next, rest, out, tiles),
                     _ => tile::<R, 1>(rows, next, rest, out, tiles),
                 };
             }
@@ -178,10 +234,57 @@ unsafe fn multiply<R: Register, const QUERIES: usize>(
     }
 }
 
-/// The code at a place in the list of rows, or past its end the last.
+impl Codes<'_> {
+    /// Where the codes of a tile start. Past the end of the rows, the last is repeated.
+    #[inline(always)]
+    fn tile(&self, number: usize) -> [*const i8; TILE_ROWS] {
+        let start = |row: u32| self.matrix.as_ptr().wrapping_add(row as usize * self.width);
+        match self.rows.as_chunks().0.get(number) {
+            Some(&[a, b, c, d]) => [start(a), start(b), start(c), start(d)],
+            None => {
+                std::array::from_fn(|at| start(self.rows[(number * TILE_ROWS + at).min(self.rows.len() - 1)]))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn tiles_ahead(&self) -> usize {
+        PREFETCH_BYTES.div_ceil(self.width * TILE_ROWS)
+    }
+}
+
+/// For so few queries that memory is the limit, which is read fastest in order: a row at a time.
 #[inline(always)]
-fn start_of(codes: Codes, place: usize) -> *const i8 {
-    codes.matrix.as_ptr().wrapping_add(codes.rows[place.min(codes.rows.len() - 1)] as usize * codes.width)
+unsafe fn stream<R: Register, const QUERIES: usize>(
+    codes: Codes,
+    lines: usize,
+    queries: [&Rounded; QUERIES],
+    out: &mut [[i32; TILE_ROWS]],
+) {
+    let (tiles, ahead) = (codes.rows.len().div_ceil(TILE_ROWS), codes.tiles_ahead());
+    let (starts, offsets) = (queries.map(Rounded::start), queries.map(Rounded::offset::<R>));
+    // SAFETY: as in `multiply`.
+    unsafe {
+        for number in 0..tiles {
+            let (rows, next) = (codes.tile(number), codes.tile(number + ahead));
+            let mut sums = [[R::zero(); TILE_ROWS]; QUERIES];
+            for row in 0..TILE_ROWS {
+                for line in 0..lines {
+                    R::prefetch(next[row].add(line * LINE));
+                    for part in 0..LINE / R::BYTES {
+                        let at = line * LINE + part * R::BYTES;
+                        for query in 0..QUERIES {
+                            sums[query][row] = sums[query][row]
+                                .add_products(R::load(rows[row].add(at)), R::load(starts[query].add(at)));
+                        }
+                    }
+                }
+            }
+            for query in 0..QUERIES {
+                out[query * tiles + number] = less(R::totals(sums[query]), offsets[query]);
+            }
+        }
+    }
 }
 
 /// Gives the number of queries that it took.
@@ -204,48 +307,76 @@ unsafe fn tile<R: Register, const QUERIES: usize>(
             }
             for part in 0..LINE / R::BYTES {
                 let at = line * LINE + part * R::BYTES;
-                for (sums, query) in sums.iter_mut().zip(queries) {
-                    let query = R::load(query.lines.as_ptr().cast::<i8>().add(at));
-                    for (sum, row) in sums.iter_mut().zip(rows) {
-                        *sum = sum.add_products(R::load(row.add(at)), query);
+                for query in 0..QUERIES {
+                    let weights = R::load(queries[query].start().add(at));
+                    for row in 0..TILE_ROWS {
+                        sums[query][row] = sums[query][row].add_products(R::load(rows[row].add(at)), weights);
                     }
                 }
             }
         }
-        for (number, query) in queries.iter().enumerate() {
-            let mut totals = R::totals(sums[number]);
-            for total in &mut totals {
-                *total = total.wrapping_sub(R::CODE_OFFSET.wrapping_mul(query.sum));
-            }
-            out[number * stride] = totals;
+        for query in 0..QUERIES {
+            out[query * stride] = less(R::totals(sums[query]), queries[query].offset::<R>());
         }
     }
     QUERIES
+}
+
+#[inline(always)]
+fn less([a, b, c, d]: [i32; TILE_ROWS], offset: i32) -> [i32; TILE_ROWS] {
+    [a.wrapping_sub(offset), b.wrapping_sub(offset), c.wrapping_sub(offset), d.wrapping_sub(offset)]
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// Mostly the extremes, which would saturate a careless kernel.
+    fn number(at: usize) -> i8 {
+        [127, -127, 127, 127, ((at * 37 % 255) as i32 - 127) as i8][at * at % 7 % 5]
+    }
+
+    fn query(width: usize, first: usize) -> Rounded {
+        Rounded::take_from(&mut Vec::from_iter((first..first + width).map(|at| f32::from(number(at)))))
+    }
+
+    fn product(code: &[i8], query: &Rounded) -> i32 {
+        let weights = query.lines.iter().flat_map(|line| line.0);
+        code.iter().zip(weights).map(|(&a, b)| i32::from(a) * i32::from(b)).sum()
+    }
+
     #[test]
-    fn every_instruction_set_gives_the_plain_products() {
-        // Mostly the extremes, which would saturate a careless kernel.
-        let number = |at: usize| [127, -127, 127, 127, (at * 37 % 255) as i32 - 127][at * at % 7 % 5];
-        for (width, count) in [(1, 1), (3, 2), (64, 3), (100, 5), (768, 11)] {
-            let matrix: Vec<_> = (0..20 * width + LINE).map(|at| number(at) as i8).collect();
-            let weights = |query| (0..width).map(|at| number(at + query) as f32).collect::<Vec<_>>();
-            let queries: Vec<_> = (0..count).map(|query| Rounded::take_from(&mut weights(query))).collect();
+    fn every_instruction_set_multiplies_rows() {
+        for (width, count) in [(1, 1), (3, 2), (64, 3), (100, 5), (130, 1), (768, 2), (768, 11)] {
+            let matrix: Vec<_> = (0..20 * width + LINE).map(number).collect();
+            let queries: Vec<_> = (0..count).map(|first| query(width, first)).collect();
             let (queries, rows) = (Vec::from_iter(&queries), [19, 0, 7, 7, 3, 12, 1]);
-            for &multiply in instruction_sets() {
+            for set in instruction_sets() {
                 let mut products = Products::default();
-                products.compute_with(multiply, Codes { matrix: &matrix, width, rows: &rows }, &queries);
+                products.compute_with(set.by_rows, Codes { matrix: &matrix, width, rows: &rows }, &queries);
                 for (at, query) in queries.iter().enumerate() {
-                    let term =
-                        |row, place| i32::from(matrix[row * width + place]) * i32::from(query.at(place));
-                    let due = rows.map(|row| (0..width).map(|place| term(row as usize, place)).sum::<i32>());
-                    assert_eq!(products.of(at), due);
+                    assert_eq!(
+                        products.of(at),
+                        rows.map(|row| product(&matrix[row as usize * width..][..width], query))
+                    );
                 }
             }
+        }
+    }
+
+    #[test]
+    fn every_instruction_set_multiplies_stripes() {
+        let (matrix, terms) = (Vec::from_iter((0..37 * LINE).map(number)), [query(LINE, 0), query(LINE, 5)]);
+        let due =
+            matrix.chunks(LINE).map(|code| terms.iter().map(|it| product(code, it) as f32 * it.step).sum());
+        let due: Vec<f32> = due.collect();
+        for set in instruction_sets() {
+            let mut products = vec![];
+            // SAFETY: the processor has these instructions.
+            unsafe {
+                (set.by_stripes)(&Spread::new(&terms), interleave(&matrix).as_chunks().0, &mut products)
+            };
+            assert_eq!(products.as_flattened()[..37], due);
         }
     }
 }

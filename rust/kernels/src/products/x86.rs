@@ -5,32 +5,28 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{Codes, Multiply, Register, Rounded, TILE_ROWS, multiply};
+use super::{
+    Codes, InstructionSet, Register, Rounded, STRIPE_ROWS, Spread, Stripe, TILE_ROWS, compiled_for, multiply,
+    multiply_stripes,
+};
 
-pub(super) fn available() -> impl Iterator<Item = Multiply> {
+pub(super) fn available() -> impl Iterator<Item = InstructionSet> {
     let has_avx2 = is_x86_feature_detected!("avx2");
     let has_avx512 = is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512bw");
-    let sets: [(bool, Multiply); 3] =
-        [(has_avx512, avx512), (has_avx2 && is_x86_feature_detected!("avxvnni"), avx_vnni), (has_avx2, avx2)];
-    sets.into_iter().filter_map(|(is_present, multiply)| is_present.then_some(multiply))
-}
-
-#[target_feature(enable = "avx512vnni,avx512bw")]
-unsafe fn avx512(codes: Codes, queries: &[&Rounded], out: &mut [[i32; TILE_ROWS]]) {
-    multiply::<Avx512, 4>(codes, queries, out);
-}
-
-#[target_feature(enable = "avx2,avxvnni")]
-unsafe fn avx_vnni(codes: Codes, queries: &[&Rounded], out: &mut [[i32; TILE_ROWS]]) {
-    multiply::<Avx2<true>, 2>(codes, queries, out);
-}
-
-#[target_feature(enable = "avx2")]
-unsafe fn avx2(codes: Codes, queries: &[&Rounded], out: &mut [[i32; TILE_ROWS]]) {
-    multiply::<Avx2<false>, 2>(codes, queries, out);
+    let sets = [
+        has_avx512.then_some(compiled_for!(Avx512, 4, "avx512vnni,avx512bw")),
+        (has_avx2 && is_x86_feature_detected!("avxvnni")).then_some(compiled_for!(
+            Avx2<true>,
+            2,
+            "avx2,avxvnni"
+        )),
+        has_avx2.then_some(compiled_for!(Avx2<false>, 2, "avx2")),
+    ];
+    sets.into_iter().flatten()
 }
 
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 struct Avx512(__m512i);
 
 impl Register for Avx512 {
@@ -67,6 +63,7 @@ impl Register for Avx512 {
 }
 
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 struct Avx2<const VNNI: bool>(__m256i);
 
 impl<const VNNI: bool> Register for Avx2<VNNI> {
