@@ -1,7 +1,7 @@
 //! Ranges that are sure to hold a measure of two vectors.
 
-use crate::Measure;
 use crate::exact::length;
+use crate::{Measure, Query, Result};
 
 /// Covers `f32` rounding of a cosine, here and in the exact kernel.
 pub(crate) const ROUNDING: f32 = 1e-4;
@@ -59,6 +59,12 @@ impl Direction {
     /// The numbers in its vector.
     pub fn dimension(&self) -> usize {
         self.unit.len()
+    }
+
+    /// The bounds of its cosine with a full vector, which allow only for rounding.
+    pub fn cosine(&self, other: Option<&[f32]>) -> Result<Bounds> {
+        let cosine = Query::new(&self.unit).measure(other, Measure::Cosine)? as f32;
+        Ok(Bounds { low: cosine - ROUNDING, high: cosine + ROUNDING })
     }
 
     /// The direction whose highest cosines are this one's lowest.

@@ -63,6 +63,18 @@ pub(crate) fn length(vector: &[f32]) -> f64 {
         .sqrt()
 }
 
+/// Asks for some memory that is about to be read.
+#[inline]
+pub fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(values)).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 processor has it, and it reads nothing.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().cast::<i8>().add(offset)) };
+    }
+    let _ = values;
+}
+
 /// One side of many comparisons.
 pub struct Query<'a> {
     vector: &'a [f32],

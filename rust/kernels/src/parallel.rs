@@ -1,5 +1,6 @@
 //! Sharing a scan between the calling thread and the pool.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -22,6 +23,22 @@ pub fn threads() -> usize {
     rayon::current_num_threads()
 }
 
+thread_local! {
+    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work` with no help from the pool, for a caller that has put every core to work already.
+pub fn alone<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_ALONE.set(self.0);
+        }
+    }
+    let _outer = Restore(IS_ALONE.replace(true));
+    work()
+}
+
 /// Calls `fill(first, chunk)` over `out`, where each item costs `width` values of work.
 /// The caller works too, so a busy pool only makes it slower. `fill` must not wait for a query.
 pub fn fill_in_parallel<T: Send>(
@@ -31,7 +48,7 @@ pub fn fill_in_parallel<T: Send>(
 ) -> Result<()> {
     let chunk = (CHUNK_VALUES / width.max(1)).max(1);
     let wanted = (out.len().saturating_mul(width) / CHUNK_VALUES / CHUNKS_PER_THREAD).min(out.len());
-    if wanted < 2 || *POOL_OWNER != std::process::id() {
+    if wanted < 2 || IS_ALONE.get() || *POOL_OWNER != std::process::id() {
         return fill(0, out);
     }
     let chunks = Mutex::new(out.chunks_mut(chunk).enumerate());

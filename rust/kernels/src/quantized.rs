@@ -6,17 +6,18 @@
 //! hold, and an exact re-check of the rows that they cannot rule out gives the exact answer.
 
 use arrow::buffer::{Buffer, ScalarBuffer};
-use itertools::izip;
+use itertools::Itertools;
 
 use crate::bounds::{ROUNDING, to_unit};
 use crate::exact::{dot, sum_of};
-use crate::products::{Codes, LINE, Rounded, round, step_for};
+use crate::products::{LINE, Rounded, round, step_for};
 use crate::sketch::Sketch;
-use crate::{
-    Bounds, Buffers, Direction, Flat, Measure, Result, Storable, Vectors, fill_in_parallel, vectorised,
-};
+use crate::{Bounds, Buffers, Direction, Flat, Result, Storable, fill_in_parallel, vectorised};
 
 const SAMPLE_ROWS: usize = 512;
+
+/// Writes a row's direction and gives its length, if it has a direction.
+type Directions<'a> = dyn Fn(usize, &mut [f32]) -> Option<f32> + Sync + 'a;
 
 /// A query, in the form that codes are multiplied by.
 pub(crate) struct Weights {
@@ -65,8 +66,8 @@ impl Factors {
 /// The codes of some consecutive rows.
 #[derive(Debug)]
 pub struct Quantized {
-    mean: ScalarBuffer<f32>,
-    spread: ScalarBuffer<f32>,
+    pub(crate) mean: ScalarBuffer<f32>,
+    pub(crate) spread: ScalarBuffer<f32>,
     /// As in [`Factors`].
     factors: [Flat<f32>; 4],
     codes: Flat<i8>,
@@ -96,22 +97,39 @@ impl Quantized {
         self.factors[0].count() == 0
     }
 
-    /// The vectors of some consecutive arrays, which need not be copied into one.
-    pub fn new(chunks: &[Vectors], dimension: usize) -> Result<Self> {
-        let mut vectors: Vec<_> =
-            chunks.iter().flat_map(|it| (0..it.count()).map(|row| it.get(row))).collect();
-        if vectors.iter().all(Option::is_none) {
-            vectors.clear();
-        }
-        let (mean, spread) = moments(&vectors, dimension);
+    /// `vector(row)` gives each of the vectors, unless it is null.
+    pub fn new<V: AsRef<[f32]>>(
+        rows: usize,
+        vector: impl Fn(usize) -> Option<V> + Sync,
+        dimension: usize,
+    ) -> Result<Self> {
+        let direction = |row, out: &mut [f32]| {
+            vectorised(
+                #[inline(always)]
+                || to_unit(vector(row)?.as_ref(), out),
+            )
+        };
+        Self::of_directions(
+            &Vec::from_iter((0..rows).map(|row| vector(row).is_some())),
+            &direction,
+            dimension,
+        )
+    }
+
+    fn of_directions(is_valid: &[bool], direction: &Directions, dimension: usize) -> Result<Self> {
+        let is_valid = if is_valid.contains(&true) { is_valid } else { &[] };
+        let (mean, spread) = moments(is_valid, direction, dimension);
         let centred = |row: usize, out: &mut [f32]| {
-            let length = vectors[row].and_then(|vector| to_unit(vector, out));
-            out.iter_mut().zip(&mean).for_each(|(out, mean)| *out = length.map_or(0.0, |_| *out - mean));
+            let length = direction(row, out);
+            match length {
+                Some(_) => out.iter_mut().zip(&mean).for_each(|(out, mean)| *out -= mean),
+                None => out.fill(0.0),
+            }
             length
         };
-        let mut codes = vec![0; vectors.len() * dimension + LINE];
+        let mut codes = vec![0; is_valid.len() * dimension + LINE];
         let mut factors =
-            Vec::from_iter(vectors.iter().map(|it| [f32::NAN, 0.0, 0.0, it.map_or(f32::NAN, |_| 0.0)]));
+            Vec::from_iter(is_valid.iter().map(|&it| [f32::NAN, 0.0, 0.0, if it { 0.0 } else { f32::NAN }]));
         let mut slots: Vec<_> = codes.chunks_mut(dimension).zip(&mut factors).collect();
         fill_in_parallel(&mut slots, dimension, |first, slots| {
             let mut vector = vec![0.0; dimension];
@@ -129,7 +147,7 @@ impl Quantized {
         })?;
         let present: Vec<_> = (0..factors.len()).filter(|&row| !factors[row][0].is_nan()).collect();
         Ok(Self {
-            sketch: Sketch::new(vectors.len(), &present, &mean, |row, out| _ = centred(row, out))?,
+            sketch: Sketch::new(is_valid.len(), &present, &mean, |row, out| _ = centred(row, out))?,
             factors: std::array::from_fn(|column| factors.iter().map(|row| row[column]).collect()),
             codes: Flat::aligned(&codes),
             mean: mean.into(),
@@ -150,7 +168,7 @@ impl Quantized {
 
     /// What is stored of some rows, or `None` if any of it is damaged.
     #[inline(always)]
-    pub(crate) fn read<'a>(&'a self, rows: &'a [u32]) -> Option<(Codes<'a>, Factors<&'a [f32]>)> {
+    pub(crate) fn read(&self, rows: &[u32]) -> Option<(&[i8], Factors<&[f32]>)> {
         let [scale, residue, reach, length] = &self.factors;
         let factors = Factors {
             scale: scale.with_rows(rows, 1)?,
@@ -158,80 +176,7 @@ impl Quantized {
             reach: reach.with_rows(rows, 1)?,
             length: length.with_rows(rows, 1)?,
         };
-        let width = self.dimension();
-        Some((Codes { matrix: self.codes.with_rows(rows, width)?, width, rows }, factors))
-    }
-
-    /// Bounds a measure of two stored vectors, by the distance between their codes.
-    pub fn bounds_between(sides: [(&Self, u32); 2], measure: Measure) -> Bounds {
-        let [(a, a_row), (b, b_row)] = sides.map(|(quantized, row)| (quantized, [row]));
-        if a.is_all_null() || b.is_all_null() {
-            return Bounds::NULL;
-        }
-        let (Some(a), Some(b)) = (a.decoder(&a_row), b.decoder(&b_row)) else { return Bounds::UNKNOWN };
-        if a.code.len() != b.code.len() {
-            return Bounds::UNKNOWN;
-        }
-        let distance = vectorised(
-            #[inline(always)]
-            || a.distance(&b),
-        );
-        let error = a.factors.residue + b.factors.residue;
-        let (near, far) = ((distance - error).clamp(0.0, 2.0), distance + error);
-        Bounds { low: 1.0 - far * far / 2.0 - ROUNDING, high: 1.0 - near * near / 2.0 + ROUNDING }
-            .of_measure(measure, [a.factors.length, b.factors.length])
-    }
-
-    #[inline(always)]
-    fn decoder<'a>(&'a self, row: &'a [u32; 1]) -> Option<Decoder<'a>> {
-        let ((codes, factors), row) = (self.read(row)?, row[0] as usize);
-        let code = &codes.matrix[row * codes.width..][..codes.width];
-        Some(Decoder { code, mean: &self.mean, spread: &self.spread, factors: factors.at(row) })
-    }
-}
-
-/// One row, with all that turns its code back into numbers.
-struct Decoder<'a> {
-    code: &'a [i8],
-    mean: &'a [f32],
-    spread: &'a [f32],
-    factors: Factors,
-}
-
-impl Decoder<'_> {
-    /// Its code, mean and spread, `N` numbers at a time from `start` on.
-    #[inline(always)]
-    fn chunks<const N: usize>(&self, start: usize) -> impl Iterator<Item = (&[i8; N], &[f32; N], &[f32; N])> {
-        izip!(
-            self.code[start..].as_chunks().0,
-            self.mean[start..].as_chunks().0,
-            self.spread[start..].as_chunks().0
-        )
-    }
-
-    /// The squared differences from `start` on, as far as they fill `N` lanes.
-    #[inline(always)]
-    fn squares<const N: usize>(&self, other: &Self, start: usize) -> f32 {
-        let (mut sums, scales) = ([0.0; N], [self.factors.scale, other.factors.scale]);
-        let is_one_part = std::ptr::eq(self.mean, other.mean);
-        for ((a, a_mean, a_spread), (b, b_mean, b_spread)) in
-            self.chunks::<N>(start).zip(other.chunks::<N>(start))
-        {
-            for at in 0..N {
-                let (a, b) = (scales[0] * f32::from(a[at]), scales[1] * f32::from(b[at]));
-                let difference = match is_one_part {
-                    true => a_spread[at] * (a - b),
-                    false => a_mean[at] + a_spread[at] * a - b_mean[at] - b_spread[at] * b,
-                };
-                sums[at] += difference * difference;
-            }
-        }
-        std::hint::black_box(sums).into_iter().sum()
-    }
-
-    #[inline(always)]
-    fn distance(&self, other: &Self) -> f32 {
-        (self.squares::<16>(other, 0) + self.squares::<1>(other, self.code.len() / 16 * 16)).sqrt()
+        Some((self.codes.with_rows(rows, self.dimension())?, factors))
     }
 }
 
@@ -254,11 +199,11 @@ impl Storable for Quantized {
 }
 
 /// Each dimension's mean and spread, from a sample. They only tighten the bounds.
-fn moments(vectors: &[Option<&[f32]>], dimension: usize) -> (Vec<f32>, Vec<f32>) {
+fn moments(is_valid: &[bool], direction: &Directions, dimension: usize) -> (Vec<f32>, Vec<f32>) {
     let [mut sums, mut squares, mut unit] = [(); 3].map(|()| vec![0.0; dimension]);
-    let (present, mut count) = (Vec::from_iter(vectors.iter().flatten()), 0.0f32);
-    for vector in present.iter().step_by(present.len() / SAMPLE_ROWS + 1) {
-        if to_unit(vector, &mut unit).is_some() {
+    let (present, mut count) = (is_valid.iter().positions(|&it| it).collect_vec(), 0.0f32);
+    for &row in present.iter().step_by(present.len() / SAMPLE_ROWS + 1) {
+        if direction(row, &mut unit).is_some() {
             count += 1.0;
             for ((sum, square), value) in sums.iter_mut().zip(&mut squares).zip(&unit) {
                 *sum += value;

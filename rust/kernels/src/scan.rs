@@ -8,7 +8,7 @@ use std::sync::Arc;
 use itertools::{Itertools, izip};
 use parking_lot::Mutex;
 
-use crate::products::Products;
+use crate::products::{Codes, Products};
 use crate::quantized::{Factors, Weights};
 use crate::sketch::{BLOCKS, SketchQuery};
 use crate::{Bounds, Candidates, Direction, Measure, Quantized, Result, fill_in_parallel, vectorised};
@@ -116,8 +116,11 @@ impl Chunk<'_> {
         products: &mut Products,
         mut found: impl FnMut(usize, Factors, Bounds),
     ) -> Option<()> {
-        let (codes, factors) = self.quantized.read(rows)?;
-        products.compute(codes, &weights.iter().flat_map(|it| &it.terms).collect_vec());
+        let (matrix, factors) = self.quantized.read(rows)?;
+        products.compute(
+            Codes { matrix, width: self.quantized.dimension(), rows },
+            &weights.iter().flat_map(|it| &it.terms).collect_vec(),
+        );
         for (query, Weights { base, terms, misses }) in weights.iter().enumerate() {
             for (&row, &coarse, &fine) in izip!(rows, products.of(2 * query), products.of(2 * query + 1)) {
                 let (factors, product) =
@@ -155,14 +158,14 @@ impl Chunk<'_> {
         let (mut products, mut spare) = (Products::default(), Products::default());
         let [mut scales, mut residues, mut reaches, mut ceilings] = [[0.0; MULTIPLIED_ROWS]; 4];
         for (rows, first) in self.own_rows().chunks(MULTIPLIED_ROWS).zip((0..).step_by(MULTIPLIED_ROWS)) {
-            let Some((codes, factors)) = self.quantized.read(rows) else {
+            let Some((matrix, factors)) = self.quantized.read(rows) else {
                 let all = itertools::iproduct!(candidates, first..first + rows.len());
                 all.for_each(|(candidates, place)| {
                     candidates.lock().offer(self.first + place, Bounds::UNKNOWN)
                 });
                 continue;
             };
-            products.compute(codes, &coarse);
+            products.compute(Codes { matrix, width: self.quantized.dimension(), rows }, &coarse);
             for (at, &row) in rows.iter().enumerate() {
                 let row = row as usize;
                 (scales[at], residues[at], reaches[at]) =

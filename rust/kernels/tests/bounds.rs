@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, FixedSizeListArray};
+use arrow::array::FixedSizeListArray;
 use arrow::datatypes::Float32Type;
 use mmkg_kernels::{
-    Bounds, Candidates, Direction, Measure, Quantized, Query, Result, Segment, Vectors, bound, search,
+    Bounds, Candidates, Direction, Measure, PairSide, Quantized, Query, Result, Segment, Vectors, bound,
+    bound_pairs, search,
 };
 use rand::prelude::*;
 
@@ -40,13 +41,13 @@ impl Data {
         };
         let stored = (0..ROWS).map(|row| (row % 50 != 9 && row < 2 * SEGMENT_ROWS).then(|| vector(row)));
         let stored = FixedSizeListArray::from_iter_primitive::<Float32Type, _, _>(stored, dimension as i32);
-        let quantize = |start| {
-            let part = stored.slice(start, SEGMENT_ROWS.min(stored.len() - start));
-            let halves = [Vectors::new(&part.slice(0, 7))?, Vectors::new(&part.slice(7, part.len() - 7))?];
-            Quantized::new(&halves, dimension).map(Arc::new)
+        let vectors = Vectors::new(&stored)?;
+        let quantize = |start: usize| {
+            Quantized::new(SEGMENT_ROWS.min(ROWS - start), |row| vectors.get(start + row), dimension)
+                .map(Arc::new)
         };
         let parts = (0..ROWS).step_by(SEGMENT_ROWS).map(quantize).collect::<Result<_>>()?;
-        Ok(Self { vectors: Vectors::new(&stored)?, parts })
+        Ok(Self { vectors, parts })
     }
 
     fn segments<'a>(&self, rows: &'a [u64]) -> Vec<Segment<'a>> {
@@ -102,16 +103,16 @@ fn bounds_hold_the_exact_measures() -> Result<()> {
             let exact = data.exact(&query, &rows, measure)?;
             bounds.into_iter().zip(exact).for_each(|(bounds, exact)| assert_holds(bounds, exact, measure));
         }
-        for measure in MEASURES.repeat(300) {
-            let pair = [(); 2].map(|()| random.random_range(0..ROWS));
-            let exact =
-                data.vectors.get(pair[0]).map(|it| data.exact(it, &[pair[1] as u64], measure)).transpose()?;
-            let sides = pair.map(|row| (&*data.parts[row / SEGMENT_ROWS], (row % SEGMENT_ROWS) as u32));
-            assert_holds(
-                Quantized::bounds_between(sides, measure),
-                exact.map_or(f64::NAN, |it| it[0]),
-                measure,
-            );
+        let (segments, others) =
+            (data.segments(&rows), Vec::from_iter((0..300).map(|_| random.random_range(0..ROWS))));
+        let place = |row: &usize| Some(((row / SEGMENT_ROWS) as u32, (row % SEGMENT_ROWS) as u32));
+        let places = [&others[1..], &others[..299]].map(|rows| Vec::from_iter(rows.iter().map(place)));
+        for measure in MEASURES {
+            let sides = places.each_ref().map(|places| PairSide { segments: &segments, places });
+            for (pair, bounds) in others.windows(2).zip(bound_pairs(sides, measure)?) {
+                let exact = data.vectors.get(pair[0]).map(|it| data.exact(it, &[pair[1] as u64], measure));
+                assert_holds(bounds, exact.transpose()?.map_or(f64::NAN, |it| it[0]), measure);
+            }
         }
     }
     Ok(())

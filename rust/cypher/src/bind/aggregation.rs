@@ -142,6 +142,12 @@ impl Binder<'_> {
         if keys.is_empty() && calls.is_empty() {
             refuse!("DISTINCT has nothing to compare");
         }
+        // An aggregate may read its argument twice, as a mean does.
+        for call in &mut calls {
+            let values =
+                std::mem::take(&mut call.arguments).into_iter().map(|value| ("value", value)).collect();
+            call.arguments = self.store(values, |value| value.is_costly && !value.reads_payload)?;
+        }
         let asked = calls.len();
         let mut inputs = vec![];
         for key in &keys {

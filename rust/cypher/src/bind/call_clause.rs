@@ -43,8 +43,7 @@ impl Binder<'_> {
             self.frame.scope.iter().filter(|it| self.is_imported(call, &it.0)).cloned().collect_vec();
         let imported_names = imported.iter().map(|it| it.0.clone()).collect_vec();
         let is_kept = call.scope != Scope::LeadingWith;
-        let batching =
-            if imported.is_empty() { Batching::RowByRow } else { self.batching(&call.query, is_kept)? };
+        let batching = if imported.is_empty() { Batching::RowByRow } else { self.batching(&call.query)? };
         let returns_all = matches!(call.query.parts[0].last(), Some(Clause::Return(it)) if it.star);
 
         let outer = std::mem::replace(&mut self.frame.scope, imported);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Datum, Int64Array, Scalar, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, Datum, Int64Array, LargeBinaryArray, Scalar, StringArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::kernels::{length, numeric};
 use arrow::compute::{cast, max, min};
@@ -83,6 +83,25 @@ pub(crate) fn of_floats(numbers: &ArrayRef, compute: impl Fn(f64) -> f64) -> Opt
     let is_plain = numbers.data_type().is_integer() || numbers.data_type().is_floating();
     let floats = exact_cast(is_plain.then_some(numbers)?, &DataType::Float64).ok()?;
     Some(Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Float64Type>(compute)))
+}
+
+/// The sort keys of lists of floats, which is how rows are grouped by a query vector.
+pub(crate) fn vector_keys(lists: &ArrayRef) -> Option<ArrayRef> {
+    let lists = lists.as_list_opt::<i32>().filter(|it| it.null_count() == 0)?;
+    let floats = lists.values().as_primitive_opt::<Float64Type>().filter(|it| it.null_count() == 0)?;
+    let empty = Value::List(vec![]).sort_key();
+    let (mut keys, mut lengths) = (vec![], vec![]);
+    for ends in lists.offsets().windows(2) {
+        let start = keys.len();
+        keys.push(empty[0]);
+        floats.values()[ends[0] as usize..ends[1] as usize]
+            .iter()
+            .for_each(|&it| Value::Float(it).write_key(&mut keys));
+        keys.push(empty[1]);
+        lengths.push(keys.len() - start);
+    }
+    cast(&LargeBinaryArray::new(OffsetBuffer::from_lengths(lengths), keys.into(), None), &Type::Bytes.arrow())
+        .ok()
 }
 
 /// The offsets and bytes of some texts, if all are ASCII.

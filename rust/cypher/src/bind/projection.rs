@@ -1,13 +1,16 @@
 //! WITH and RETURN, with their ORDER BY, SKIP and LIMIT.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::compute::SortOptions;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Sort, SortExpr};
 use itertools::Itertools;
 
 use super::clauses::Item;
 use super::{Binder, Typed};
 use crate::error::{Error, Result, refuse};
+use crate::operators::{Estimate, FlatMap, LimitEach, TopOfEach};
 use crate::syntax::{Expr, Name, Projection, is_hidden};
 use crate::value::{Value, decode};
 
@@ -41,9 +44,18 @@ impl Binder<'_> {
 
         let skip = projection.skip.as_ref().map(|it| self.row_count(it, "SKIP")).transpose()?;
         let limit = projection.limit.as_ref().map(|it| self.row_count(it, "LIMIT")).transpose()?;
-        self.sort(&projection.order, limit.map(|limit| limit + skip.unwrap_or(0)))?;
-        if skip.is_some() || limit.is_some() {
-            self.grow(|plan| LogicalPlanBuilder::from(plan).limit(skip.unwrap_or(0), limit)?.build())?;
+        let (keys, wanted) =
+            (self.sort_keys(&projection.order)?, limit.map(|limit| limit + skip.unwrap_or(0)));
+        match (self.frame.imports.as_ref().and_then(|imports| imports.owner.clone()), wanted) {
+            (Some(owner), Some(wanted)) => self.first_of_each(owner, keys, skip.unwrap_or(0)..wanted)?,
+            _ => {
+                self.sort(keys, wanted.filter(|wanted| (1..=MAX_TOP_K).contains(wanted)))?;
+                if skip.is_some() || limit.is_some() {
+                    self.grow(|plan| {
+                        LogicalPlanBuilder::from(plan).limit(skip.unwrap_or(0), limit)?.build()
+                    })?;
+                }
+            }
         }
         if let Some(condition) = &projection.filter {
             self.where_clause(condition)?;
@@ -80,7 +92,8 @@ impl Binder<'_> {
             .collect())
     }
 
-    fn sort(&mut self, order: &[(Expr, bool)], wanted: Option<usize>) -> Result<()> {
+    /// The keys that differ between rows, as columns.
+    fn sort_keys(&mut self, order: &[(Expr, bool)]) -> Result<Vec<SortExpr>> {
         let (mut keys, mut descending) = (vec![], vec![]);
         for (expr, descends) in order {
             let value = self.expression(expr)?;
@@ -90,15 +103,39 @@ impl Binder<'_> {
                 descending.push(*descends);
             }
         }
-        if keys.is_empty() {
-            return Ok(());
-        }
         let sort_key = |(key, descends): (Typed, bool)| {
             SortExpr::new(key.expr, !descends, descends && !key.is_similarity)
         };
-        let expr = self.store(keys, |_| true)?.into_iter().zip(descending).map(sort_key).collect();
-        let fetch = wanted.filter(|wanted| (1..=MAX_TOP_K).contains(wanted));
+        Ok(self.store(keys, |_| true)?.into_iter().zip(descending).map(sort_key).collect())
+    }
+
+    fn sort(&mut self, expr: Vec<SortExpr>, fetch: Option<usize>) -> Result<()> {
+        if expr.is_empty() {
+            return Ok(());
+        }
         self.grow(|plan| Ok(LogicalPlan::Sort(Sort { expr, input: Arc::new(plan), fetch })))
+    }
+
+    /// Keeps, for each outer row of a subquery, the rows at some places in an order.
+    fn first_of_each(&mut self, owner: Typed, keys: Vec<SortExpr>, places: Range<usize>) -> Result<()> {
+        if !keys.is_empty() {
+            let order =
+                keys.iter().map(|key| SortOptions { descending: !key.asc, nulls_first: key.nulls_first });
+            let top = Arc::new(TopOfEach { count: places.end, order: order.collect() });
+            let keys = [vec![SortExpr::new(owner.expr.clone(), true, false)], keys].concat();
+            let arguments = keys.iter().map(|key| key.expr.clone()).collect();
+            self.grow(|plan| {
+                FlatMap::plan(
+                    plan,
+                    top,
+                    arguments,
+                    vec![],
+                    Estimate { cost: 10.0, ..Estimate::of_fanout(0.5) },
+                )
+            })?;
+            self.sort(keys, None)?;
+        }
+        self.flat_map(Arc::new(LimitEach::new(places)), vec![owner], &[], Estimate::of_fanout(0.5))
     }
 
     /// Evaluates a SKIP or LIMIT now. The plan is then good only for the parameters that it read.

@@ -9,13 +9,13 @@ use super::aggregation::aggregates_in;
 use super::{Binder, Frame, Typed};
 use crate::error::Result;
 use crate::operators::{Estimate, OuterRows, Subplan};
-use crate::syntax::{Clause, Projection, Query, Span};
+use crate::syntax::{Clause, Query, Span};
 use crate::value::Type;
 
 /// The outer rows that a subplan runs for at a time.
 #[derive(Clone, Copy)]
 pub(super) enum Batching {
-    /// One, as aggregates and limits need.
+    /// One, as aggregates and unordered limits need.
     RowByRow,
     /// Any number. The planner expects about so many in all.
     Rows(f64),
@@ -30,6 +30,8 @@ pub(super) struct Imports {
     pub is_kept: bool,
     passed: Vec<(String, Typed)>,
     constants: Vec<(String, Typed)>,
+    /// Where it runs for many outer rows at once, the column of their numbers. `passed` are then columns too.
+    pub owner: Option<Typed>,
 }
 
 /// A compiled subplan, the arguments that a call must pass it, and its output columns.
@@ -52,7 +54,8 @@ impl Binder<'_> {
         let (constants, passed): (Vec<_>, Vec<_>) = used.cloned().partition(|it| it.1.is_constant());
         let (row_by_row, rows) =
             if let Batching::Rows(rows) = batching { (false, rows) } else { (true, 1.0) };
-        let imports = Imports { rows, is_kept: true, passed: [given, passed].concat(), constants };
+        let imports =
+            Imports { rows, is_kept: true, passed: [given, passed].concat(), constants, owner: None };
         let mut arguments: Vec<_> = imports.passed.iter().map(|it| it.1.clone()).collect();
         let passed = arguments.len();
 
@@ -61,6 +64,10 @@ impl Binder<'_> {
         let outer = std::mem::replace(&mut self.frame, inner);
         let volatile_before = std::mem::take(&mut self.saw_volatile);
         let number = self.import()?.filter(|_| !row_by_row);
+        if let (Some(imports), Some(_)) = (&mut self.frame.imports, &number) {
+            imports.passed = self.frame.scope.iter().filter(|it| !it.1.is_constant()).cloned().collect();
+            imports.owner = number.clone();
+        }
         let values = body(self)?;
         arguments.push(Typed {
             is_volatile: self.saw_volatile,
@@ -88,15 +95,14 @@ impl Binder<'_> {
         self.frame.imports.as_ref().is_none_or(|imports| imports.is_kept)
     }
 
-    /// How a query is run for the frame's rows. `keeps_imports` is as it will be inside.
-    pub(super) fn batching(&self, query: &Query, keeps_imports: bool) -> Result<Batching> {
-        let is_plain = |it: &Projection| {
-            let has_aggregates = it.items.iter().any(|item| !aggregates_in(&item.0).is_empty());
-            !(it.distinct || has_aggregates) && it.order.is_empty() && it.skip.is_none() && it.limit.is_none()
-        };
+    /// How a query is run for the frame's rows.
+    pub(super) fn batching(&self, query: &Query) -> Result<Batching> {
         let keeps_rows_apart = |clause: &Clause| match clause {
-            Clause::With(projection) => !keeps_imports && is_plain(projection),
-            Clause::Return(projection) => is_plain(projection),
+            Clause::With(it) | Clause::Return(it) => {
+                let has_aggregates = it.items.iter().any(|item| !aggregates_in(&item.0).is_empty());
+                let is_whole = it.order.is_empty() && it.skip.is_none() && it.limit.is_none();
+                !(it.distinct || has_aggregates) && (is_whole || !it.order.is_empty() && it.limit.is_some())
+            }
             _ => true,
         };
         Ok(match query.parts.as_slice() {
@@ -107,16 +113,25 @@ impl Binder<'_> {
 
     /// Brings a subquery's imports into scope, unless shadowed. Gives the outer row's number.
     pub(super) fn import(&mut self) -> Result<Option<Typed>> {
-        let Some(Imports { rows, is_kept: true, passed, constants }) = self.frame.imports.clone() else {
+        let Some(Imports { rows, is_kept: true, passed, constants, owner }) = self.frame.imports.clone()
+        else {
             return Ok(None);
         };
-        let number = self.declare(self.fresh_name("row"), Type::Int, DataType::UInt32);
-        let columns: Vec<_> =
-            passed.into_iter().map(|(name, value)| (self.fresh_like(&name, &value), name)).collect();
-        let added = [&number].into_iter().chain(columns.iter().map(|it| &it.0)).collect_vec();
-        self.flat_map(Arc::new(OuterRows), vec![], &added, Estimate::of_fanout(rows))?;
-        self.frame.imports.iter_mut().for_each(|imports| imports.rows = 1.0);
-        for (name, value) in columns.into_iter().map(|(column, name)| (name, column)).chain(constants) {
+        let (number, columns) = match owner {
+            Some(number) => (number, passed),
+            None => {
+                let number = self.declare(self.fresh_name("row"), Type::Int, DataType::UInt32);
+                let columns = passed
+                    .into_iter()
+                    .map(|(name, value)| (name.clone(), self.fresh_like(&name, &value)))
+                    .collect_vec();
+                let added = [&number].into_iter().chain(columns.iter().map(|it| &it.1)).collect_vec();
+                self.flat_map(Arc::new(OuterRows), vec![], &added, Estimate::of_fanout(rows))?;
+                self.frame.imports.iter_mut().for_each(|imports| imports.rows = 1.0);
+                (number, columns)
+            }
+        };
+        for (name, value) in columns.into_iter().chain(constants) {
             if self.lookup(&name).is_none() {
                 self.define(&name, value);
             }

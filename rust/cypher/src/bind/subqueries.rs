@@ -91,7 +91,7 @@ impl Binder<'_> {
         let has_paths = query.parts.iter().flatten().any(|clause| {
             matches!(clause, Clause::Match(it) if it.patterns.iter().flat_map(|it| &it.edges).any(|edge| edge.length.is_some()))
         });
-        let batching = if exists && has_paths { Batching::RowByRow } else { self.batching(query, true)? };
+        let batching = if exists && has_paths { Batching::RowByRow } else { self.batching(query)? };
         let nested =
             self.nested(span, vec![], batching, |binder| match (kind, binder.query(query)?.as_slice()) {
                 (Subquery::Collect, [only]) => Ok(vec![binder.stable(only.value.clone(), span)?]),

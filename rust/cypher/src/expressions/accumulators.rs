@@ -49,7 +49,7 @@ impl Accumulator {
             Self::Min => return min_max::min(column),
             Self::Max => return min_max::max(column),
             Self::Collect(compaction) => ("collect", compaction),
-            Self::First => (FIRST, Some((|items| Ok(items.into_iter().take(1).collect())) as Compaction)),
+            Self::First => (FIRST, None),
         };
         let signature = Signature::any(1, Volatility::Stable);
         AggregateUDF::from(Collect { name, item: item.clone(), compaction, span, signature })
@@ -68,7 +68,7 @@ pub fn collects(call: &Expr) -> bool {
 
 /// Whether an aggregate call keeps every value that is not null.
 pub fn lists_all(call: &AggregateFunction) -> bool {
-    call.func.inner().as_any().downcast_ref::<Collect>().is_some_and(|it| it.compaction.is_none())
+    call.func.inner().as_any().downcast_ref::<Collect>().is_some_and(|it| !it.shortens())
 }
 
 /// Whether an aggregate call keeps only its first value.
@@ -83,6 +83,12 @@ struct Collect {
     compaction: Option<Compaction>,
     span: Span,
     signature: Signature,
+}
+
+impl Collect {
+    fn shortens(&self) -> bool {
+        self.compaction.is_some() || self.name == FIRST
+    }
 }
 
 impl PartialEq for Collect {
@@ -175,7 +181,7 @@ impl Lists {
     }
 
     fn compact_if_due(&mut self) -> Result<()> {
-        if self.function.compaction.is_some() && self.group_of.len() >= self.compact_at {
+        if self.function.shortens() && self.group_of.len() >= self.compact_at {
             let lists = self.drain()?;
             self.push_lists(&lists, 0..);
             self.compact_at = COMPACTED_ITEMS.max(2 * self.group_of.len());
@@ -192,7 +198,9 @@ impl Lists {
             true => new_empty_array(&self.function.item.arrow()),
             false => concat(&chunks.iter().map(AsRef::as_ref).collect_vec())?,
         };
-        let members = || (0..self.groups as u32).map(|group| groups.rows(group));
+        let most = if self.function.name == FIRST { 1 } else { usize::MAX };
+        let members =
+            || (0..self.groups as u32).map(|group| groups.rows(group)).map(|it| &it[..most.min(it.len())]);
         let order = UInt32Array::from(members().flatten().copied().collect_vec());
         let lists = list_of(take(&items, &order, None)?, members().map(|rows| Some(rows.len())))?;
         let Some(compaction) = self.function.compaction else { return Ok(lists) };

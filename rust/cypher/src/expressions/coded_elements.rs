@@ -41,7 +41,7 @@ impl CodedElements {
 
     /// Where the element at a position in this order stood.
     #[inline]
-    pub fn place(&self, position: usize) -> usize {
+    fn place(&self, position: usize) -> usize {
         self.places.as_ref().map_or(position, |places| places.value(position) as usize)
     }
 
@@ -57,6 +57,17 @@ impl CodedElements {
         }
         segments.sort_by_key(|segment| segment.first);
         Ok(segments)
+    }
+
+    /// For each element in their first order, which of some segments has its code, and at which row.
+    pub fn places_in(&self, segments: &[Segment]) -> Vec<Option<(u32, u32)>> {
+        let mut places = vec![None; self.rows];
+        for (number, segment) in (0..).zip(segments) {
+            for (position, row) in (segment.first..).zip(segment.rows) {
+                places[self.place(position)] = Some((number, (row - segment.origin) as u32));
+            }
+        }
+        places
     }
 
     fn segments_for(&self, property: &Property, queries: &[Direction]) -> Result<Vec<Segment<'_>>> {

@@ -129,11 +129,16 @@ impl<'a> Rewriter<'a> {
     }
 }
 
+/// Which bounds pass a test, unless none does, as is usual and quick to tell.
+fn flagged(bounds: &[Bounds], test: impl Fn(&Bounds) -> bool) -> Option<BooleanBuffer> {
+    let is_any = bounds.iter().fold(false, |is_any, it| is_any | test(it));
+    is_any.then(|| BooleanBuffer::collect_bool(bounds.len(), |at| test(&bounds[at])))
+}
+
 /// The least and the greatest result of each measure.
 fn results(formula: Formula, bounds: &[Bounds]) -> [ArrayRef; 2] {
     let (zero, one) = ((formula.finish)(0.0) as f32, (formula.finish)(1.0) as f32);
-    let nulls = NullBuffer::new(BooleanBuffer::collect_bool(bounds.len(), |at| !bounds[at].low.is_nan()));
-    let nulls = Some(nulls).filter(|nulls| nulls.null_count() > 0);
+    let nulls = flagged(bounds, |it| it.low.is_nan()).map(|is_null| NullBuffer::new(!&is_null));
     [one < zero, one >= zero].map(|is_high| {
         let ends = bounds.iter().map(|it| if is_high { it.high } else { it.low });
         let values = match formula.measure {
@@ -177,8 +182,9 @@ impl Interval {
         let mut unknown = BooleanBuffer::new_unset(rows);
         for scorers in &self.scorers {
             for (scorer, bounds) in scorers.iter().zip(Scorer::bounds(scorers, batch)?) {
-                unknown =
-                    &unknown | &BooleanBuffer::collect_bool(rows, |at| bounds[at].high == f32::INFINITY);
+                if let Some(open) = flagged(&bounds, |it| it.high == f32::INFINITY) {
+                    unknown = &unknown | &open;
+                }
                 leaves.extend(results(scorer.formula, &bounds).map(ColumnarValue::Array));
             }
         }

@@ -14,7 +14,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility};
 
 use crate::storage::Table;
-use crate::storage::{GraphTable, row_of, table_of};
+use crate::storage::{GraphTable, VectorRows, row_of, table_of};
 use mmkg_fusion::one_value_or_all;
 
 /// One property across the tables that have it. Elements of other tables give null.
@@ -99,6 +99,15 @@ impl Property {
         self.assemble(elements, &DataType::Int64, |share| {
             share.table.payload_sizes(share.column, &share.rows)
         })
+    }
+
+    /// The vector of each element, where it lies.
+    pub(crate) fn vectors(&self, elements: &UInt64Array) -> Result<VectorRows> {
+        let mut vectors = VectorRows::default();
+        vectors.places = self.per_element(elements, None, |share| {
+            Ok(vectors.adopt(share.table.vectors(share.column, &share.rows)?))
+        })?;
+        Ok(vectors)
     }
 
     /// One item for each element, from `compute` for each table's share and `absent` for the rest.

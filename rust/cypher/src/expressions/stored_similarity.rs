@@ -11,11 +11,11 @@ use datafusion::logical_expr::{Expr, ScalarUDFImpl, Volatility};
 use datafusion::physical_expr::PhysicalExpr;
 use itertools::{Itertools, izip};
 use mmkg_fusion::{Formula, Similarity, as_call};
-use mmkg_kernels::{Bounds, Direction, Quantized, Query, Vectors, fill_in_parallel};
+use mmkg_kernels::{Bounds, Direction, PairSide, Query, Vectors, bound_pairs, fill_in_parallel};
 
 use super::coded_elements::FEWEST_CODED_ROWS;
 use super::{Captured, Closure, CodedElements, Property, rows_of, runs};
-use crate::storage::{Place, VectorRows};
+use crate::storage::VectorRows;
 
 /// A similarity call that has a stored vector on one side.
 pub struct StoredSimilarity<'a> {
@@ -119,24 +119,7 @@ impl Side {
     }
 
     fn vectors(&self, batch: &RecordBatch) -> Result<VectorRows> {
-        let mut vectors = VectorRows::default();
-        vectors.places = self.property.per_element(&self.elements(batch)?, None, |share| {
-            Ok(vectors.adopt(share.table.vectors(share.column, &share.rows)?))
-        })?;
-        Ok(vectors)
-    }
-
-    /// The codes of the batch's rows, and for each row which of those has it and where.
-    fn codes(&self, batch: &RecordBatch) -> Result<(Vec<Arc<Quantized>>, Vec<Place>)> {
-        let (elements, mut places) =
-            (CodedElements::new(self.elements(batch)?)?, vec![None; batch.num_rows()]);
-        let segments = elements.segments(&self.property, |_| true)?;
-        for (number, segment) in (0..).zip(&segments) {
-            for (position, row) in (segment.first..).zip(segment.rows) {
-                places[elements.place(position)] = Some((number, (row - segment.origin) as u32));
-            }
-        }
-        Ok((segments.into_iter().map(|segment| segment.quantized).collect(), places))
+        self.property.vectors(&self.elements(batch)?)
     }
 }
 
@@ -191,6 +174,7 @@ impl Scorer {
                 let query = vector.as_deref().map(Query::new);
                 for (row, measure) in (row..row + run.len()).zip(&mut measures) {
                     let Some(query) = &query else { continue };
+                    stored.prefetch(row + 2);
                     *measure = query.measure(stored.get(row).as_deref(), self.formula.measure)?;
                 }
                 row += run.len();
@@ -233,20 +217,12 @@ impl Scorer {
     }
 
     fn bounds_of_pairs(&self, batch: &RecordBatch) -> Result<Vec<Bounds>> {
-        let mut bounds = vec![Bounds::UNKNOWN; batch.num_rows()];
-        let Some(other) = &self.other else { return Ok(bounds) };
-        let sides = [self.stored.codes(batch)?, other.codes(batch)?];
-        fill_in_parallel(&mut bounds, self.stored.property.row_bytes() / 2, |first, bounds| {
-            for (row, bounds) in (first..).zip(bounds) {
-                let found = sides
-                    .each_ref()
-                    .map(|(codes, places)| places[row].map(|(at, row)| (&*codes[at as usize], row)));
-                if let [Some(a), Some(b)] = found {
-                    *bounds = Quantized::bounds_between([a, b], self.formula.measure);
-                }
-            }
-            Ok(())
-        })?;
-        Ok(bounds)
+        let Some(other) = &self.other else { return Ok(vec![Bounds::UNKNOWN; batch.num_rows()]) };
+        let (a, b) =
+            (CodedElements::new(self.stored.elements(batch)?)?, CodedElements::new(other.elements(batch)?)?);
+        let segments = [a.segments(&self.stored.property, |_| true)?, b.segments(&other.property, |_| true)?];
+        let places = [a.places_in(&segments[0]), b.places_in(&segments[1])];
+        let sides = [0, 1].map(|side| PairSide { segments: &segments[side], places: &places[side] });
+        Ok(bound_pairs(sides, self.formula.measure)?)
     }
 }

@@ -77,6 +77,8 @@ struct Known {
 #[derive(Debug)]
 pub struct Prune {
     ranking: Arc<Ranking>,
+    /// In parallel, each morsel is ranked on its own.
+    scheduling: Scheduling,
     known: Mutex<Known>,
 }
 
@@ -97,7 +99,7 @@ fn encoded(keys: &[ArrayRef]) -> Result<Rows> {
 }
 
 impl Ranking {
-    /// Whether each group is ranked on its own, which can be done a piece at a time.
+    /// Whether each group is ranked on its own.
     pub fn is_by_group(&self) -> bool {
         self.goal.keep == Keep::Rows && !self.keys.is_empty()
     }
@@ -189,18 +191,18 @@ impl Ranking {
 }
 
 impl Prune {
-    pub fn new(ranking: Arc<Ranking>) -> Self {
-        Self { ranking, known: Mutex::default() }
+    pub fn new(ranking: Arc<Ranking>, scheduling: Scheduling) -> Self {
+        Self { ranking, scheduling, known: Mutex::default() }
     }
 }
 
 impl Operator for Prune {
     fn scheduling(&self) -> Scheduling {
-        if self.ranking.is_by_group() { Scheduling::Parallel } else { Scheduling::Serial }
+        self.scheduling
     }
 
     fn for_one_run(&self) -> Option<Arc<dyn Operator>> {
-        Some(Arc::new(Self::new(self.ranking.clone())))
+        Some(Arc::new(Self::new(self.ranking.clone(), self.scheduling)))
     }
 
     fn expand(&self, arguments: &[ColumnarValue], rows: usize, _: &Arc<Guard>) -> Result<Expansions> {

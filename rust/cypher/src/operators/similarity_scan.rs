@@ -83,18 +83,40 @@ impl Search {
         start: &Candidates,
     ) -> Result<Vec<(Range<usize>, UInt64Array)>> {
         let ((all, coded), directions) = (members, self.directions(batch, runs)?);
-        let has_direction = directions.iter().map(Option::is_some).collect_vec();
-        let directions = directions.into_iter().flatten().collect_vec();
+        let queries = directions.iter().flatten().cloned().collect_vec();
         let mut found =
-            coded.search(&self.property, &directions, vec![start.clone(); directions.len()])?.into_iter();
-        let kept = |has_direction: bool| {
-            let remaining = has_direction.then(|| coded.remaining(&mut found.next()?)).flatten();
-            remaining.map_or_else(
-                || all.clone(),
-                |it| it.into_iter().map(|at| all.value(at as usize)).collect_vec().into(),
-            )
-        };
-        Ok(runs.iter().cloned().zip(has_direction.into_iter().map(kept)).collect())
+            coded.search(&self.property, &queries, vec![start.clone(); queries.len()])?.into_iter();
+        let mut kept = vec![];
+        for (run, direction) in runs.iter().zip(directions) {
+            let remaining = direction.and_then(|it| Some((coded.remaining(&mut found.next()?)?, it)));
+            kept.push((
+                run.clone(),
+                match remaining {
+                    None => all.clone(),
+                    // Each row is about to get a copy of its query, which costs more than scoring it twice.
+                    Some((places, direction)) if runs.len() > 1 && self.goal.keep == Keep::Rows => {
+                        self.narrowed(&picked(all, places), &direction, start.clone())?
+                    }
+                    Some((places, _)) => picked(all, places),
+                },
+            ));
+        }
+        Ok(kept)
+    }
+
+    /// Those of some elements that may still matter, by their full vectors.
+    fn narrowed(
+        &self,
+        elements: &UInt64Array,
+        query: &Direction,
+        mut best: Candidates,
+    ) -> Result<UInt64Array> {
+        let vectors = self.property.vectors(elements)?;
+        for row in 0..elements.len() {
+            vectors.prefetch(row + 2);
+            best.offer(row, query.cosine(vectors.get(row).as_deref())?);
+        }
+        Ok(best.take_remaining().map_or_else(|| elements.clone(), |places| picked(elements, places)))
     }
 
     fn scan(self: Arc<Self>, set: &ElementSet, batch: RecordBatch, start: Candidates) -> Result<Expansions> {
@@ -114,6 +136,10 @@ impl Search {
                 .map_or_else(|error| Box::new(std::iter::once(Err(error))), paired)
         })))
     }
+}
+
+fn picked(elements: &UInt64Array, places: Vec<u32>) -> UInt64Array {
+    UInt64Array::from_iter_values(places.into_iter().map(|at| elements.value(at as usize)))
 }
 
 /// Each row of each run with each of the run's members.

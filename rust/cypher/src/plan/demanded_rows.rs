@@ -3,13 +3,13 @@
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, Sort, lit};
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, Sort, SortExpr, lit};
 use itertools::Itertools;
 use mmkg_fusion::as_call;
 
 use super::leading_items::{Uses, longer};
 use crate::expressions::{Closure, Compare, Shape, lists_all, takes_first};
-use crate::operators::{Goal, Keep};
+use crate::operators::{FlatMap, Goal, Keep, TopOfEach};
 use crate::value::Comparison;
 
 /// The rows that matter to a plan above.
@@ -63,12 +63,17 @@ impl Demand {
         }
     }
 
-    /// The first `count` rows in the order of a sort's key at `place`.
-    pub fn of_sort(sort: &Sort, place: usize, count: Expr) -> Option<Self> {
+    /// The first `count` rows in the order of a sort key.
+    pub fn of_order(key: &SortExpr, count: Expr) -> Option<Self> {
         // Rows with no score are dropped, so they must be the ones that sort last.
-        let key = sort.expr.get(place).filter(|key| !key.nulls_first)?;
-        let keys = sort.expr[..place].iter().map(|key| key.expr.clone()).collect();
-        Some(Self { keys, ..Self::new(Keep::Rows, !key.asc, &key.expr, count) })
+        (!key.nulls_first).then(|| Self::new(Keep::Rows, !key.asc, &key.expr, count))
+    }
+
+    /// The first rows for each outer row of a subquery.
+    pub fn of_each(node: &FlatMap, top: &TopOfEach) -> Option<Self> {
+        let ([owner, key, ..], order) = (&node.arguments[..], top.order[0]) else { return None };
+        let key = SortExpr::new(key.clone(), !order.descending, order.nulls_first);
+        Some(Self { keys: vec![owner.clone()], ..Self::of_order(&key, lit(top.count as i64))? })
     }
 
     /// The rows on one side of a constant.
@@ -109,12 +114,8 @@ impl Demand {
             (demand, plan) = (demand.beneath(projection).ok()??, &projection.input);
         }
         // A sort key that has one value in a group does not order it.
-        let by_last = Self::of_sort(
-            sort,
-            sort.expr.iter().position(|key| !demand.is_key(&key.expr, &sort.input))?,
-            demand.limit,
-        )?;
-        Some(Self { keys: demand.keys, present: demand.present, ..by_last })
+        let key = sort.expr.iter().find(|key| !demand.is_key(&key.expr, &sort.input))?;
+        Some(Self { keys: demand.keys, present: demand.present, ..Self::of_order(key, demand.limit)? })
     }
 
     /// Whether a column of `plan` has one value in each group.

@@ -29,7 +29,7 @@ use crate::expressions::{
 };
 use crate::operators::{
     Estimate, Filter, FlatMap, Goal, Keep, Operator, Prune, Ranking, Scan, Scheduling, Search,
-    SimilarityScan, one_row,
+    SimilarityScan, TopOfEach, one_row,
 };
 
 /// The work of bounding one row's score, in the planner's units.
@@ -48,7 +48,7 @@ pub(super) fn scan(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let pruned = plan.transform_down(|plan| {
         let demand = match &plan {
             LogicalPlan::Sort(sort) => {
-                sort.fetch.and_then(|count| Demand::of_sort(sort, 0, lit(count as i64)))
+                sort.fetch.and_then(|count| Demand::of_order(&sort.expr[0], lit(count as i64)))
             }
             LogicalPlan::Aggregate(aggregate) => {
                 if let Some(demand) = Demand::of_lists(aggregate, &uses) {
@@ -56,9 +56,12 @@ pub(super) fn scan(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
                 }
                 Demand::of_extreme(aggregate).map(|it| it.0)
             }
-            other => {
-                FlatMap::running::<Filter>(other).and_then(|it| Demand::of_condition(&it.0.arguments[0]))
-            }
+            other => match FlatMap::running::<TopOfEach>(other) {
+                Some((node, top)) => Demand::of_each(node, top),
+                None => {
+                    FlatMap::running::<Filter>(other).and_then(|it| Demand::of_condition(&it.0.arguments[0]))
+                }
+            },
         };
         match demand {
             Some(demand) => meet_in_input(plan, demand),
@@ -167,11 +170,14 @@ fn with_step(input: &LogicalPlan, demand: &Demand) -> Result<Option<LogicalPlan>
     }
     let cosine = StoredSimilarity::of(&demand.score, input.schema())
         .filter(|it| it.formula.measure == Measure::Cosine);
+    let is_of_pairs = |call: &StoredSimilarity| as_call::<Property>(call.query).is_some();
     let scanned = cosine.as_ref().and_then(|call| scan_of(input, call, demand));
     match (cosine, demand.goal.keep) {
         // Each query's best row is found anyway, for the aggregate above.
         (Some(_), Keep::Groups) if scanned.is_some() => Ok(None),
-        (Some(call), Keep::Rows | Keep::Passing) if scanned.is_some() || demand.keys.is_empty() => {
+        (Some(call), Keep::Rows | Keep::Passing)
+            if scanned.is_some() || demand.keys.is_empty() && !is_of_pairs(&call) =>
+        {
             similarity_scan(input, scanned, &call, demand).map(Some)
         }
         (_, Keep::Passing) => Ok(None),
@@ -237,8 +243,13 @@ fn prune(input: &LogicalPlan, demand: &Demand) -> Result<Option<LogicalPlan>> {
     };
     let keys = demand.keys.iter().map(|key| captured.compile(key)).try_collect()?;
     let arguments = [captured.arguments(), vec![demand.limit.clone()]].concat();
-    let ranking = Ranking { captured, score, keys, goal: demand.goal };
-    filtered(input, Arc::new(Prune::new(Arc::new(ranking))), arguments, demand).map(Some)
+    let ranking = Arc::new(Ranking { captured, score, keys, goal: demand.goal });
+    let step = |input: &LogicalPlan, scheduling| {
+        filtered(input, Arc::new(Prune::new(ranking.clone(), scheduling)), arguments.clone(), demand)
+    };
+    // What each morsel leaves is then ranked together.
+    let in_morsels = step(input, Scheduling::Parallel)?;
+    if ranking.is_by_group() { Ok(in_morsels) } else { step(&in_morsels, Scheduling::Serial) }.map(Some)
 }
 
 fn filtered(

@@ -103,11 +103,24 @@ impl Table {
         let Some(dimension) = self.coded_dimension(column) else {
             return exec_err!("column `{}` holds no vectors of one length", field.name());
         };
+        let is_located = self.payloads[part_of(&self.payloads, rows.start)][column].get().is_some();
+        if is_located && self.kept_vectors(column, rows).is_none() {
+            let mapped = self.mapped_vectors(column, &rows.clone().collect_vec())?;
+            if mapped
+                .places
+                .iter()
+                .zip(rows.clone())
+                .all(|(place, row)| place.is_some() || self.deleted.contains(row))
+            {
+                return Ok(Quantized::new(rows.len(), |row| mapped.get(row), dimension)?);
+            }
+        }
         let chunks = match self.kept_vectors(column, rows) {
             Some(kept) => vec![kept],
             None => converted(&self.scan_encoded(column, rows.clone())?, field.data_type())?,
         };
-        let vectors = chunks.iter().map(|chunk| Vectors::new(chunk)).collect::<Result<Vec<_>, _>>()?;
-        Ok(Quantized::new(&vectors, dimension)?)
+        let chunks = chunks.iter().map(|chunk| Vectors::new(chunk)).collect::<Result<Vec<_>, _>>()?;
+        let vectors = chunks.iter().flat_map(|it| (0..it.count()).map(|row| it.get(row))).collect_vec();
+        Ok(Quantized::new(rows.len(), |row| vectors[row], dimension)?)
     }
 }

@@ -36,7 +36,7 @@ pub use stored::{FileKind, RemoteFile, Stored, StoredFile};
 pub use table::Table;
 use table::{Segment, Tier};
 pub(crate) use times::{Reach, Timelines, Track};
-pub(crate) use vectors::{Place, VectorRows};
+pub(crate) use vectors::VectorRows;
 pub(crate) use walker::Walker;
 pub(crate) use words::Scoring;
 pub use writing::{StoredHop, TierContents};

@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 use datafusion::error::Result;
-use mmkg_kernels::Vectors;
+use mmkg_kernels::{Vectors, prefetch};
 
 use super::Table;
 use super::gather::{ROWS_PER_REQUEST, WIDE_ROW_BYTES};
@@ -44,6 +44,18 @@ impl VectorRows {
         self.holders.extend(other.holders);
         other.places.iter_mut().flatten().for_each(|(holder, _)| *holder += before);
         other.places
+    }
+
+    /// Asks for a row's vector, if there is such a row, so that it has come when it is read.
+    #[inline]
+    pub fn prefetch(&self, row: usize) {
+        let Some(&Some((holder, at))) = self.places.get(row) else { return };
+        match &self.holders[holder as usize] {
+            Holder::Array(vectors) => vectors.get(at as usize).map(prefetch),
+            Holder::File(file) => {
+                Option::as_ref(file).and_then(|it| it.mapped_bytes(at as usize)).map(prefetch)
+            }
+        };
     }
 
     #[inline]
@@ -110,7 +122,7 @@ impl Table {
     }
 
     /// A row that is not mapped has no place.
-    fn mapped_vectors(&self, column: usize, rows: &[usize]) -> Result<VectorRows> {
+    pub(super) fn mapped_vectors(&self, column: usize, rows: &[usize]) -> Result<VectorRows> {
         let mut found = VectorRows { holders: vec![], places: vec![None; rows.len()] };
         let of_floats = matches!(self.fields[column].data_type(), DataType::FixedSizeList(item, _) if item.data_type() == &DataType::Float32);
         if !of_floats || self.row_bytes(column) < WIDE_ROW_BYTES {

@@ -123,7 +123,7 @@ impl Value {
         key
     }
 
-    fn write_key(&self, key: &mut Vec<u8>) {
+    pub(crate) fn write_key(&self, key: &mut Vec<u8>) {
         const END: u8 = 0;
         let signed = |key: &mut Vec<u8>, value: i64| key.extend((value as u64 ^ 1 << 63).to_be_bytes());
         let bytes = |key: &mut Vec<u8>, bytes: &[u8]| {

@@ -4,8 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Float64Array, StringArray};
 use arrow::datatypes::Int64Type;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::ColumnarValue;
 
 use super::{Function, check_count};
+use crate::bind::calls::strictly;
+use crate::bind::kernels::Kernel;
 use crate::bind::{Binder, Typed, kernels};
 use crate::error::{Error, Result, refuse};
 use crate::expressions::Shape;
@@ -67,10 +71,34 @@ fn round(values: &[&Value]) -> Result<Value> {
     if digits == 0 {
         return Ok(Value::Float(whole(number) + 0.0));
     }
+    Ok(Value::Float(round_to(number, digits, whole)))
+}
+
+fn round_to(number: f64, digits: i64, whole: fn(f64) -> f64) -> f64 {
+    // Far from a tie and from a whole number, the error of a product cannot change the result.
+    let unit = 10f64.powi(digits as i32);
+    let doubled = 2.0 * number * unit;
+    if (1..=15).contains(&digits) && doubled.abs() < 1e9 && (doubled - doubled.round()).abs() > 1e-5 {
+        return whole(doubled / 2.0) / unit;
+    }
     // Shifting the decimal form rounds 1.005 as it is written, and not as it is stored.
     let shifted =
         |number: f64, by: i64| format!("{number}e{by}").parse().ok().filter(|it: &f64| it.is_finite());
-    Ok(Value::Float(shifted(number, digits).and_then(|it| shifted(whole(it), -digits)).unwrap_or(number)))
+    shifted(number, digits).and_then(|it| shifted(whole(it), -digits)).unwrap_or(number)
+}
+
+fn bind_round(binder: &mut Binder, call: &Call) -> Result<Typed> {
+    let arguments = super::arguments(binder, call, &[NUMBER, Kinds::INT, Kinds::TEXT], 2)?;
+    let kernel: Kernel = Box::new(|arguments| match arguments {
+        [numbers, ColumnarValue::Scalar(ScalarValue::Int64(Some(digits @ 1..=15)))] => {
+            kernels::of_floats(&numbers.to_array(1).ok()?, |it| round_to(it, *digits, f64::round))
+        }
+        _ => None,
+    });
+    let shape = if arguments.len() < 3 { Shape::RISING } else { Shape::Opaque };
+    Ok(binder
+        .vectorised("round", arguments, Type::Float, call.name.span, Some(kernel), strictly(round))?
+        .shaped(shape))
 }
 
 /// A function that draws a new value for each row.
@@ -96,8 +124,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         |_| Type::Int,
         |it| Ok(Value::Int(it[0].number()?.partial_cmp(&0.0).map_or(0, |order| order as i64))),
     ),
-    Function::with_optional("round", &[NUMBER, Kinds::INT, Kinds::TEXT], 2, float, round)
-        .shaped(Shape::RISING),
+    Function::custom("round", bind_round),
     Function::new("isNaN", &[NUMBER], |_| Type::Bool, |it| Ok(Value::Bool(it[0].number()?.is_nan()))),
     Function::new("atan2", &[NUMBER, NUMBER], float, |it| {
         Ok(Value::Float(it[0].number()?.atan2(it[1].number()?)))
