@@ -185,6 +185,7 @@ class Parsed:
     parameters: list[str]
     ast: str
     return_start: int | None
+    returns_each_row: bool
 
 def call_function(name: str, arguments: Sequence[pa.Array]) -> pa.Array:
     """Run a similarity function. Arguments of one row are repeated to the longest's length."""

@@ -105,7 +105,7 @@ PLANS = [
         "Scan Filter Hop NodeFilter",
         "Scan Filter Hop Filter",
     ),
-    ("similarity_scan", NEAREST, "Scan SimilarityScan Sort Limit", "Scan Sort Limit"),
+    ("similarity_scan", NEAREST, "SimilarityScan Sort Limit", "Scan Sort Limit"),
     ("fetch_at_root", "MATCH (a:Person) RETURN a.photo", "Scan FetchPayloads", "Scan"),
 ]
 

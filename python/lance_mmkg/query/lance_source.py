@@ -68,7 +68,7 @@ class LanceSource:
         return pa.concat_tables(self._read(column, filter=f"_rowoffset IN ({x})") for x in lists)
 
     def locate(self, column: str, start: int, length: int) -> tuple[list[str], pa.Table] | None:
-        """The local files and byte ranges of some payloads or vectors that are plain bytes there."""
+        """The local files and byte ranges of the payloads or vectors that are plain bytes."""
         kind = self.schema.field(column).type
         is_blob = column in self._blob_columns and kind == pa.large_binary()
         if not (is_blob or pa.types.is_fixed_size_list(kind)) or self._data_folder is None:
@@ -95,7 +95,9 @@ class LanceSource:
                 position[own], size[own] = vector_ranges(str(path), index, offsets)
         return paths, pa.table(
             {
-                "file": pa.array(file_of_row.clip(0), pa.uint32(), mask=(file_of_row < 0) | (size == 0)),
+                "file": pa.array(
+                    file_of_row.clip(0), pa.uint32(), mask=(file_of_row < 0) | (size == 0)
+                ),
                 "position": pa.array(position, pa.uint64()),
                 "size": pa.array(size, pa.uint64()),
             }

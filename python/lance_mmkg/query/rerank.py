@@ -34,10 +34,12 @@ def rerank(
     With an index, the clauses before RETURN run first, to list the nodes that pass. The index
     picks the nearest of those, and RETURN runs on them alone, so only their vectors are read.
     """
-    if not (search._use_index and search._top_k):
-        return search.search(run(query, parameters).read_all())
     parsed = _native.Parsed(query)
     returned = run(query, parameters).schema.names
+    if not (search._use_index and search._top_k):
+        return search.search(
+            run(*_only_nearest(query, parameters, parsed, returned, search)).read_all()
+        )
     variable, _, column = search.column.rpartition(".")
     if not variable and len(parsed.variables) == 1 and not find_name(column, returned):
         variable = parsed.variables[0]
@@ -70,6 +72,24 @@ def rerank(
     if searched and not find_name(search.column, returned):
         return rows
     return search.search(rows)
+
+
+def _only_nearest(
+    query: str,
+    parameters: Mapping[str, Any],
+    parsed: _native.Parsed,
+    returned: list[str],
+    search: VectorSearch,
+) -> tuple[str, Mapping[str, Any]]:
+    """The query with a top-k before its RETURN, if it returns a node's vector for each row."""
+    variable, _, column = (find_name(search.column, returned) or "").rpartition(".")
+    if not (parsed.returns_each_row and variable in parsed.variables and column.isidentifier()):
+        return query, parameters
+    name = f"_nearest_{len(parameters)}"
+    distance = f"vector_distance({_quote(variable)}.{column}, ${name}, {search._metric.value})"
+    top = f" WITH * ORDER BY {distance} LIMIT {search._top_k} "
+    start = parsed.return_start
+    return query[:start] + top + query[start:], {**parameters, name: search._required_vector()}
 
 
 def _nearest_ids(

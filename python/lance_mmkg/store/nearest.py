@@ -1,5 +1,6 @@
-"""Nearest neighbours through Lance's vector index."""
+"""Nearest neighbours: through Lance's vector index if there is one, and exactly by the engine."""
 
+from collections.abc import Callable
 from math import ceil
 from typing import Any
 
@@ -15,6 +16,11 @@ INDEX_NAME = "embedding_idx"
 TUNED_K = 10
 
 _COLUMNS = ["id", "type", "asset_id", "start_time", "end_time"]
+_EXACT = f"""
+    MATCH (n:Media) {{}} RETURN {", ".join(f"n.{name} AS {name}" for name in _COLUMNS)},
+        vector.similarity(n.embedding, $vector) AS similarity ORDER BY similarity DESC LIMIT $k"""
+
+Query = Callable[[str, dict[str, Any]], pa.Table]
 
 
 def indexed_fragments(media: LanceDataset) -> set[int]:
@@ -30,6 +36,7 @@ class VectorReader:
     ) -> None:
         self._media = media
         self._dim = media.schema.field("embedding").type.list_size
+        self._schema = pa.schema([*map(media.schema.field, _COLUMNS), ("similarity", pa.float32())])
         present, indexed = set(media.fragment_ids()), indexed_fragments(media)
         self._all_indexed = present <= indexed
         self._efforts = tuning.efforts if tuning and present & indexed else ()
@@ -39,7 +46,7 @@ class VectorReader:
             id_: known[id_] for id_ in present & known.keys()
         }
 
-    def nearest(self, vector: Any, k: int, where: str | None) -> pa.Table:
+    def nearest(self, vector: Any, k: int, where: str | None, query: Query) -> pa.Table:
         if k < 1:
             raise InvalidInputError(f"k must be at least 1, not {k}")
         unit = self._unit(vector)
@@ -49,33 +56,35 @@ class VectorReader:
             if len(rows) >= k:
                 described = pa.concat_tables(map(self._describe, rows["_rowid"][:k].to_pylist()))
                 return described.combine_chunks().append_column("similarity", [similarity[:k]])
-        rows, similarity = self.search(unit, k, None, _COLUMNS, where)
-        return rows.select(_COLUMNS).append_column("similarity", [similarity])
+        return self._exact(unit, k, where, query)
 
     def search(
-        self,
-        unit: np.ndarray,
-        k: int,
-        effort: Effort | None,
-        columns: list[str],
-        where: str | None = None,
+        self, unit: np.ndarray, k: int, effort: Effort, columns: list[str]
     ) -> tuple[pa.Table, np.ndarray]:
-        """The nearest rows and their similarities. With no `effort`, exactly."""
-        request = {"column": "embedding", "q": unit, "k": k, "metric": "cosine"}
-        scale = 1.0
-        if effort is None:
-            request["use_index"] = False
-        elif effort.refine_factor or not self._all_indexed:
-            request |= {"nprobes": effort.probes, "refine_factor": effort.refine_factor or 1}
-        else:
-            request["nprobes"] = effort.probes
-            scale = 0.5  # The index alone gives the squared distance between unit vectors.
-        rows = self._media.to_table(
-            [*columns, "_distance"], nearest=request, filter=where, prefilter=True, with_row_id=True
-        )
+        """The nearest rows that the index finds, and their similarities."""
+        request = {
+            "column": "embedding",
+            "q": unit,
+            "k": k,
+            "metric": "cosine",
+            "nprobes": effort.probes,
+        }
+        scale = 0.5  # The index alone gives the squared distance between unit vectors.
+        if effort.refine_factor or not self._all_indexed:
+            request["refine_factor"], scale = effort.refine_factor or 1, 1.0
+        rows = self._media.to_table([*columns, "_distance"], nearest=request, with_row_id=True)
         similarity = 1 - scale * rows["_distance"].to_numpy()
         found = np.isfinite(similarity)  # A zero vector has no cosine.
         return (rows, similarity) if found.all() else (rows.filter(found), similarity[found])
+
+    def _exact(self, unit: np.ndarray, k: int, where: str | None, query: Query) -> pa.Table:
+        parameters: dict[str, Any] = {"vector": unit, "k": k}
+        if where is not None:
+            parameters["ids"] = self._media.to_table(["id"], filter=where)["id"]
+        rows = query(_EXACT.format("" if where is None else "WHERE n.id IN $ids"), parameters)
+        if rows["similarity"].null_count:
+            rows = rows.filter(rows["similarity"].is_valid())
+        return rows.cast(self._schema)
 
     def _approximate(self, unit: np.ndarray, k: int) -> tuple[pa.Table, np.ndarray]:
         """Search cheaply, then harder if the query is far from the data, as text is from pictures.

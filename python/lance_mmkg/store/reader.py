@@ -243,7 +243,8 @@ class GraphReader:
             if view.vectors is None:
                 view.vectors = VectorReader(media, base.record.index, view.earlier_vectors)
                 view.earlier_vectors = None
-            return view.vectors.nearest(query, k, where)
+            engine = view.engine or self._build_engine(view)
+            return view.vectors.nearest(query, k, where, engine.execute)
 
     def table(self, name: str) -> lance.LanceDataset:
         """A table as a Lance dataset at this version. Writing through it raises `StoreError`."""

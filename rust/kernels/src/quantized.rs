@@ -5,8 +5,10 @@
 //! by at most its own length (Cauchy-Schwarz), which is measured and stored. So the bounds always
 //! hold, and an exact re-check of the rows that they cannot rule out gives the exact answer.
 
+use std::borrow::Cow;
+
 use arrow::buffer::{Buffer, ScalarBuffer};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use crate::bounds::{ROUNDING, to_unit};
 use crate::exact::{dot, sum_of};
@@ -47,7 +49,29 @@ impl<T> Factors<T> {
     }
 }
 
-impl Factors<&[f32]> {
+impl Factors<Cow<'_, [f32]>> {
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = Factors> {
+        let all = izip!(&self.scale[..], &self.residue[..], &self.reach[..]);
+        all.map(|(&scale, &residue, &reach)| Factors { scale, residue, reach, length: 1.0 })
+    }
+}
+
+impl<'a> Factors<&'a [f32]> {
+    /// What bounds the cosines of some rows, side by side.
+    #[inline(always)]
+    pub fn of_rows(&self, rows: &[u32]) -> Factors<Cow<'a, [f32]>> {
+        let (first, mut gaps) = (rows.first().copied().unwrap_or(0), 0);
+        for (row, due) in rows.iter().zip(first..) {
+            gaps |= row ^ due;
+        }
+        let own = |all: &'a [f32]| match gaps {
+            0 => Cow::Borrowed(&all[first as usize..][..rows.len()]),
+            _ => rows.iter().map(|&row| all[row as usize]).collect(),
+        };
+        Factors::from_array([own(self.scale), own(self.residue), own(self.reach), Cow::default()])
+    }
+
     #[inline(always)]
     pub fn at(&self, row: usize) -> Factors {
         Factors::from_array([self.scale[row], self.residue[row], self.reach[row], self.length[row]])

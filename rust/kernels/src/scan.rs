@@ -106,29 +106,31 @@ impl Chunk<'_> {
         }
     }
 
-    /// Calls `found(query, factors, bounds)` with the tightest bounds of each row's cosine, a query at a
-    /// time. `None` if the codes are damaged.
+    /// Writes the tightest bounds of each row's cosine with each query. `None` if the codes are damaged.
     #[inline(always)]
     fn bound(
         &self,
         rows: &[u32],
         weights: &[Weights],
         products: &mut Products,
-        mut found: impl FnMut(usize, Factors, Bounds),
-    ) -> Option<()> {
+        out: &mut [&mut [Bounds]],
+    ) -> Option<Factors<&[f32]>> {
         let (matrix, factors) = self.quantized.read(rows)?;
-        products.compute(
-            Codes { matrix, width: self.quantized.dimension(), rows },
-            &weights.iter().flat_map(|it| &it.terms).collect_vec(),
-        );
-        for (query, Weights { base, terms, misses }) in weights.iter().enumerate() {
-            for (&row, &coarse, &fine) in izip!(rows, products.of(2 * query), products.of(2 * query + 1)) {
-                let (factors, product) =
-                    (factors.at(row as usize), coarse as f32 * terms[0].step + fine as f32 * terms[1].step);
-                found(query, factors, factors.cosine(*base, product, misses[1]));
+        let terms = weights.iter().flat_map(|it| &it.terms).collect_vec();
+        products.compute(Codes { matrix, width: self.quantized.dimension(), rows }, &terms);
+        let own = factors.of_rows(rows);
+        for (query, (Weights { base, terms, misses }, out)) in weights.iter().zip(out).enumerate() {
+            for (out, factors, &coarse, &fine) in
+                izip!(out.iter_mut(), own.iter(), products.of(2 * query), products.of(2 * query + 1))
+            {
+                *out = factors.cosine(
+                    *base,
+                    coarse as f32 * terms[0].step + fine as f32 * terms[1].step,
+                    misses[1],
+                );
             }
         }
-        Some(())
+        Some(factors)
     }
 
     /// Offers some rows for one query, and gives the floor afterwards.
@@ -139,10 +141,12 @@ impl Chunk<'_> {
         candidates: &Mutex<Candidates>,
         products: &mut Products,
     ) -> f32 {
-        let mut bounds = Vec::with_capacity(picked.rows.len());
-        self.bound(&picked.rows, &self.weights[query..=query], products, |_, _, it| bounds.push(it));
         // A damaged code rules nothing out, and its row is scored in full.
-        bounds.resize(picked.rows.len(), Bounds::UNKNOWN);
+        let mut bounds = vec![Bounds::UNKNOWN; picked.rows.len()];
+        vectorised(
+            #[inline(always)]
+            || self.bound(&picked.rows, &self.weights[query..=query], products, &mut [&mut bounds]),
+        );
         let mut candidates = candidates.lock();
         for (&place, bounds) in picked.places.iter().zip(bounds) {
             candidates.offer(self.first + place as usize, bounds);
@@ -156,7 +160,7 @@ impl Chunk<'_> {
         let coarse = self.weights.iter().map(|weights| &weights.terms[0]).collect_vec();
         let mut floors = candidates.iter().map(|it| it.lock().floor()).collect_vec();
         let (mut products, mut spare) = (Products::default(), Products::default());
-        let [mut scales, mut residues, mut reaches, mut ceilings] = [[0.0; MULTIPLIED_ROWS]; 4];
+        let mut ceilings = [0.0; MULTIPLIED_ROWS];
         for (rows, first) in self.own_rows().chunks(MULTIPLIED_ROWS).zip((0..).step_by(MULTIPLIED_ROWS)) {
             let Some((matrix, factors)) = self.quantized.read(rows) else {
                 let all = itertools::iproduct!(candidates, first..first + rows.len());
@@ -166,15 +170,9 @@ impl Chunk<'_> {
                 continue;
             };
             products.compute(Codes { matrix, width: self.quantized.dimension(), rows }, &coarse);
-            for (at, &row) in rows.iter().enumerate() {
-                let row = row as usize;
-                (scales[at], residues[at], reaches[at]) =
-                    (factors.scale[row], factors.residue[row], factors.reach[row]);
-            }
+            let factors = factors.of_rows(rows);
             for (query, Weights { base, terms, misses }) in self.weights.iter().enumerate() {
-                let all = izip!(&mut ceilings, products.of(query), &scales, &residues, &reaches);
-                for (ceiling, &product, &scale, &residue, &reach) in all {
-                    let factors = Factors { scale, residue, reach, length: 1.0 };
+                for (ceiling, factors, &product) in izip!(&mut ceilings, factors.iter(), products.of(query)) {
                     *ceiling = factors.cosine(*base, product as f32 * terms[0].step, misses[0]).high;
                 }
                 let mut places = vec![];
@@ -259,6 +257,9 @@ pub fn search(
     queries: &[Direction],
     candidates: Vec<Candidates>,
 ) -> Result<Vec<Candidates>> {
+    if queries.is_empty() {
+        return Ok(candidates);
+    }
     let (weights, candidates) =
         (weigh(segments, queries), candidates.into_iter().map(Mutex::new).collect_vec());
     // Several queries share one reading of the codes, and a few rows are read sooner than a query is turned.
@@ -294,7 +295,7 @@ pub fn search(
         work = SKETCH_WORK + work * unsketched / sketched.len().max(1);
     }
     each(&mut sketched, segments, work, |chunk| {
-        let floor = candidates.first().map_or(0.0, |it| it.lock().floor());
+        let floor = candidates[0].lock().floor();
         vectorised(
             #[inline(always)]
             || {
@@ -307,7 +308,8 @@ pub fn search(
     Ok(candidates.into_iter().map(Mutex::into_inner).collect())
 }
 
-/// Writes the bounds of each query's measure with each row of the segments, at the row's position.
+/// Writes the bounds of each query's measure with each row of the segments, at the row's position. Those
+/// of a damaged row are left as they were.
 pub fn bound(
     segments: &[Segment],
     queries: &[Direction],
@@ -332,12 +334,21 @@ pub fn bound(
         }
     }
     each(&mut tasks, segments, queries.iter().map(Direction::dimension).sum(), |(chunk, out)| {
-        let (rows, mut out) = (chunk.own_rows(), out.iter_mut().map(|it| it.iter_mut()).collect_vec());
-        chunk.bound(&rows, chunk.weights, &mut Products::default(), |query, factors, cosine| {
-            if let Some(bounds) = out[query].next() {
-                *bounds = cosine.of_measure(measures[query], [factors.length, queries[query].length]);
-            }
-        });
-        out.into_iter().flatten().for_each(|damaged| *damaged = Bounds::UNKNOWN);
+        vectorised(
+            #[inline(always)]
+            || {
+                let rows = chunk.own_rows();
+                let Some(factors) = chunk.bound(&rows, chunk.weights, &mut Products::default(), out) else {
+                    return;
+                };
+                for (out, query, &measure) in
+                    izip!(out, queries, measures).filter(|it| *it.2 != Measure::Cosine)
+                {
+                    for (bounds, &row) in out.iter_mut().zip(&rows) {
+                        *bounds = bounds.of_measure(measure, [factors.length[row as usize], query.length]);
+                    }
+                }
+            },
+        );
     })
 }

@@ -41,6 +41,11 @@ impl Parsed {
     }
 
     #[getter]
+    fn returns_each_row(&self) -> bool {
+        self.0.returns_each_row()
+    }
+
+    #[getter]
     fn return_start(&self) -> Option<usize> {
         self.0.return_start().map(|start| self.0.text[..start].chars().count())
     }

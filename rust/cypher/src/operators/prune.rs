@@ -19,8 +19,8 @@ use super::{Expansion, Expansions, Operator, Scheduling};
 use crate::expressions::{Captured, Ends, FEWEST_CODED_ROWS, Interval, rows_of, runs};
 use crate::guard::Guard;
 
-/// The best groups are first sought among this many of the best rows for each.
-const ROWS_PER_GROUP: usize = 32;
+/// A batch is cut into this many stretches for each group that is sought.
+const STRETCHES_PER_GROUP: usize = 8;
 
 /// Which rows matter, given a limit and some keys.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,9 +66,9 @@ pub struct Ranking {
 }
 
 /// What the batches so far have shown.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Known {
-    floor: Option<Floor>,
+    floor: Floor,
     /// The least that the best row of some groups scores.
     groups: AHashMap<Vec<u8>, f64>,
 }
@@ -79,7 +79,7 @@ pub struct Prune {
     ranking: Arc<Ranking>,
     /// In parallel, each morsel is ranked on its own.
     scheduling: Scheduling,
-    known: Mutex<Known>,
+    known: Mutex<Option<Known>>,
 }
 
 impl fmt::Display for Prune {
@@ -154,39 +154,32 @@ impl Ranking {
         Ok(rows.map(|row| row as u32).collect())
     }
 
-    /// What the best rows of `k` groups are sure to score. It reads the keys of the best rows alone.
+    /// What the best rows of `k` groups are sure to score. A group's rows tend to stand together, so it
+    /// reads the keys of the best row of each stretch alone.
     fn floor_of_groups(
         &self,
         batch: &RecordBatch,
         worst: &[f64],
         k: usize,
-        groups: &mut AHashMap<Vec<u8>, f64>,
+        known: &mut Known,
     ) -> Result<f64> {
-        let floor_of = |scores: &mut dyn Iterator<Item = &f64>, k| {
-            let mut floor = Floor::of_top(k);
-            scores.for_each(|&score| floor.count(score));
-            floor.value()
+        let (stretch, before) = ((worst.len() / STRETCHES_PER_GROUP / k).max(1), known.floor.value());
+        let best_of = |(scores, first): (&[f64], usize)| {
+            let best = scores.iter().fold(before, |best, &score| if score > best { score } else { best });
+            scores.iter().position(|&score| score == best).filter(|_| best > before).map(|at| first + at)
         };
-        let (mut floor, mut wanted) = (floor_of(&mut groups.values(), k), k.saturating_mul(ROWS_PER_GROUP));
-        loop {
-            let mut least = Floor::of_top(wanted);
-            worst.iter().for_each(|&score| least.count(score));
-            let rows = worst.iter().positions(|&score| score >= least.value() && score > floor).collect_vec();
-            let keys = self.keys(&rows_of(batch, rows.iter().copied())?)?;
-            let keys = encoded(
-                &keys.into_iter().map(|key| key.into_array(rows.len())).collect::<Result<Vec<_>>>()?,
-            )?;
-            for (key, row) in keys.iter().zip(rows) {
-                let known = groups.entry(key.data().to_vec()).or_insert(worst[row]);
-                *known = known.max(worst[row]);
-            }
-            floor = floor_of(&mut groups.values(), k);
-            if floor >= least.value() {
-                groups.retain(|_, score| *score >= floor);
-                return Ok(floor);
-            }
-            wanted = wanted.saturating_mul(8);
+        let rows = worst.chunks(stretch).zip((0..).step_by(stretch)).filter_map(best_of).collect_vec();
+        let keys = self.keys(&rows_of(batch, rows.iter().copied())?)?;
+        let keys =
+            encoded(&keys.into_iter().map(|key| key.into_array(rows.len())).collect::<Result<Vec<_>>>()?)?;
+        for (key, row) in keys.iter().zip(rows) {
+            let best = known.groups.entry(key.data().to_vec()).or_insert(worst[row]);
+            *best = best.max(worst[row]);
         }
+        known.floor = Floor::of_top(k);
+        known.groups.values().for_each(|&best| known.floor.count(best));
+        known.groups.retain(|_, best| *best >= known.floor.value());
+        Ok(known.floor.value())
     }
 }
 
@@ -215,13 +208,13 @@ impl Operator for Prune {
         if ranking.is_by_group() {
             return Expansion::of_elements(ranking.best_of_each_group(&batch, &bounds, k)?, []).alone();
         }
-        let [worst, best] = bounds;
+        let ([worst, best], fresh) = (bounds, || Known { floor: Floor::of_top(k), groups: AHashMap::new() });
+        let known = known.get_or_insert_with(fresh);
         let floor = if ranking.goal.keep == Keep::Groups {
-            ranking.floor_of_groups(&batch, &worst, k, &mut known.groups)?
+            ranking.floor_of_groups(&batch, &worst, k, known)?
         } else {
-            let floor = known.floor.get_or_insert_with(|| Floor::of_top(k));
-            worst.into_iter().for_each(|worst| floor.count(worst));
-            floor.value()
+            worst.into_iter().for_each(|worst| known.floor.count(worst));
+            known.floor.value()
         };
         Expansion::of_elements(best.iter().positions(|&it| it >= floor).map(|row| row as u32).collect(), [])
             .alone()

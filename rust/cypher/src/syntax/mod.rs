@@ -76,12 +76,24 @@ impl Statement {
 
     /// The byte at which the final RETURN starts, unless the query is a UNION.
     pub fn return_start(&self) -> Option<usize> {
-        match self.query.parts.as_slice() {
-            [only] => only
-                .iter()
-                .find_map(|clause| if let Clause::Return(it) = clause { Some(it.span.start) } else { None }),
-            _ => None,
-        }
+        self.final_return().map(|clause| clause.span.start)
+    }
+
+    /// Whether that RETURN gives only variables and properties, for each row that reaches it.
+    pub fn returns_each_row(&self) -> bool {
+        self.final_return().is_some_and(|it| {
+            let is_read = |item: &Expr| match &item.kind {
+                Kind::Property(of, _) => matches!(of.kind, Kind::Variable(_)),
+                other => matches!(other, Kind::Variable(_)),
+            };
+            let is_whole = !it.distinct && it.order.is_empty() && it.skip.is_none() && it.limit.is_none();
+            is_whole && it.items.iter().all(|item| is_read(&item.0))
+        })
+    }
+
+    fn final_return(&self) -> Option<&Projection> {
+        let [only] = self.query.parts.as_slice() else { return None };
+        only.iter().find_map(|clause| if let Clause::Return(it) = clause { Some(it.as_ref()) } else { None })
     }
 
     /// Points an error at a parameter's first use.
