@@ -43,7 +43,7 @@ class LanceDb:
 
     def _before(self, found: pa.Table) -> pa.Table:
         offset = found["offset"][0].as_py()
-        return self.dataset.take(list(range(offset - 5, offset)), ["id", "blob_data"])
+        return self.dataset.take(list(range(max(offset - 5, 0), offset)), ["id", "blob_data"])
 
     def _nearest(self, vector: np.ndarray, k: int, column: str) -> pa.Table:
         search = self.table.search(vector).distance_type("cosine").nprobes(3)

@@ -1,4 +1,4 @@
-"""The usual stack: Chroma for vectors, Ladybug for edges, and files or S3 for bytes."""
+"""The usual stack: a vector index, Ladybug for edges, and files or S3 for bytes."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -106,3 +106,15 @@ class ThreeStores:
         return self._with_bytes(
             np.array(shown["ids"])[shown["embeddings"] @ vector > THRESHOLD].tolist()
         )
+
+
+class InMemoryVectors(ThreeStores):
+    """The same with no vector store: `search` gives the best rows of a matrix that is in memory."""
+
+    def __init__(self, folder: Path, workload: Workload, search: Callable[..., np.ndarray]) -> None:
+        super().__init__(folder)
+        self._search = search
+        self._frame_ids = np.array([workload.id(frame) for frame in range(workload.frames)])
+
+    def top(self, vector: np.ndarray, k: int) -> Found:
+        return {"id": self._frame_ids[self._search(vector, k)].tolist()}

@@ -11,7 +11,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 
-CHARTED = ["Flashback", "Five before a frame", "Top 10", "Person, above a threshold"]
+CHARTED = ["Flashback, by a text", "Five before a frame", "Person, above a threshold"]
 OURS, PEER, INK = "#2a78d6", "#b9b8b2", "#52514e"
 
 Runs = list[dict[str, Any]]

@@ -33,6 +33,11 @@ def ids_of(result: Any) -> list[str]:
     return sorted(ids if isinstance(ids, list) else ids.to_pylist())
 
 
+def check_payloads(result: Any, payload_of: Callable[[str], bytes]) -> None:
+    ids, payloads = (it if isinstance(it, list) else it.to_pylist() for it in _columns(result))
+    assert payloads == list(map(payload_of, ids))
+
+
 def read_every_byte(result: Any) -> int:
     payloads = _columns(result)[-1]
     buffers = (
@@ -76,8 +81,12 @@ def measure(
     *,
     reads: bool = False,
     beside: Beside | None = None,
+    payload_of: Callable[[str], bytes] | None = None,
 ) -> float:
-    """Runs `call` once on each of `CALLS` questions. Gives the share of ids that were right."""
+    """Runs `call` once on each of `CALLS` questions. Gives the share of ids that were right.
+
+    With `payload_of`, the bytes of each result are checked too, in a pass after the timed one.
+    """
     found: list[list[str]] = []
     results: list[Any] = []
     baseline: list[float] = []
@@ -102,6 +111,8 @@ def measure(
     benchmark.extra_info["p99"] = float(np.percentile(benchmark.stats.stats.data, 99))
     if beside:
         benchmark.extra_info["baseline"] = float(np.median(baseline[WARM_UP:]))
+    for question in questions[:CALLS] if payload_of else ():
+        check_payloads(call(*question), payload_of)
     if answers is None:
         return 1.0
     pairs = list(zip(found, answers, strict=True))

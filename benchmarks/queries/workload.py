@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from made_up_library import FRAMES, frame_id, picture_like, rows, text_like, vectors
+from made_up_library import FRAMES, frame_id, payload, picture_like, rows, text_like, vectors
 
 PAYLOAD_BYTES = 50_000
 PEOPLE = 100
@@ -36,6 +36,9 @@ class Workload:
     @staticmethod
     def id(frame: int) -> str:
         return frame_id(*divmod(frame, FRAMES))
+
+    def payload_of(self, frame: str) -> bytes:
+        return payload(frame, self.payload_bytes)
 
     @cached_property
     def matrix(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The quickest ways to a top ten outside a database. Each gives rows of the matrix."""
+"""The quickest ways to a top-k outside a database. Each gives rows of the matrix."""
 
 from collections.abc import Callable
 
@@ -7,23 +7,23 @@ import numpy as np
 import turbovec
 
 K = 10
-Search = Callable[[np.ndarray], np.ndarray]
+Search = Callable[[np.ndarray, int], np.ndarray]
 _RECHECKED = 4 * K
 _TRAINING_ROWS = 20_000
 
 
-def top(scores: np.ndarray) -> np.ndarray:
-    return np.argpartition(scores, -K)[..., -K:]
+def top(scores: np.ndarray, k: int = K) -> np.ndarray:
+    return np.array([scores.argmax()]) if k == 1 else np.argpartition(scores, -k)[..., -k:]
 
 
 def with_numpy(matrix: np.ndarray) -> Search:
-    return lambda query: top(matrix @ query)
+    return lambda query, k: top(matrix @ query, k)
 
 
 def _rechecked(matrix: np.ndarray, index: faiss.Index | turbovec.TurboQuantIndex) -> Search:
-    def search(query: np.ndarray) -> np.ndarray:
+    def search(query: np.ndarray, k: int) -> np.ndarray:
         rows = index.search(query[None], _RECHECKED)[1][0]
-        return rows[top(matrix[rows] @ query)]
+        return rows[top(matrix[rows] @ query, k)]
 
     return search
 
@@ -38,7 +38,7 @@ def _faiss_index(matrix: np.ndarray, description: str, metric: int) -> faiss.Ind
 def with_panorama(matrix: np.ndarray) -> Search:
     """Exact. Between unit vectors, the least distance is the highest cosine."""
     index = _faiss_index(matrix, f"PCA{matrix.shape[1]},FlatL2Panorama8", faiss.METRIC_L2)
-    return lambda query: index.search(query[None], K)[1][0]
+    return lambda query, k: index.search(query[None], k)[1][0]
 
 
 def with_faiss_codes(matrix: np.ndarray) -> Search:

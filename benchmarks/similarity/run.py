@@ -50,7 +50,7 @@ def jobs(library: Library) -> Iterator[Job]:
         return library.query(text_like, random)
 
     def by_q(search: peers.Search) -> Answer:
-        return lambda parameters: search(parameters["q"])
+        return lambda parameters: search(parameters["q"], K)
 
     def least_alike(_: Parameters) -> np.ndarray:
         cosines = np.einsum("ij,ij->i", matrix[:-1], matrix[1:])
