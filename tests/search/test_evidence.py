@@ -49,6 +49,17 @@ def graph(tmp_path_factory):
             {"id": "n", "name": "old meeting.mp4", "kind": "audio", "duration": 3.0},
         ],
     )
+    graph.append(
+        [node("laugh", "AUDIO_SEGMENT", 1, 2, "n")],
+        entities=[
+            {"id": "ceo", "type": "PERSON", "name": "CEO"},
+            {"id": "ha", "type": "SOUND", "name": "laughter"},
+        ],
+        semantic_edges=[
+            {"source_id": "memo", "target_id": "ceo", "type": "SPOKEN_BY"},
+            {"source_id": "laugh", "target_id": "ha", "type": "CONTAINS"},
+        ],
+    )
     graph.tag("Zoë Okafor", node_ids=[f"f{t}" for t in (70, 71, 72, 90)])
     return graph
 
@@ -111,6 +122,12 @@ class Says(ChatModel):
 def test_a_named_file_is_the_scope(graph):
     _, _, answer = ask(graph, "What is said in Old Meeting.mp4?")
     assert [source.video_id for source in answer.sources] == ["n"]
+
+
+def test_speakers_and_sounds_are_told(graph):
+    text, _, answer = ask(graph, "What does the CEO say?", None, 4096)
+    assert "(0:00.0) CEO: Lunch is at noon. (0:01.0) (laughter)" in text
+    assert [source.chunk_id for source in answer.sources] == ["memo"]
 
 
 def test_one_file_is_never_said_to_hold_nothing(graph):

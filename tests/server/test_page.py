@@ -8,6 +8,7 @@ import av
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+from support.chat_server import calls, says, scripted_server
 from support.server import MARKUP, PATIENCE_SECONDS, running, site
 
 CHROMIUM = shutil.which("chromium")
@@ -145,6 +146,21 @@ def test_a_chat_source_plays_when_clicked(visit, client, chat):
     page.locator(".citation").first.click()
     expect(page.locator("#playing")).to_have_text("bikes.mp4")
     expect(page.locator(PLAYER)).to_have_js_property("videoWidth", 640)
+
+
+def test_a_film_that_was_asked_for_downloads(visit, client, monkeypatch):
+    span = {"video_id": "bikes.mp4", "timestamp_start": 2, "timestamp_end": 4}
+    with scripted_server(calls("supercut", {"moments": [span]}), says("Here it is.")) as model:
+        monkeypatch.setenv("LLM_PROVIDER", model.url)
+        monkeypatch.setenv("LLM_MODEL", "m")
+        page = visit(client)
+        page.get_by_role("tab", name="Ask").click()
+        page.get_by_label("Question").fill("Make a supercut.")
+        page.keyboard.press("Enter")
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download the supercut").click()
+    with av.open(download.value.path()) as film:
+        assert film.duration / av.time_base == pytest.approx(2.5, abs=0.08)
 
 
 def test_cypher_shows_pictures_values_and_errors(visit, client):

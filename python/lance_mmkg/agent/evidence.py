@@ -108,12 +108,11 @@ class Footage(Excerpt):
         of_frames = self._named(captioned[len(frames) + len(clips) :], "LINKED")
         of_clips = [name for name in self._named(clips, "LINKED") if name not in of_frames]
         linked = self._named([*frames, *self.during(SPEECH, *span)], "LINKED") + of_clips
-        seen = text_of(captioned)
-        if moment.chunk_type == "visual" and len(moment.content) > len(seen):
-            seen = moment.content
+        matched = moment.content if moment.chunk_type == "visual" else ""
+        seen = f"{matched} {text_of([node for node in captioned if node.text not in matched])}"
         parts = {
             "Tagged": ", ".join(dict.fromkeys(linked)),
-            "Seen": seen,
+            "Seen": seen.strip(),
             "Said": " ".join(map(str, lines)),
         }
         text = " ".join(f"{label}: {part}" for label, part in parts.items() if part)

@@ -150,7 +150,8 @@ class GraphReader:
     def without_local_paths(self) -> Self:
         """A separate handle for remote callers. Its queries read a local `source_url` as null."""
         other = self.snapshot()
-        other._open_view, other._hides_paths = _View(self._view.snapshot), True
+        if not self._hides_paths:
+            other._open_view, other._hides_paths = _View(self._view.snapshot), True
         return other
 
     def close(self) -> None:
