@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from lance_mmkg.errors import InvalidInputError, NotFoundError
 from lance_mmkg.store.ids import Id, as_ids, is_named
-from lance_mmkg.store.schema import ASSETS, ENTITIES, MEDIA
+from lance_mmkg.store.schema import ASSETS, ENTITIES, INDEXED_KEYS, MEDIA
 from lance_mmkg.store.snapshot import Snapshot
 
 
@@ -41,7 +41,8 @@ def _resolve(base: Snapshot, table: str, id_or_name: str) -> str | None:
 
 
 def _ids_named(base: Snapshot, table: str, name: str) -> list[str]:
-    if name.isascii():  # It has one spelling, which the index can find.
+    # A name in ASCII has one spelling, which an index can find.
+    if name.isascii() and "name" in INDEXED_KEYS[table]:
         return base.rows(table, "name", pa.array([name]), ["id"])["id"].to_pylist()
     ids, names = base.table(table).to_table(["id", "name"]).columns
     return (
