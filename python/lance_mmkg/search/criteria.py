@@ -15,6 +15,7 @@ from lance_mmkg.query.engine import Embedder
 from lance_mmkg.query.search_models import Criteria, Prior, RunQuery
 from lance_mmkg.search import relevance
 from lance_mmkg.search.names import Naming, linked_media, read_names
+from lance_mmkg.search.sounds import with_sounds
 from lance_mmkg.search.wording import Wording, read_query
 from lance_mmkg.search.words import keywords, turns_up_by_chance
 
@@ -60,7 +61,7 @@ class _Request:
     def read(cls, run: RunQuery, text: str) -> "_Request":
         check_text(text)
         wording = read_query(text)
-        naming = read_names(run, text, wording.topic)
+        naming = with_sounds(run, read_names(run, text, wording.topic), text, wording)
         if not naming.entity_ids:
             return cls(wording, naming, pa.array([], pa.uint64()))
         links = linked_media(run, naming.entity_ids)

@@ -1,6 +1,7 @@
 """Turning ranked nodes into moments."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow as pa
 from lance_mmkg.search import relevance
 from lance_mmkg.search.moment import Moment
 from lance_mmkg.search.ranking import Hit, Ranking
+from lance_mmkg.search.sounds import describe_sounds
 from lance_mmkg.search.timeline import FRAME, SPEECH, Node, Timeline
 
 _LONGEST_GAP_SECONDS = 2.5
@@ -25,7 +27,14 @@ def best_moments(ranking: Ranking) -> Iterator[Moment]:
         at = nodes.index(best)
         before = _extension(best, nodes[:at][::-1], alike, taken)
         run = [*reversed(before), best, *_extension(best, nodes[at + 1 :], alike, taken)]
+        if best.type == SPEECH:
+            # A sound that begins in a lapse, such as music, may go on long after the last match.
+            end = max(node.end for node in run if node == best or node.id in alike)
+            run = [node for node in run if node.end <= end]
         moment = timeline.moment(run, best, relevance.to_score(hit.log_odds))
+        if best.type == SPEECH and not best.text:
+            sounds = describe_sounds(ranking.graph.query, moment.node_ids)
+            moment = replace(moment, content=f"{sounds} {moment.content}".strip())
         taken.update(moment.node_ids)
         if best.type != SPEECH:
             # The rest of its clips would only repeat it, unless the thing comes back in them.

@@ -21,7 +21,7 @@ class Moment(Pictured):
     timestamp_start: float
     timestamp_end: float
     content: str
-    """The transcript or the captions, if there are any."""
+    """The transcript or the captions, if there are any, or a sound's name as in "[laughter]"."""
     score: float
     """From 0 to 1, on one scale for both chunk types. Above 0.5 is a likely match."""
     node_ids: tuple[str, ...]
