@@ -13,6 +13,7 @@ from lance_mmkg.notebook import Moments, Shown, show
 from lance_mmkg.store import CompactReport, GraphStore, Transaction
 from lance_mmkg.store.graph_store import DEFAULT_KEEP
 from lance_mmkg.store.ids import Id
+from lance_mmkg.store.inspection import Verifier
 from lance_mmkg.store.location import Location, Uri
 from lance_mmkg.store.reader import NamedEmbedder
 
@@ -71,6 +72,16 @@ class MediaGraph(GraphStore):
     """
 
     _search_models = GraphModels  # type: ignore[assignment]
+
+    @staticmethod
+    def _picture_model(name: str | None) -> NamedEmbedder:
+        return picture_model(name or DEFAULT_PICTURE_MODEL)
+
+    @staticmethod
+    def _payload_verifier() -> Verifier:
+        with needs_extra("ingest"):
+            from lance_mmkg.media.payloads import verify_payload
+        return verify_payload
 
     def transaction(
         self, *, model: str | None = None, text_model: str | None = None

@@ -50,7 +50,7 @@ def ingest_on_cluster(
                 if isinstance(each, IngestResult):
                     yield each
                     continue
-                place = graph.uri, graph.storage_options, graph.embedder
+                place = type(graph), graph.uri, graph.storage_options, graph.embedder
                 pending.append((each, task.remote(*place, each.absolute(), each, options)))
                 if len(pending) > _FILES_AHEAD:
                     yield _commit(graph, *pending.popleft())
@@ -117,6 +117,7 @@ def _require_resources(resources: dict[str, float]) -> None:
 
 
 def _stage(
+    kind: type[GraphStore],
     uri: str,
     storage_options: dict[str, str] | None,
     embedder: Any,
@@ -126,7 +127,7 @@ def _stage(
 ) -> tuple[IngestResult, Staged | None]:
     try:
         file = replace(MediaFile.read(path), label=printable(given))
-        with GraphStore.open(uri, embedder=embedder, storage_options=storage_options) as graph:
+        with kind.open(uri, embedder=embedder, storage_options=storage_options) as graph:
             return stage_asset(graph, file, options)
     except MediaError as error:
         return failure(given, error), None

@@ -9,7 +9,6 @@ from typing import Self, TypeVar
 import pyarrow as pa
 
 from lance_mmkg.errors import InvalidInputError, ModelError, StoreError
-from lance_mmkg.models import DEFAULT_PICTURE_MODEL, picture_model
 from lance_mmkg.store.backup import back_up
 from lance_mmkg.store.check import CheckReport, check_graph
 from lance_mmkg.store.columns import add_columns, blocking_columns, drop_blocking_columns
@@ -18,7 +17,7 @@ from lance_mmkg.store.compaction import CompactReport, compact
 from lance_mmkg.store.creation import create_graph
 from lance_mmkg.store.ids import Id
 from lance_mmkg.store.indexing import refresh_index
-from lance_mmkg.store.inspection import Inspector
+from lance_mmkg.store.inspection import Inspector, Verifier
 from lance_mmkg.store.location import Location, Uri
 from lance_mmkg.store.model_names import with_models
 from lance_mmkg.store.probe import require_safe_store
@@ -65,7 +64,7 @@ class GraphStore(GraphReader):
             model, embedding_dim = embedder.name, embedder.dim
         name: str | None
         if embedding_dim is None:
-            described = picture_model(model or DEFAULT_PICTURE_MODEL)
+            described = cls._picture_model(model)
             name, dim = described.name, described.dim
         elif isinstance(embedding_dim, int) and 1 <= embedding_dim <= MAX_EMBEDDING_DIM:
             name, dim = model, embedding_dim
@@ -78,7 +77,7 @@ class GraphStore(GraphReader):
             if not create_graph(location, dim, name) and not exist_ok:
                 raise StoreError(f"there is already a graph at {location.uri}; open it instead")
             snapshot = Snapshot.open(location)
-            with_models(snapshot, model)
+            with_models(snapshot, model and cls._as_recorded(snapshot.record, model))
         stored_dim = snapshot.record.embedding_dim
         if (model or embedding_dim) and stored_dim != dim:
             raise ModelError(f"this graph's vectors have {stored_dim} dimensions, not {dim}")
@@ -203,11 +202,12 @@ class GraphStore(GraphReader):
         the latest version is checked and, if damaged, followed by a whole one. The report's
         `lost` then says what could not be brought back.
         """
+        verify = self._payload_verifier() if decode else None
         if not repair:
             with self._reading() as base:
-                return check_graph(base, Inspector(base.location, decode))
+                return check_graph(base, Inspector(base.location, verify))
         with self._location.errors("repair"), self._location.maintaining():
-            snapshot, report = repair_graph(self._view.snapshot, decode)
+            snapshot, report = repair_graph(self._view.snapshot, verify)
         self._move(snapshot)
         return report
 
@@ -237,8 +237,14 @@ class GraphStore(GraphReader):
     def _begin(self, kind: type[T], model: str | None, text_model: str | None) -> T:
         with self._reading() as base:
             require_safe_store(base)
-            known = base.record.embedding_model
-            return kind(self._writable(base), self._commit, model, text_model, known)
+            latest, names = self._writable(base), (model, base.record.embedding_model)
+            model, known = (name and self._as_recorded(latest.record, name) for name in names)
+            return kind(latest, self._commit, model, text_model, known)
+
+    @staticmethod
+    def _payload_verifier() -> Verifier:
+        """What decodes payloads for `check`. A store alone has no decoder."""
+        raise InvalidInputError("a GraphStore decodes no payload; use MediaGraph")
 
     def _writable(self, base: Snapshot) -> Snapshot:
         """The latest version, rid of any column that would stop a write."""

@@ -1,11 +1,12 @@
 """Finding what is damaged in one fragment, as exactly as its checksums allow."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 from lance import FragmentMetadata, LanceDataset, LanceFragment
 
-from lance_mmkg.errors import MediaError, needs_extra
+from lance_mmkg.errors import MediaError
 from lance_mmkg.query.lance_source import readable_columns
 from lance_mmkg.store.checksums import (
     Change,
@@ -21,6 +22,9 @@ from lance_mmkg.store.checksums import (
 from lance_mmkg.store.location import Location, plain_message, reading_damaged
 from lance_mmkg.store.payloads import changed_payloads, read_rows
 from lance_mmkg.store.schema import MEDIA
+
+Verifier = Callable[[memoryview], None]
+"""Raises `MediaError` for a payload that does not decode."""
 
 
 @dataclass
@@ -42,8 +46,8 @@ class Findings:
 class Inspector:
     """Reads each fragment once, however many versions of its table it is asked about."""
 
-    def __init__(self, location: Location, decode: bool = False) -> None:
-        self._location, self._decode = location, decode
+    def __init__(self, location: Location, verify: Verifier | None = None) -> None:
+        self._location, self._verify = location, verify
         self._sound: dict[tuple[str, ...], Findings] = {}
         self.undecodable: set[str] = set()
         """The problems with payloads that are as they were written, which no repair mends."""
@@ -137,14 +141,12 @@ class Inspector:
         found.payloads += len(rows) - payloads.null_count
         for id_ in rows["id"].filter(changed).to_pylist():
             found.damage.append(f"{MEDIA} {id_!r}: the payload has changed since it was written")
-        if not self._decode:
+        if not self._verify:
             return
-        with needs_extra("ingest"):
-            from lance_mmkg.media.payloads import verify_payload
         for id_, payload, is_changed in zip(rows["id"].to_pylist(), payloads, changed, strict=True):
             try:
                 if payload.is_valid and not is_changed.as_py():
-                    verify_payload(memoryview(payload.as_buffer()))
+                    self._verify(memoryview(payload.as_buffer()))
             except MediaError as error:
                 found.undecodable.append(f"{MEDIA} {id_!r}: the payload does not decode: {error}")
 

@@ -1,9 +1,10 @@
 """Keeping the vectors of different models apart."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from lance_mmkg.errors import MmkgError, ModelError
-from lance_mmkg.models import picture_model
 from lance_mmkg.store.record import Record
 from lance_mmkg.store.schema import MEDIA
 from lance_mmkg.store.snapshot import Snapshot
@@ -26,22 +27,20 @@ def with_models(base: Snapshot, model: str | None, text_model: str | None = None
     return replace(record, text_model=record.text_model or text_model)
 
 
-def takes_model(record: Record, model: str) -> bool:
-    """Whether a model's vectors can be compared with the graph's."""
+def as_recorded(record: Record, model: str, full_name: Callable[[str], str]) -> str:
+    """A model's name as the graph spells it, if it is the graph's model."""
     recorded = record.embedding_model
-    return recorded is None or recorded == model or _full_name(recorded) == _full_name(model)
+    if recorded is None or recorded == model:
+        return model
+    with suppress(MmkgError):  # The user's own model has only its label.
+        if full_name(recorded) == full_name(model):
+            return recorded
+    return model
 
 
 def require_model(record: Record, model: str) -> None:
-    if not takes_model(record, model):
+    if record.embedding_model not in (None, model):
         raise ModelError(_mixing("vectors", record.embedding_model, model))
-
-
-def _full_name(model: str) -> str:
-    try:
-        return picture_model(model).name
-    except MmkgError:
-        return model  # The user's own model, which is only a label here.
 
 
 def _mixing(vectors: str, recorded: str | None, given: str) -> str:

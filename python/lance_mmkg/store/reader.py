@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack
 
@@ -17,13 +18,12 @@ from lance_mmkg.errors import (
     StoreError,
     UnreadableFileError,
 )
-from lance_mmkg.models import picture_model
 from lance_mmkg.query.description import describe_schema
 from lance_mmkg.query.lance_source import readable_columns
 from lance_mmkg.store.ids import Id, as_ids
 from lance_mmkg.store.info import describe
 from lance_mmkg.store.location import REPAIR_HINT, Location, Uri, plain_message
-from lance_mmkg.store.model_names import require_model, takes_model
+from lance_mmkg.store.model_names import as_recorded, require_model
 from lance_mmkg.store.nearest import VectorReader
 from lance_mmkg.store.payloads import read_payloads
 from lance_mmkg.store.read_only import ReadOnlyTable
@@ -76,7 +76,7 @@ class GraphReader:
         self._moving = Lock()
         self._hides_paths = False
         if embedder is not None and snapshot.record.embedding_model is not None:
-            require_model(snapshot.record, embedder.name)
+            require_model(snapshot.record, self._as_recorded(snapshot.record, embedder.name))
 
     @classmethod
     def open(
@@ -134,7 +134,7 @@ class GraphReader:
     @property
     def embedder(self) -> NamedEmbedder | None:
         """The model for text and pictures, if the graph has one. It loads on first use."""
-        return self._embedder_of(self._view.snapshot.record, picture_model)
+        return self._embedder_of(self._view.snapshot.record, self._picture_model)
 
     def refresh(self) -> bool:
         """Move to the latest version. True if that is a later one."""
@@ -229,7 +229,9 @@ class GraphReader:
         """
         view = self._view
         if isinstance(query, str | bytes):
-            embedder: NamedEmbedder | None = self._embedder_of(view.snapshot.record, picture_model)
+            embedder: NamedEmbedder | None = self._embedder_of(
+                view.snapshot.record, self._picture_model
+            )
             if embedder is None:
                 raise ModelError("this graph records no model, so search it with a vector")
             embed = embedder.embed_texts if isinstance(query, str) else embedder.embed_images
@@ -326,9 +328,19 @@ class GraphReader:
         """The given embedder, unless the graph has since been embedded with another model."""
         if record.embedding_model is None:
             return self._embedder
-        if self._embedder is not None and takes_model(record, self._embedder.name):
-            return self._embedder
+        given = self._embedder
+        if given is not None and self._as_recorded(record, given.name) == record.embedding_model:
+            return given
         return named(record.embedding_model)
+
+    @staticmethod
+    def _picture_model(name: str | None) -> NamedEmbedder:
+        """The model of a name, or the default. A store alone has none."""
+        raise ModelError("a GraphStore loads no model; use MediaGraph")
+
+    @classmethod
+    def _as_recorded(cls, record: Record, model: str) -> str:
+        return as_recorded(record, model, lambda name: cls._picture_model(name).name)
 
     def _search_models(
         self, snapshot: Snapshot, embedder: "Embedder | None", text_vectors: object
@@ -342,7 +354,7 @@ class GraphReader:
         with view.lock, self._reading(view) as base:
             if view.engine is None:
                 sources = pinned_sources(base, self._hides_paths)
-                embedder = self._embedder_of(base.record, _LazyModel)
+                embedder = self._embedder_of(base.record, partial(_LazyModel, self._picture_model))
                 models = self._search_models(base, embedder, sources[TEXT_VECTORS])
                 view.engine = media_engine(
                     sources, embedder, view.earlier_engine, types=base.record.types, models=models
@@ -370,10 +382,11 @@ def _explaining_reads(snapshot: Snapshot) -> Iterator[None]:
 class _LazyModel:
     """Even looking a model up can import torch, which a query with vectors must not."""
 
+    load: Callable[[str], NamedEmbedder]
     name: str
 
     def embed_texts(self, texts: list[str]) -> "np.ndarray":
-        return picture_model(self.name).embed_texts(texts)
+        return self.load(self.name).embed_texts(texts)
 
     def embed_images(self, images: list[bytes]) -> "np.ndarray":
-        return picture_model(self.name).embed_images(images)
+        return self.load(self.name).embed_images(images)

@@ -11,7 +11,7 @@ from lance_mmkg.store.edits import TableEdit
 from lance_mmkg.store.fallback import fall_back, restore_spares
 from lance_mmkg.store.history import DamagedRecordError, discard_damaged_records
 from lance_mmkg.store.indexing import drop_index, refresh_index
-from lance_mmkg.store.inspection import Inspector
+from lance_mmkg.store.inspection import Inspector, Verifier
 from lance_mmkg.store.invalidation import unpin
 from lance_mmkg.store.keys import ADDRESS
 from lance_mmkg.store.losses import Losses, naming_columns
@@ -25,10 +25,10 @@ from lance_mmkg.store.side_files import INDEX_KINDS
 from lance_mmkg.store.snapshot import Snapshot
 
 
-def repair_graph(start: Snapshot, decode: bool) -> tuple[Snapshot, CheckReport]:
+def repair_graph(start: Snapshot, verify: Verifier | None) -> tuple[Snapshot, CheckReport]:
     """Check the latest version, and follow it with a whole one if it is not."""
     location = start.location
-    inspector, losses = Inspector(location, decode), Losses()
+    inspector, losses = Inspector(location, verify), Losses()
     discarded = []
     try:
         start.latest()
