@@ -64,6 +64,8 @@ def test_scores_are_bm25_for_words_and_phrases():
         ("ΟΔΟΣ", "η οδός", True),
         ("argent", "l'argent", True),
         ("\uff21\uff29", "ai", True),
+        ("bikes", "old_bikes.mp4", True),
+        ("5", "up 3.5%", False),
         ("bud", "budget", False),
         ("the budget", "the weather", False),
         ("the", "the weather", True),

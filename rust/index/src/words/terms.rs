@@ -104,8 +104,9 @@ impl Folder {
             }
         };
         let start = terms.len();
-        // So that "argent" is found in "l'argent".
-        for part in bare.strip_suffix("'s").unwrap_or(&bare).split('\'').filter(|part| !part.is_empty()) {
+        // So that "argent" is found in "l'argent" and "bikes" in "bikes.mp4", but not "5" in "3.5".
+        let joints = if bare.contains(char::is_alphabetic) { &['\'', '_', '.', ':'][..] } else { &[] };
+        for part in bare.strip_suffix("'s").unwrap_or(&bare).split(joints).filter(|part| !part.is_empty()) {
             self.stemmer.token_stream(part).process(&mut |token| terms.extend([&token.text, " "]));
         }
         self.seen.insert(word.into(), terms[start..].into());

@@ -17,10 +17,8 @@ pub(super) const FUNCTIONS: &[Function] = &[Function::custom(NAME, bind)];
 fn bind(binder: &mut Binder, call: &Call) -> Result<Typed> {
     check_count(call, 2, 2)?;
     let (subject, span) = (binder.expression(&call.arguments[0])?, call.arguments[0].span);
-    let (property, element) = match (&subject.ty, as_call::<Property>(&subject.expr)) {
-        (Type::Text, Some((property, [element]))) => {
-            (property.clone(), Typed { expr: element.clone(), ..subject.clone() })
-        }
+    let (property, element) = match (&subject.ty, as_stored_text(&subject)) {
+        (_, Some(stored)) => stored,
         (Type::Text, _) => refuse!(
             at span,
             "{NAME} searches stored text, so give it the node or its property, as in \
@@ -35,6 +33,14 @@ fn bind(binder: &mut Binder, call: &Call) -> Result<Typed> {
     let words = binder.coerce(words.expect(Kinds::TEXT, NAME, span)?, &Type::Text, span)?;
     let call = |arguments, _| TextMatch::call(property, arguments);
     Ok(Typed::derived(vec![element, words], Type::Float, DataType::Float64, call)?.stored())
+}
+
+/// The property that a text is, and the element that has it.
+pub(super) fn as_stored_text(value: &Typed) -> Option<(Property, Typed)> {
+    let (property, [element]) = as_call::<Property>(&value.expr).filter(|_| value.ty == Type::Text)? else {
+        return None;
+    };
+    Some((property.clone(), Typed { expr: element.clone(), ..value.clone() }))
 }
 
 /// A node, or what is known to be an edge.

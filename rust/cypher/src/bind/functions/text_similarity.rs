@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::ScalarUDF;
 
 use super::similarity::cosine;
-use super::text_match::{as_subject, text_of};
+use super::text_match::{as_stored_text, as_subject, text_of};
 use super::visual_similarity::embedded_by;
 use super::{Function, check_count};
 use crate::bind::{Binder, Typed};
@@ -38,6 +38,12 @@ pub(super) fn searcher(binder: &Binder, user: &str) -> Result<Arc<Searcher>> {
 fn vector_of(binder: &mut Binder, searcher: &Searcher, argument: &Expr) -> Result<Typed> {
     let span = argument.span;
     let value = binder.expression(argument)?.expect(Kinds::ELEMENT.or(Kinds::TEXT), NAME, span)?;
+    // `n.text` has the vector of `n`.
+    if let Some((text, node)) = as_stored_text(&value)
+        && text.columns.iter().all(|(table, column)| table.data.text_column() == Some(*column))
+    {
+        return sentence_vector(node, &searcher.texts(binder.context.catalog, text)?);
+    }
     if !Kinds::ELEMENT.covers(value.ty.kinds()) {
         let text = binder.coerce(value, &Type::Text, span)?;
         return embedded_by(binder, searcher.search.query_model.clone(), text);
