@@ -128,8 +128,8 @@ class _Media:
                 )
             case list():
                 items = [self.value(item) for item in islice(value, _MOST_ITEMS)]
-                rest = [f"and {len(value) - len(items):,} more"] * (len(value) > len(items))
-                return ", ".join([*items, *rest])
+                more = [f"and {len(value) - len(items):,} more"] * (len(value) > len(items))
+                return ", ".join([*items, *more])
         return "" if value is None else _text(str(value))
 
     def stored(self, graph: "GraphStore | None", node_id: str | None) -> str:

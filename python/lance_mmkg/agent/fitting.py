@@ -57,7 +57,8 @@ def fitted(
 
 def _shared(evidence: Sequence[Evidence], tokens: int, shorten: Shorten) -> list[Evidence]:
     """The first that have room for a few sentences each. The longest texts give way alike."""
-    kept, least = [], 0
+    kept: list[Evidence] = []
+    least = 0
     for item in evidence:
         least += min(_cost([item]), _LEAST_SHARE)
         if least > tokens and (kept or item.is_background):
@@ -66,7 +67,7 @@ def _shared(evidence: Sequence[Evidence], tokens: int, shorten: Shorten) -> list
     left = tokens
     for done, place in enumerate(sorted(range(len(kept)), key=lambda n: _cost([kept[n]]))):
         item, share = kept[place], left // (len(kept) - done)
-        if _cost([item]) > share:
+        if item.text and _cost([item]) > share:
             room = max(share - _cost([replace(item, text="")]) - 1, 0)
             kept[place] = replace(item, text=clipped(shorten(item.text, room), room))
         left -= _cost([kept[place]])

@@ -65,12 +65,13 @@ class Library:
 
     def named_files(self, question: str) -> tuple[list[str], str]:
         """The ids of the files that a question names, and the question without their names."""
-        question, named = unicodedata.normalize("NFC", question), {}
+        question = unicodedata.normalize("NFC", question)
+        named: dict[str, list[str]] = {}
         folded = question.lower()
         for file in self.files:
             if file.id is not None and "." in file.name and file.name.lower() in folded:
                 named.setdefault(file.name.lower(), []).append(file.id)
-        ids = []
+        ids: list[str] = []
         # The longest first, so that "old talk.mp4" does not name "talk.mp4" as well.
         for name in sorted(named, key=len, reverse=True):
             pattern = rf"(?<![\w.-]){re.escape(name)}(?!\w)"

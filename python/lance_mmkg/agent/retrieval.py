@@ -198,7 +198,7 @@ def _merged(singles: Sequence[_Run], count: int) -> list[_Run]:
     files = len(singles) - len(pauses)
     spare = max(count - files, 0)
     longest = max([_LONGEST_GAP_SECONDS, *pauses[: max(len(pauses) - spare, 0)]])
-    runs = []
+    runs: list[_Run] = []
     for asset_id, alike in groupby(singles, lambda single: single.asset_id):
         for place, (_, (node,)) in enumerate(alike):
             if not place or node.start - runs[-1].nodes[-1].end > longest:

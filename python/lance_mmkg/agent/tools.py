@@ -233,7 +233,7 @@ class Tools:
     def _fitting(self, items: Any, pieces: Callable[[Any], Any]) -> Any:
         """The items, or as many of the first as make a result that is not too long."""
         while (chars := _length(pieces(items), self.max_chars)) > self.max_chars:
-            if len(items) == 1:
+            if len(items) <= 1:
                 raise InvalidInputError(
                     f"the result is too long, since the limit is {self.max_chars:,} characters; "
                     "ask for less, such as a count, a slice or a few properties"

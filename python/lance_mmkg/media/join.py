@@ -177,11 +177,12 @@ def _within(pictures: Iterable[Picture], piece: Piece) -> Iterator[Picture]:
     """The pictures that are mostly in the piece. Whole ones keep the frame rate steady."""
     is_empty = True
     for picture in pictures:
-        start, end = max(picture.start, piece.start), min(picture.end, piece.end)
         length, is_last = picture.end - picture.start, picture.end >= piece.end
+        start = max(picture.start, Fraction(piece.start))
+        end = Fraction(piece.end) if is_last else picture.end
         if length > _LONGEST_FRAME and end - start > _LONGEST_FRAME / 100:
             is_empty = False
-            yield Picture(picture.frame, Fraction(start), Fraction(end))
+            yield Picture(picture.frame, start, end)
         elif end - start >= length / 2 or (is_last and is_empty):
             is_empty = False
             yield picture
