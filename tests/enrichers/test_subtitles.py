@@ -79,6 +79,10 @@ def test_rolling_captions_say_each_line_once():
     assert [cue.text for cue in parse_cues(f"WEBVTT{vtt}".encode())] == ["one", "two", "two"]
 
 
+def test_a_cue_with_no_length_keeps_its_words():
+    assert parse_cues(b"1\n00:00:01,000 --> 00:00:00,000\nHello\n") == [(1, 3, "Hello", None)]
+
+
 def test_a_drones_position_is_not_speech():
     assert not parse_cues(b"1\n00:00:00,000 --> 00:00:00,033\n[iso : 100] [latitude: 48.85]\n")
 

@@ -27,7 +27,7 @@ class StoredAsset(Asset):
     def __init__(
         self, graph: GraphStore, id: str | None, row: Row | None, nodes: list[Node]
     ) -> None:
-        super().__init__(id, row and row["source_url"], nodes)
+        super().__init__(id, row["source_url"] if row else None, nodes)
         self.row = row
         self._graph = graph
         # Nodes without an asset share no timeline.

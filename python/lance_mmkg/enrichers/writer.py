@@ -71,7 +71,7 @@ class AssetWriter:
     ) -> None:
         """Add an edge from a node, and from a frame's clip, to the entity of a type and name."""
         target = self._links.add_entity(entity_type.upper(), clean_name(name))
-        for source in filter(None, (node.id, node.type == "IMAGE" and node.clip_id)):
+        for source in filter(None, (node.id, node.clip_id if node.type == "IMAGE" else None)):
             self._links.add_edge(source, target, edge, confidence, self._origin)
         node.origins.add(self._origin)
 

@@ -19,6 +19,7 @@ _ENCODINGS = (
 # A few accented letters cannot tell one code page from another.
 _TELLING_BYTES = 12
 _LONGEST_CUE_CHARS = 5000
+_UNTIMED_SECONDS = 2
 _TIMING = re.compile(r"\d:\d+\S*\s*(?:-+\s*>|[\u2013\u2014]+>|\u2192)\s*-?\d+:\d")
 _WORD_TIME = re.compile(r"<[\d:]+\.\d+>")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]+)?\s+([^<>]*)>")
@@ -75,6 +76,7 @@ def plain_cues(events: Iterable[tuple[float, float, str]]) -> list[Cue]:
         if is_rolling and lines and _words(lines[0]) == shown:
             del lines[0]
         shown, shown_until = last_line, end
+        end = end if end > start else start + _UNTIMED_SECONDS
         cues += (Cue(start, end, *turn) for turn in _turns(" ".join(lines)))
     if 2 * sum(bool(_TELEMETRY.search(cue.text)) for cue in cues) > len(cues):
         return []

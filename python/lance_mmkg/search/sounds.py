@@ -76,7 +76,7 @@ def sounds_meant(topic: str) -> set[str]:
     folded = unicodedata.normalize("NFC", re.sub("(?<=[a-z])[\u0300-\u036f]", "", folded))
     if not _ANY.search(folded):
         return set()
-    found, loosely, others = set(), set(), 0
+    found, loosely, others = set[str](), set[str](), 0
     for word in keywords(folded):
         plain = {name for name, words in _SOUNDS.items() if re.fullmatch(words.plain, word)}
         loose = {name for name, words in _SOUNDS.items() if re.fullmatch(words.loose, word)}
