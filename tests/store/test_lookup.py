@@ -10,7 +10,7 @@ from lance_mmkg.query.lance_source import LanceSource
 from lance_mmkg.store import index_files, tails
 from lance_mmkg.store.schema import EDGE_TABLES, INDEXED_KEYS
 from support.files import flip
-from support.indexed import pinned_files
+from support.indexed import assert_true, pinned_files
 from support.rows import asset
 
 KEYS = INDEXED_KEYS | {name: ["source_id", "target_id"] for name in EDGE_TABLES}
@@ -96,7 +96,7 @@ def test_a_new_handle_commits_without_reading_a_key_column(empty, scanned):
     assert max(rows for _, rows in scanned) < 30
 
 
-def test_a_writer_reads_back_no_key_and_keeps_none_of_the_callers_memory(empty, scanned):
+def test_a_writer_reads_nothing_back_and_keeps_none_of_the_callers_memory(empty, scanned):
     starts = np.arange(301).astype("datetime64[us]")
     rows = asset("a", frames=300)
     rows["media"] |= {"start_time": starts, "end_time": starts}
@@ -104,6 +104,10 @@ def test_a_writer_reads_back_no_key_and_keeps_none_of_the_callers_memory(empty, 
     starts[:] = 0
     for name in "bc":
         empty.append(**asset(name, frames=300))
-    assert {column for column, _ in scanned} == {"embedding", "text"}
+    assert scanned == []
+    empty.update("MediaNodes", [{"id": "c-f1", "text": "Ada"}])
+    empty.append(**asset("d", frames=300))
+    assert_true(empty, "d")
+    assert empty.query("MATCH (n:Frame) WHERE text_match(n, 'ada') > 0 RETURN n.id").num_rows == 1
     start = empty.query("MATCH (n:Frame {id: 'a-f7'}) RETURN n.start_time")[0][0]
     assert start.value == 7

@@ -23,9 +23,9 @@ from lance_mmkg.store.invalidation import note_deleted, note_edited, note_moved
 from lance_mmkg.store.keys import ADDRESS, Keys, by_fragment
 from lance_mmkg.store.merging import merge_tail
 from lance_mmkg.store.record import FORMAT_VERSION
-from lance_mmkg.store.schema import TABLES, tier_columns
+from lance_mmkg.store.schema import TABLES
 from lance_mmkg.store.snapshot import Snapshot
-from lance_mmkg.store.tails import note_appended, note_written
+from lance_mmkg.store.tails import hand_on, note_written
 
 
 def write_rows(base: Snapshot, name: str, rows: pa.Table) -> list[FragmentMetadata]:
@@ -139,9 +139,9 @@ class TableEdit:
             draft.apply(self.name, LanceOperation.Append(added), only_appends, self._keeps_numbers)
         else:
             return
-        is_edited = self._deleted or self._edited_columns.intersection(tier_columns(self.name))
-        if self._keeps_numbers and not is_edited:
-            note_appended(self.base.table(self.name), draft.current.table(self.name), self.added)
+        if self._keeps_numbers and not self._deleted:
+            before, after = self.base.table(self.name), draft.current.table(self.name)
+            hand_on(before, after, self.added, self._edited_columns)
 
     def _write_deletions(self) -> None:
         addresses = self.deleted

@@ -15,7 +15,6 @@ from lance_mmkg.store.record import FORMAT_VERSION
 from lance_mmkg.store.schema import TABLES, missing_columns, schemas
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.store.stored import Stored
-from lance_mmkg.store.tails import scan_tail
 
 
 class PinnedSource(LanceSource):
@@ -41,8 +40,7 @@ class PinnedSource(LanceSource):
         return pa.schema([*super().schema, *missing_columns(self._name, self.dataset.schema)])
 
     def scan(self, column: str, start: int, length: int) -> pa.Table:
-        nulls = self._nulls(column, length)
-        return nulls or scan_tail(self.dataset, self._name, super().scan, column, start, length)
+        return self._nulls(column, length) or super().scan(column, start, length)
 
     def take(self, column: str, rows: pa.UInt64Array) -> pa.Table:
         return self._nulls(column, len(rows)) or super().take(column, rows)
