@@ -78,6 +78,19 @@ def test_each_row_may_have_a_query_of_its_own(graph):
         by_id(graph, "relevance(n, ' ')")
 
 
+def test_a_whole_phrase_counts_more_than_its_words(tmp_path):
+    graph = MediaGraph.create(tmp_path / "library", embedding_dim=2)
+    texts = {"whole": "qzx on a vbk", "moved": "vbk on the qzx", "joined": "qzx vbk", "half": "qzx"}
+    with graph.transaction(text_model=SentenceModel.name) as writes:
+        writes.append([node(id_, "AUDIO_SEGMENT", 0, 1, id_, text=t) for id_, t in texts.items()])
+        # With no direction, a vector leaves it all to the words.
+        vectors = {"node_id": [*texts], "text": [*texts.values()], "vector": np.zeros((4, 384))}
+        writes.append(text_vectors=vectors)
+    log_odds = by_id(graph, "text_evidence(n, 'qzx on the vbk')")
+    assert log_odds.pop("half") < 0
+    assert log_odds == pytest.approx({"whole": 3.5, "moved": 2, "joined": 2})
+
+
 def test_a_short_word_inside_a_longer_one_is_no_match(tmp_path):
     graph = MediaGraph.create(tmp_path / "library", embedding_dim=2)
     graph.append([node("s", "AUDIO_SEGMENT", 0, 1, "a", text="我们马上开始讨论明年的预算")])

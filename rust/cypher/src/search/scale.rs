@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use arrow::array::{ArrayRef, AsArray, FixedSizeListArray, Float64Array, UInt64Array};
+use arrow::array::{Array, ArrayRef, AsArray, FixedSizeListArray, Float64Array, UInt64Array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{DataType, Field, Float32Type, Float64Type};
 use itertools::Itertools;
@@ -22,6 +22,8 @@ const WHOLE_PHRASE: f64 = 1.5;
 
 /// A slope, an offset and a floor. The log-odds is `slope * cosine + offset`, or the floor if greater.
 type Line = [f64; 3];
+
+const NO_LINE: Line = [0.0, NONE, NONE];
 
 /// Asks the judge about each query once in a run.
 #[derive(Clone)]
@@ -81,9 +83,7 @@ impl Scale {
         let readings: Vec<_> = queries.iter().map(|query| self.reader.read(query)).try_collect()?;
         let by_address: AHashMap<_, _> = readings.iter().flatten().map(|it| (Arc::as_ptr(it), it)).collect();
         let addresses = readings.iter().map(|criteria| criteria.as_ref().map(Arc::as_ptr));
-        let lines = per_query(nodes, addresses, [0.0, NONE, NONE], |it, nodes| {
-            self.lines_for(by_address[&it], nodes)
-        })?;
+        let lines = per_query(nodes, addresses, NO_LINE, |it, nodes| self.lines_for(by_address[&it], nodes))?;
         let (item, values) = (Field::new_list_field(DataType::Float64, true), lines.into_flattened());
         Ok(Arc::new(FixedSizeListArray::try_new(item.into(), 3, Arc::new(Float64Array::from(values)), None)?))
     }
@@ -91,37 +91,38 @@ impl Scale {
     /// The log-odds of each cosine, on its line.
     pub fn apply(cosines: &ArrayRef, lines: &ArrayRef) -> ArrayRef {
         let lines = lines.as_fixed_size_list().values().as_primitive::<Float64Type>().values();
-        let on_line = |(line, cosine): (&[f64], Option<f32>)| {
-            cosine.map_or(NONE, |cosine| line[0] * f64::from(cosine) + line[1]).max(line[2])
-        };
-        let values =
-            lines.chunks_exact(3).zip(cosines.as_primitive::<Float32Type>()).map(on_line).collect_vec();
+        let cosines = cosines.as_primitive::<Float32Type>();
+        let pairs = lines.chunks_exact(3).zip(cosines.values());
+        let mut values =
+            pairs.map(|(line, &it)| (line[0] * f64::from(it) + line[1]).max(line[2])).collect_vec();
+        let missing = cosines.nulls().map(|nulls| !nulls.inner());
+        missing.iter().flat_map(|it| it.set_indices()).for_each(|at| values[at] = lines[3 * at + 2]);
         let known = BooleanBuffer::collect_bool(values.len(), |at| values[at] > NONE);
         Arc::new(Float64Array::new(values.into(), Some(NullBuffer::new(known))))
     }
 
     fn lines_for(&self, criteria: &Criteria, nodes: &UInt64Array) -> datafusion::error::Result<Vec<Line>> {
-        let scores = |scoring, words: &str| match self.texts.as_ref().filter(|_| !words.is_empty()) {
-            Some(texts) => word_scores(&texts.property, nodes, scoring, words),
-            None => Ok(vec![0.0; nodes.len()]),
-        };
-        let (shares, phrases) =
-            (scores(Scoring::Coverage, &criteria.keywords)?, scores(Scoring::Holding, &criteria.phrase)?);
-        let is_sound = self.sound.tester()?;
-        let line = |(at, node): (usize, Option<u64>)| {
-            let Some(node) = node else { return [0.0, NONE, NONE] };
+        let (is_sound, texts) = (self.sound.tester()?, self.texts.as_ref());
+        let line = |node: u64, share: f64, bonus: f64| {
             let is_linked = criteria.linked.binary_search(&node).is_ok();
             let Prior { shift, floor } = criteria.priors[usize::from(is_sound(node))][usize::from(is_linked)];
-            let (share, bonus) = (shares[at] * criteria.keyword_weight, shift + WHOLE_PHRASE * phrases[at]);
-            // A name in a long passage barely moves its vector, so holding every word is enough.
-            let by_words = self
-                .texts
-                .as_ref()
-                .and_then(|it| it.holder(node))
-                .map_or(NONE, |_| 7.0 * share * share - 5.0);
             let offset = 4.0 * share.powi(4) - criteria.slope * criteria.even;
-            [criteria.slope, offset + bonus, floor.max(by_words + bonus)]
+            // A name in a long passage barely moves its vector, so holding every word is enough.
+            let by_words = texts.and_then(|it| it.holder(node)).map_or(NONE, |_| 7.0 * share * share - 5.0);
+            [criteria.slope, offset + shift + bonus, floor.max(by_words + shift + bonus)]
         };
-        Ok(nodes.iter().enumerate().map(line).collect())
+        let wordless = |(at, &node)| if nodes.is_valid(at) { line(node, 0.0, 0.0) } else { NO_LINE };
+        let mut lines: Vec<_> = nodes.values().iter().enumerate().map(wordless).collect();
+        let Some(Texts { property, .. }) = texts.filter(|_| !criteria.keywords.is_empty()) else {
+            return Ok(lines);
+        };
+        let shares = word_scores(property, nodes, Scoring::Coverage, &criteria.keywords)?;
+        let places = shares.iter().positions(|&share| share > 0.0).collect_vec();
+        let holders = UInt64Array::from_iter_values(places.iter().map(|&at| nodes.value(at)));
+        let phrases = word_scores(property, &holders, Scoring::Holding, &criteria.phrase)?;
+        for (at, phrase) in places.into_iter().zip(phrases) {
+            lines[at] = line(nodes.value(at), shares[at] * criteria.keyword_weight, WHOLE_PHRASE * phrase);
+        }
+        Ok(lines)
     }
 }

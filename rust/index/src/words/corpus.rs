@@ -117,9 +117,10 @@ impl Corpus {
         Ok(Scores::new(scores))
     }
 
-    /// 1 for each row that holds a whole phrase.
+    /// 1 for each row that holds a whole phrase. Words such as "the" may differ, which spares reading
+    /// their long lists.
     pub fn holding(&self, phrase: &str) -> Result<Scores> {
-        Ok(Scores(self.find(&Folder::new().terms(phrase))?.iter().map(|it| (it.row, 1.0)).collect()))
+        Ok(Scores(self.find(&Folder::new().loose_phrase(phrase))?.iter().map(|it| (it.row, 1.0)).collect()))
     }
 
     /// BM25's inverse document frequency.

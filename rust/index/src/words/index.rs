@@ -15,7 +15,7 @@ use tantivy::store::Compressor;
 use tantivy::{DocSet, Index, IndexSettings, InvertedIndexReader, SegmentReader, TERMINATED, Term, doc};
 
 use super::files::Files;
-use super::terms::Folder;
+use super::terms::{ANY_TERM, Folder};
 use crate::Result;
 
 const FIELD: Field = Field::from_field_id(0);
@@ -67,8 +67,9 @@ impl WordIndex {
     /// Calls `found(document, times)` for each document that has some terms in a row, in order.
     pub(super) fn find(&self, terms: &str, mut found: impl FnMut(usize, u32)) -> Result<()> {
         let Some(reader) = &self.reader else { return Ok(()) };
-        let terms: Vec<_> = terms.split_terminator(' ').map(|it| Term::from_field_text(FIELD, it)).collect();
-        if let [term] = &terms[..] {
+        let places = terms.split_terminator(' ').rev().zip(0..).filter(|&(term, _)| term != ANY_TERM);
+        let terms: Vec<_> = places.map(|(term, after)| (Term::from_field_text(FIELD, term), after)).collect();
+        if let [(term, _)] = &terms[..] {
             let Some(mut block) = reader.read_block_postings(term, IndexRecordOption::WithFreqs)? else {
                 return Ok(());
             };
@@ -79,10 +80,10 @@ impl WordIndex {
             return Ok(());
         }
         let mut lists = vec![];
-        for (term, place) in terms.iter().zip(0..) {
+        for (term, after) in &terms {
             match reader.read_postings(term, IndexRecordOption::WithFreqsAndPositions)? {
-                // With this added, the terms of a match all have the same position.
-                Some(list) => lists.push((list, terms.len() as u32 - place)),
+                // Add to each position the terms that come after, and those of a match are equal.
+                Some(list) => lists.push((list, *after)),
                 None => return Ok(()),
             }
         }

@@ -10,6 +10,9 @@ use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed}
 use tantivy::tokenizer::{AsciiFoldingFilter, Language, RawTokenizer, Stemmer, StopWordFilter, TextAnalyzer};
 use unicode_segmentation::UnicodeSegmentation;
 
+/// In a phrase, it keeps the terms around it apart, and matches anything.
+pub(super) const ANY_TERM: &str = "*";
+
 const QUOTES: [char; 4] = ['"', '\u{201c}', '\u{201d}', '\u{201e}'];
 
 /// Han, kana, Thai and its kin, and Hangul, since Korean joins its particles on.
@@ -44,6 +47,7 @@ fn each_word(text: &str, mut visit: impl FnMut(&str)) {
 /// Folds case, accents and English endings, and remembers the words that it has seen.
 pub(super) struct Folder {
     stemmer: TextAnalyzer,
+    keywords: TextAnalyzer,
     seen: AHashMap<String, String>,
 }
 
@@ -52,7 +56,9 @@ impl Folder {
         let stemmer = TextAnalyzer::builder(RawTokenizer::default())
             .filter(AsciiFoldingFilter)
             .filter(Stemmer::new(Language::English));
-        Self { stemmer: stemmer.build(), seen: AHashMap::new() }
+        let stop_words = StopWordFilter::new(Language::English).unwrap_or(StopWordFilter::remove([]));
+        let keywords = TextAnalyzer::builder(RawTokenizer::default()).filter(stop_words);
+        Self { stemmer: stemmer.build(), keywords: keywords.build(), seen: AHashMap::new() }
     }
 
     /// The terms of a text, each followed by a space.
@@ -72,8 +78,6 @@ impl Folder {
     /// The terms of each phrase in double quotes, and of each other word. Words such as "the" count
     /// only if there is nothing else.
     pub fn query(&mut self, query: &str) -> Vec<String> {
-        let stop_words = StopWordFilter::new(Language::English).unwrap_or(StopWordFilter::remove([]));
-        let mut keywords = TextAnalyzer::builder(RawTokenizer::default()).filter(stop_words).build();
         let pieces: Vec<_> = query.split(QUOTES).collect();
         let (mut wanted, mut common) = (vec![], vec![]);
         for (place, piece) in pieces.iter().enumerate() {
@@ -82,11 +86,25 @@ impl Folder {
                 continue;
             }
             each_word(piece, |word| {
-                let is_keyword = keywords.token_stream(&word.to_lowercase()).advance();
+                let is_keyword = self.is_keyword(&word.to_lowercase());
                 if is_keyword { &mut wanted } else { &mut common }.push(self.terms(word));
             });
         }
         if wanted.is_empty() { common } else { wanted }
+    }
+
+    /// The terms of a phrase, with [`ANY_TERM`] for each word such as "the", unless it has no others.
+    pub fn loose_phrase(&mut self, phrase: &str) -> String {
+        let exact = self.terms(phrase);
+        let mut loose = String::new();
+        for term in exact.split_terminator(' ') {
+            loose.extend([if self.is_keyword(term) { term } else { ANY_TERM }, " "]);
+        }
+        if loose.split_terminator(' ').all(|term| term == ANY_TERM) { exact } else { loose }
+    }
+
+    fn is_keyword(&mut self, lower_case: &str) -> bool {
+        self.keywords.token_stream(lower_case).advance()
     }
 
     fn add(&mut self, word: &str, terms: &mut String) {
