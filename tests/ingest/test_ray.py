@@ -42,7 +42,7 @@ def test_a_killed_worker_loses_and_doubles_nothing(cluster, tmp_path, bikes):
     Image.new("L", (8, 8)).save(folder / "e.png")
     graph = MediaGraph.create(str(tmp_path / "graph"), embedder=DyingEmbedder(tmp_path, company=2))
 
-    results = list(MediaIngestor(graph, speech=False).ingest_on_ray(folder))
+    results = list(MediaIngestor(graph, speech=False, sounds=False).ingest_on_ray(folder))
 
     assert (tmp_path / "died").exists() and len(list(tmp_path.glob("*.pid"))) >= 2
     assert [r.status for r in results] == ["added", "added", "duplicate", "failed", "added"]
