@@ -100,6 +100,7 @@ PRUNED = [
     f"{FRAMES} RETURN max({Q})",
     f"{FRAMES} RETURN f.asset_id AS v, max({Q}) AS s ORDER BY s DESC, v LIMIT 4",
     f"{FRAMES} RETURN f.asset_id AS v, min({Q} - {R}) AS s ORDER BY s, v LIMIT 4",
+    f"{SHOWN} RETURN f.start_time AS t, o.name AS o, min({Q}) AS s ORDER BY s, t, o LIMIT 3",
     f"{SHOWN} RETURN o.name AS name, max({Q}) ORDER BY name",
     f"{EACH} {FRAMES} RETURN i, max({OWN}) ORDER BY i",
     f"{EACH} {SHOWN} WHERE o.name = 'o2' RETURN i, max({OWN}) ORDER BY i",
@@ -115,11 +116,16 @@ PRUNED = [
 BY_THRESHOLD = [
     f"{FRAMES} WHERE {Q} >= $least RETURN f.id",
     f"{FRAMES} WHERE $least > {Q} RETURN count(*)",
-    f"{FRAMES} WHERE {Q} - {R} > 0.05 OR {R} > $least RETURN f.id",
     f"{FRAMES} WHERE NOT {Q} > {R} RETURN count(f)",
     f"{FRAMES} RETURN {Q} > $least AS is_like, count(*) ORDER BY is_like",
     f"{FRAMES}-[:NEXT_FRAME]->(g) WHERE visual_similarity(f, g) < 0.9 RETURN f.id",
     f"{EACH} {FRAMES} WHERE {OWN} > $least RETURN i, count(f) ORDER BY i",
+]
+# These are bounded inside an expression, where a plan does not show it.
+INSIDE = [
+    f"{FRAMES} WHERE {Q} - {R} > 0.05 OR {R} > $least RETURN f.id",
+    f"{FRAMES} RETURN sum(CASE WHEN {Q} > $least THEN 1 ELSE 0 END)",
+    f"MATCH (o:Object) RETURN o.name, COUNT {{ (o)<--(f:Frame) WHERE {Q} > $least }}",
 ]
 # Each of these needs rows that the like of it above does not.
 NOT_PRUNED = [
@@ -150,7 +156,7 @@ def parameters(vectors, seed):
     }
 
 
-@pytest.mark.parametrize("query", PRUNED + BY_THRESHOLD + NOT_PRUNED)
+@pytest.mark.parametrize("query", PRUNED + BY_THRESHOLD + INSIDE + NOT_PRUNED)
 def test_pruning_changes_no_row(library, query):
     graph, vectors = library
     for given in (parameters(vectors, seed) for seed in range(2)):

@@ -78,7 +78,8 @@ impl Candidates {
         Self { floor: Floor { value, ..Floor::of_top(0) }, offered: vec![] }
     }
 
-    pub(crate) fn k(&self) -> usize {
+    /// The number of rows wanted, or 0 under a threshold.
+    pub fn k(&self) -> usize {
         self.floor.k
     }
 

@@ -5,25 +5,27 @@ mod axes;
 mod blocks;
 mod bounds;
 mod candidates;
+mod chunks;
 mod exact;
 mod flat;
 mod pairs;
 mod parallel;
 mod products;
 mod quantized;
-mod scan;
+mod search;
 mod sketch;
 mod vectors;
 
 pub use blocks::{BLOCK_BYTES, Blocks};
 pub use bounds::{Bounds, Direction};
 pub use candidates::{Candidates, Floor};
+pub use chunks::{Segment, bound};
 pub use exact::{Measure, Query, prefetch};
 pub use flat::{Buffers, Flat, Storable, past_damage};
 pub use pairs::{PairSide, bound_pairs};
 pub use parallel::{alone, fill_in_parallel, threads};
 pub use quantized::Quantized;
-pub use scan::{Segment, bound, search};
+pub use search::{search, search_from_leaders};
 pub use vectors::Vectors;
 
 /// A kernel fails only on arguments that do not fit, with `InvalidArgumentError`.

@@ -29,6 +29,7 @@ pub(super) fn aggregates_in(expr: &Expr) -> Vec<(&Expr, &Call, &'static Aggregat
 }
 
 /// An aggregate with its arguments bound.
+#[derive(Clone)]
 struct Aggregation {
     aggregator: &'static Aggregator,
     distinct: bool,
@@ -61,9 +62,12 @@ impl Binder<'_> {
         }
         let keys = self.plain_items(&plain)?;
         let (exprs, folds): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
-        let operands = || exprs.iter().map(|expr| expr.children());
-        let shares_one_set = operands().all_equal_value().is_ok_and(|shared| shared.len() == 1)
-            && folds.iter().all(|fold| fold.distinct && !fold.aggregator.is_ordered());
+        let mut distinct = exprs.iter().zip(&folds).filter(|it| it.1.distinct).map(|it| it.0.children());
+        let can_regroup = |it: &Aggregation| {
+            if it.distinct { !it.aggregator.is_ordered() } else { it.aggregator.of_parts().is_some() }
+        };
+        let shares_one_set =
+            distinct.all_equal_value().is_ok_and(|shared| shared.len() == 1) && folds.iter().all(can_regroup);
         let (keys, results) =
             if shares_one_set { self.group_distinct(keys, folds)? } else { self.group(keys, folds)? };
 
@@ -113,17 +117,28 @@ impl Binder<'_> {
         })
     }
 
-    /// For aggregates that all take the distinct values of one argument: groups by that too, first.
+    /// For aggregates that take the distinct values of one argument: groups by that too, first. The
+    /// others are then put together from their results for each such value.
     fn group_distinct(
         &mut self,
         mut keys: Vec<Item>,
         mut calls: Vec<Aggregation>,
     ) -> Result<(Vec<Item>, Vec<Typed>)> {
-        keys.push(Item { name: "value".into(), value: calls[0].arguments[0].clone(), span: calls[0].span });
-        let mut keys = self.distinct(keys)?;
-        let values = keys.split_off(keys.len() - 1);
+        let (distinct, others): (Vec<_>, Vec<_>) = calls.iter().cloned().partition(|call| call.distinct);
+        keys.push(Item {
+            name: "value".into(),
+            value: distinct[0].arguments[0].clone(),
+            span: distinct[0].span,
+        });
+        let (mut keys, parts) = self.group(keys, others)?;
+        let (values, mut parts) = (keys.split_off(keys.len() - 1), parts.into_iter());
         for call in &mut calls {
-            (call.distinct, call.arguments) = (false, vec![values[0].value.clone()]);
+            match call.aggregator.of_parts().filter(|_| !call.distinct) {
+                Some(merger) => {
+                    (call.aggregator, call.arguments) = (merger, parts.next().into_iter().collect())
+                }
+                None => (call.distinct, call.arguments) = (false, vec![values[0].value.clone()]),
+            }
         }
         self.group(keys, calls)
     }

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{ColumnarValue, Volatility};
 use itertools::Itertools;
 use mmkg_fusion::one_value_or_all;
 
-use super::kernels::{Kernel, unary, vector_keys};
+use super::kernels::{Kernel, list_keys, unary};
 use super::{Binder, Typed};
 use crate::error::Result;
 use crate::syntax::Span;
@@ -195,7 +195,7 @@ impl Binder<'_> {
             Type::Null => Ok(Typed::null()),
             _ if Self::has_byte_key(&value.ty) => {
                 let body = strictly(|values| Ok(Value::Bytes(values[0].sort_key())));
-                self.vectorised("key", vec![value], Type::Bytes, span, Some(unary(vector_keys)), body)
+                self.vectorised("key", vec![value], Type::Bytes, span, Some(unary(list_keys)), body)
             }
             _ => Ok(value),
         }

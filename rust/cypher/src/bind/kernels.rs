@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Datum, Int64Array, LargeBinaryArray, Scalar, StringArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Datum, Int64Array, LargeBinaryArray, ListBuilder, Scalar, StringArray,
+    StringBuilder,
+};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::kernels::{length, numeric};
 use arrow::compute::{cast, max, min};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::logical_expr::ColumnarValue;
 
+use crate::guard::{Guard, array_bytes};
 use crate::value::{Arithmetic, Kinds, Type, Value, exact_cast, time};
 
 /// Gives `None` for a batch that it cannot compute, as on an overflow.
@@ -85,20 +89,49 @@ pub(crate) fn of_floats(numbers: &ArrayRef, compute: impl Fn(f64) -> f64) -> Opt
     Some(Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Float64Type>(compute)))
 }
 
-/// The sort keys of lists of floats, which is how rows are grouped by a query vector.
-pub(crate) fn vector_keys(lists: &ArrayRef) -> Option<ArrayRef> {
-    let lists = lists.as_list_opt::<i32>().filter(|it| it.null_count() == 0)?;
-    let floats = lists.values().as_primitive_opt::<Float64Type>().filter(|it| it.null_count() == 0)?;
-    let empty = Value::List(vec![]).sort_key();
+/// Floats without their fractions, if all fit in an integer.
+pub(crate) fn truncated(numbers: &ArrayRef) -> Option<ArrayRef> {
+    let floats = cast(numbers.data_type().is_floating().then_some(numbers)?, &DataType::Float64).ok()?;
+    let whole = |float: f64| if float.abs() < 9e18 { Ok(float as i64) } else { Err(()) };
+    Some(Arc::new(floats.as_primitive::<Float64Type>().try_unary::<_, Int64Type, ()>(whole).ok()?))
+}
+
+pub(crate) fn trimmed(texts: &ArrayRef) -> Option<ArrayRef> {
+    Some(Arc::new(
+        texts.as_string_opt::<i32>()?.iter().map(|text| text.map(str::trim)).collect::<StringArray>(),
+    ))
+}
+
+/// Texts in parts, at one separator.
+pub(crate) fn split(arguments: &[ColumnarValue]) -> Option<ArrayRef> {
+    let [ColumnarValue::Array(texts), ColumnarValue::Scalar(separator)] = arguments else { return None };
+    let separator = separator.try_as_str().flatten().filter(|it| !it.is_empty())?;
+    // Each part takes an offset, so parts can be four times their text.
+    Guard::admit_current(5 * array_bytes(texts)).ok()?;
+    let mut lists = ListBuilder::new(StringBuilder::new());
+    lists.extend(texts.as_string_opt::<i32>()?.iter().map(|text| Some(text?.split(separator).map(Some))));
+    Some(Arc::new(lists.finish()))
+}
+
+/// The sort keys of lists of floats or of texts, as when rows are grouped by a vector or by labels.
+pub(crate) fn list_keys(lists: &ArrayRef) -> Option<ArrayRef> {
+    let lists = lists.as_list_opt::<i32>().filter(|it| it.null_count() + it.values().null_count() == 0)?;
+    let (floats, texts) =
+        (lists.values().as_primitive_opt::<Float64Type>(), lists.values().as_string_opt::<i32>());
+    let [start, end] = Value::List(vec![]).sort_key().try_into().ok()?;
+    Guard::admit_current(4 * array_bytes(lists)).ok()?;
     let (mut keys, mut lengths) = (vec![], vec![]);
     for ends in lists.offsets().windows(2) {
-        let start = keys.len();
-        keys.push(empty[0]);
-        floats.values()[ends[0] as usize..ends[1] as usize]
-            .iter()
-            .for_each(|&it| Value::Float(it).write_key(&mut keys));
-        keys.push(empty[1]);
-        lengths.push(keys.len() - start);
+        let before = keys.len();
+        keys.push(start);
+        for at in ends[0] as usize..ends[1] as usize {
+            match floats {
+                Some(floats) => Value::Float(floats.value(at)).write_key(&mut keys),
+                None => Value::Text(texts?.value(at).into()).write_key(&mut keys),
+            }
+        }
+        keys.push(end);
+        lengths.push(keys.len() - before);
     }
     cast(&LargeBinaryArray::new(OffsetBuffer::from_lengths(lengths), keys.into(), None), &Type::Bytes.arrow())
         .ok()

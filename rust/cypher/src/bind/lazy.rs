@@ -62,7 +62,10 @@ impl Binder<'_> {
         let schema = Arc::new(Schema::new(
             arguments.iter().chain(locals.iter().copied()).map(Typed::field).collect_vec(),
         ));
-        let exprs = parts.iter().map(|part| compile(&part.expr, &schema)).try_collect()?;
+        let exprs = parts
+            .iter()
+            .map(|part| compile(&self.context.compiler.optimize(part.expr.clone(), &schema)?, &schema))
+            .try_collect()?;
         arguments.push(Self::traits_of(parts)?);
         Ok((Lazy { schema, exprs, guard: self.context.run.guard.clone() }, arguments))
     }

@@ -249,17 +249,26 @@ impl Catalog {
         self.property_names(tables, false).into_iter().map(readers).collect()
     }
 
-    /// Loads a function from an element to the names among `extents` that cover it.
+    /// Loads what gives the names among `extents` that cover an element.
     pub fn namer<'a>(
         &self,
         extents: &'a [Extent],
         tables: &TableSet,
-    ) -> Result<impl Fn(u64) -> Vec<&'a str> + use<'a>> {
+    ) -> Result<Namer<'a, impl Fn(u64) -> bool + use<>>> {
         let mut testers = vec![];
         for extent in extents.iter().filter(|extent| tables.contains(&extent.table)) {
             testers.push((extent.name.as_str(), self.union(String::new(), [extent]).tester()?));
         }
-        Ok(move |element| testers.iter().filter(|(_, covers)| covers(element)).map(|it| it.0).collect())
+        Ok(Namer(testers))
+    }
+}
+
+/// Some labels or types, each with a test of whether it covers an element.
+pub struct Namer<'a, Test>(Vec<(&'a str, Test)>);
+
+impl<'a, Test: Fn(u64) -> bool> Namer<'a, Test> {
+    pub fn of(&self, element: u64) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(_, covers)| covers(element)).map(|it| it.0)
     }
 }
 

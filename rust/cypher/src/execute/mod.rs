@@ -7,13 +7,14 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
-use datafusion::logical_expr::{ColumnarValue, LogicalPlan};
+use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan};
 use parking_lot::Mutex;
 
 use crate::guard::Guard;
 use crate::operators::{Compiler, Executable, RecordBatches};
-use crate::plan::{Rule, Rules, estimated_rows, optimize};
+use crate::plan::{Rule, Rules, estimated_rows, optimize, optimize_expression};
 
 mod aggregate;
 mod bridge;
@@ -107,6 +108,10 @@ impl Compiler for Program {
         });
         plans.push(compiled.clone());
         Ok(compiled)
+    }
+
+    fn optimize(&self, expr: Expr, input: &SchemaRef) -> Result<Expr> {
+        optimize_expression(expr, &input.clone().try_into()?, self.rules)
     }
 
     fn estimate(&self, plan: &LogicalPlan) -> Result<f64> {

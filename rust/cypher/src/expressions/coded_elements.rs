@@ -74,6 +74,15 @@ impl CodedElements {
         self.segments(property, |dimension| queries.iter().all(|query| query.dimension() == dimension))
     }
 
+    /// Keeps the elements that no segment has.
+    fn keep_uncoded(&self, segments: &[Segment], candidates: &mut Candidates) {
+        let ends = [0].into_iter().chain(segments.iter().map(|it| it.first + it.rows.len()));
+        let starts = segments.iter().map(|it| it.first).chain([self.sorted.len()]);
+        ends.zip(starts)
+            .flat_map(|(end, start)| end..start)
+            .for_each(|at| candidates.offer(at, Bounds::UNKNOWN));
+    }
+
     /// Offers the elements to each query's candidates.
     pub fn search(
         &self,
@@ -82,12 +91,26 @@ impl CodedElements {
         mut candidates: Vec<Candidates>,
     ) -> Result<Vec<Candidates>> {
         let segments = self.segments_for(property, queries)?;
-        let ends = [0].into_iter().chain(segments.iter().map(|it| it.first + it.rows.len()));
-        let starts = segments.iter().map(|it| it.first).chain([self.sorted.len()]);
-        for position in ends.zip(starts).flat_map(|(end, start)| end..start) {
-            candidates.iter_mut().for_each(|candidates| candidates.offer(position, Bounds::UNKNOWN));
-        }
+        candidates.iter_mut().for_each(|candidates| self.keep_uncoded(&segments, candidates));
         Ok(mmkg_kernels::search(&segments, queries, candidates)?)
+    }
+
+    /// The elements above a floor, which `floor_of` sets from where some likely ones stood and the least
+    /// that each scores. There is one of those for each of about so many `stretches`.
+    pub fn search_from_leaders(
+        &self,
+        property: &Property,
+        query: &Direction,
+        stretches: usize,
+        floor_of: impl FnOnce(Vec<(usize, f64)>) -> Result<f64>,
+    ) -> Result<Candidates> {
+        let segments = self.segments_for(property, std::slice::from_ref(query))?;
+        mmkg_kernels::search_from_leaders(&segments, query, stretches, |leaders| {
+            let leaders = leaders.into_iter().map(|(position, least)| (self.place(position), least.into()));
+            let mut candidates = Candidates::above(floor_of(leaders.collect())?);
+            self.keep_uncoded(&segments, &mut candidates);
+            Ok(candidates)
+        })
     }
 
     /// Where the elements that may still matter stood, ascending. `None` if any of them may.

@@ -16,6 +16,7 @@ mod fetch;
 mod filter;
 mod first_of_each;
 mod flat_map;
+mod group_floor;
 mod hop;
 mod hop_into;
 mod intersect;

@@ -7,7 +7,6 @@ use ahash::AHashMap;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
-use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExpr;
@@ -15,12 +14,10 @@ use itertools::Itertools;
 use mmkg_kernels::Floor;
 use parking_lot::Mutex;
 
+use super::group_floor::{GroupFloor, STRETCHES_PER_GROUP, encoded};
 use super::{Expansion, Expansions, Operator, Scheduling};
-use crate::expressions::{Captured, Ends, FEWEST_CODED_ROWS, Interval, rows_of, runs};
+use crate::expressions::{Captured, Ends, FEWEST_CODED_ROWS, Interval, runs};
 use crate::guard::Guard;
-
-/// A batch is cut into this many stretches for each group that is sought.
-const STRETCHES_PER_GROUP: usize = 8;
 
 /// Which rows matter, given a limit and some keys.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,8 +66,7 @@ pub struct Ranking {
 #[derive(Debug)]
 struct Known {
     floor: Floor,
-    /// The least that the best row of some groups scores.
-    groups: AHashMap<Vec<u8>, f64>,
+    groups: GroupFloor,
 }
 
 /// Keeps every row that may meet its goal. Its arguments are the captured columns and the goal's limit.
@@ -91,11 +87,6 @@ impl fmt::Display for Prune {
             if self.ranking.is_by_group() { " of each group" } else { "" }
         )
     }
-}
-
-fn encoded(keys: &[ArrayRef]) -> Result<Rows> {
-    let fields = keys.iter().map(|key| SortField::new(key.data_type().clone())).collect();
-    Ok(RowConverter::new(fields)?.convert_columns(keys)?)
 }
 
 impl Ranking {
@@ -122,10 +113,6 @@ impl Ranking {
         Ok([turned(&ends[0], f64::NEG_INFINITY), turned(&ends[1], f64::INFINITY)])
     }
 
-    fn keys(&self, batch: &RecordBatch) -> Result<Vec<ColumnarValue>> {
-        self.keys.iter().map(|key| key.evaluate(batch)).collect()
-    }
-
     fn best_of_each_group(
         &self,
         batch: &RecordBatch,
@@ -133,7 +120,8 @@ impl Ranking {
         k: usize,
     ) -> Result<Vec<u32>> {
         let varying = |key| if let ColumnarValue::Array(key) = key { Some(key) } else { None };
-        let keys = self.keys(batch)?.into_iter().filter_map(varying).collect_vec();
+        let keys: Vec<_> = self.keys.iter().map(|key| key.evaluate(batch)).try_collect()?;
+        let keys = keys.into_iter().filter_map(varying).collect_vec();
         let runs = runs(keys.iter().cloned(), batch.num_rows())?;
         let mut groups = vec![0];
         if runs.len() > 1 {
@@ -153,34 +141,17 @@ impl Ranking {
         });
         Ok(rows.map(|row| row as u32).collect())
     }
+}
 
-    /// What the best rows of `k` groups are sure to score. A group's rows tend to stand together, so it
-    /// reads the keys of the best row of each stretch alone.
-    fn floor_of_groups(
-        &self,
-        batch: &RecordBatch,
-        worst: &[f64],
-        k: usize,
-        known: &mut Known,
-    ) -> Result<f64> {
-        let (stretch, before) = ((worst.len() / STRETCHES_PER_GROUP / k).max(1), known.floor.value());
-        let best_of = |(scores, first): (&[f64], usize)| {
-            let best = scores.iter().fold(before, |best, &score| if score > best { score } else { best });
-            scores.iter().position(|&score| score == best).filter(|_| best > before).map(|at| first + at)
-        };
-        let rows = worst.chunks(stretch).zip((0..).step_by(stretch)).filter_map(best_of).collect_vec();
-        let keys = self.keys(&rows_of(batch, rows.iter().copied())?)?;
-        let keys =
-            encoded(&keys.into_iter().map(|key| key.into_array(rows.len())).collect::<Result<Vec<_>>>()?)?;
-        for (key, row) in keys.iter().zip(rows) {
-            let best = known.groups.entry(key.data().to_vec()).or_insert(worst[row]);
-            *best = best.max(worst[row]);
-        }
-        known.floor = Floor::of_top(k);
-        known.groups.values().for_each(|&best| known.floor.count(best));
-        known.groups.retain(|_, best| *best >= known.floor.value());
-        Ok(known.floor.value())
-    }
+/// The best row of each of some stretches, with its score.
+fn leaders(scores: &[f64], stretches: usize) -> Vec<(usize, f64)> {
+    let length = (scores.len() / stretches).max(1);
+    let leader = |(scores, first): (&[f64], usize)| {
+        let best =
+            scores.iter().fold(f64::NEG_INFINITY, |best, &score| if score > best { score } else { best });
+        Some((first + scores.iter().position(|&score| score == best)?, best))
+    };
+    scores.chunks(length).zip((0..).step_by(length)).filter_map(leader).collect()
 }
 
 impl Prune {
@@ -208,10 +179,16 @@ impl Operator for Prune {
         if ranking.is_by_group() {
             return Expansion::of_elements(ranking.best_of_each_group(&batch, &bounds, k)?, []).alone();
         }
-        let ([worst, best], fresh) = (bounds, || Known { floor: Floor::of_top(k), groups: AHashMap::new() });
+        let ([worst, best], fresh) =
+            (bounds, || Known { floor: Floor::of_top(k), groups: GroupFloor::default() });
         let known = known.get_or_insert_with(fresh);
         let floor = if ranking.goal.keep == Keep::Groups {
-            ranking.floor_of_groups(&batch, &worst, k, known)?
+            known.groups.count(
+                &ranking.keys,
+                &batch,
+                &leaders(&worst, k.saturating_mul(STRETCHES_PER_GROUP)),
+                k,
+            )?
         } else {
             worst.into_iter().for_each(|worst| known.floor.count(worst));
             known.floor.value()

@@ -7,11 +7,13 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, UInt64Array};
 use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
+use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
 use mmkg_fusion::Formula;
 use mmkg_kernels::{Candidates, Direction};
 use parking_lot::Mutex;
 
+use super::group_floor::{GroupFloor, STRETCHES_PER_GROUP};
 use super::prune::{Goal, Keep, number};
 use super::{BATCH_ROWS, Expansion, Expansions, Operator, Scheduling, elements};
 use crate::expressions::{Captured, CodedElements, FEWEST_CODED_ROWS, Property, Queries};
@@ -31,6 +33,8 @@ pub struct Search {
     pub captured: Captured,
     pub queries: Queries,
     pub goal: Goal,
+    /// What divides the rows into groups, if the best groups are sought.
+    pub keys: Vec<Arc<dyn PhysicalExpr>>,
     /// The nodes that each input row is paired with. With none, each row brings its own.
     pub among: Option<ElementSet>,
 }
@@ -166,11 +170,23 @@ impl SimilarityScan {
                 && let [Some(direction)] = &search.directions(batch, std::slice::from_ref(&run))?[..]
             {
                 let coded = CodedElements::new(elements.slice(run.start, run.len()))?;
-                let candidates =
-                    carried.take().filter(|_| search.queries.is_constant()).unwrap_or_else(|| start.clone());
-                *carried =
-                    coded.search(&search.property, std::slice::from_ref(direction), vec![candidates])?.pop();
-                remaining = carried.as_mut().and_then(|candidates| coded.remaining(candidates));
+                let mut candidates = if search.goal.keep == Keep::Groups {
+                    let (k, rows) = (start.k(), batch.slice(run.start, run.len()));
+                    coded.search_from_leaders(
+                        &search.property,
+                        direction,
+                        k.saturating_mul(STRETCHES_PER_GROUP),
+                        |leaders| GroupFloor::default().count(&search.keys, &rows, &leaders, k),
+                    )?
+                } else {
+                    let earlier = carried.take().filter(|_| search.queries.is_constant());
+                    let candidates = vec![earlier.unwrap_or_else(|| start.clone())];
+                    coded
+                        .search(&search.property, std::slice::from_ref(direction), candidates)?
+                        .swap_remove(0)
+                };
+                remaining = coded.remaining(&mut candidates);
+                *carried = Some(candidates);
             }
             match remaining {
                 Some(remaining) => kept.extend(remaining.into_iter().map(|at| run.start as u32 + at)),

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array, new_empty_array};
 use arrow::compute::concat;
-use arrow::datatypes::{DataType, Int64Type, UInt32Type};
+use arrow::datatypes::{DataType, Int64Type, SchemaRef, UInt32Type};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use datafusion::logical_expr::{ColumnarValue, LogicalPlan};
+use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan};
 use itertools::Itertools;
 
 use super::{Expansion, Expansions, Operator, Scheduling};
@@ -33,6 +33,9 @@ pub trait Executable: fmt::Debug + Send + Sync {
 /// The later stages, for an earlier one that makes a plan of its own.
 pub trait Compiler {
     fn compile(&self, plan: LogicalPlan) -> Result<Arc<dyn Executable>>;
+
+    /// An expression that gives the same, for a step that will compile and evaluate it itself.
+    fn optimize(&self, expr: Expr, input: &SchemaRef) -> Result<Expr>;
 
     /// About how many rows a plan gives.
     fn estimate(&self, plan: &LogicalPlan) -> Result<f64>;

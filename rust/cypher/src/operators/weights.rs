@@ -18,7 +18,7 @@ use itertools::Itertools;
 use once_cell::race::OnceBox;
 
 use super::filter::true_rows;
-use super::{BATCH_ROWS, Hop, Operator};
+use super::{BATCH_ROWS, Compiler, Hop, Operator};
 use crate::expressions::{batch_of, compile};
 use crate::guard::Guard;
 use crate::storage::{ElementSet, row_of, table_of};
@@ -71,10 +71,13 @@ pub struct Conditions {
 }
 
 impl Conditions {
-    pub fn new(columns: &[&str], written: Vec<Expr>) -> Result<Self> {
+    pub fn new(columns: &[&str], written: Vec<Expr>, compiler: &dyn Compiler) -> Result<Self> {
         let fields = columns.iter().map(|name| Field::new(*name, DataType::UInt64, true));
         let schema = Arc::new(Schema::new(fields.collect_vec()));
-        let compiled = written.iter().map(|condition| compile(condition, &schema)).try_collect()?;
+        let compiled = written
+            .iter()
+            .map(|it| compile(&compiler.optimize(it.clone(), &schema)?, &schema))
+            .try_collect()?;
         Ok(Self { schema, written, compiled })
     }
 

@@ -190,7 +190,7 @@ impl<'a, 'c> Emitter<'a, 'c> {
             let columns = [self.node_name(branch.node), &edge.column, self.node_name(branch.near)];
             Ok(operators::Branch {
                 hop: Hop { adjacency: edge.adjacency_from(branch.near), with_edges: true },
-                conditions: Conditions::new(&columns, exprs(&branch.edge_conditions))?,
+                conditions: Conditions::new(&columns, exprs(&branch.edge_conditions), self.planner.compiler)?,
                 far: self.weights(
                     branch.node,
                     &branch.node_conditions,
@@ -200,7 +200,7 @@ impl<'a, 'c> Emitter<'a, 'c> {
         };
         Ok(Weights {
             nodes: self.problem.graph.nodes[node].set.clone(),
-            conditions: Conditions::new(&[self.node_name(node)], exprs(conditions))?,
+            conditions: Conditions::new(&[self.node_name(node)], exprs(conditions), self.planner.compiler)?,
             branches: branches.iter().map(branch).collect::<Result<_>>()?,
         })
     }

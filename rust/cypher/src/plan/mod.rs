@@ -32,6 +32,7 @@ pub(crate) use estimates::{estimated_rows, projection_cost};
 pub(crate) use grouping::keys_are_distinct;
 pub use rules::RULES;
 pub(crate) use rules::{Rule, Rules};
+pub(crate) use similarity::optimize_expression;
 
 const LATE_FETCH: LateFetch = LateFetch {
     is_fetch: |call| as_call::<Property>(call).is_some_and(|(property, _)| property.is_payload()),

@@ -21,8 +21,8 @@ use mmkg_fusion::{Similarity, as_call};
 use mmkg_kernels::Measure;
 
 use super::demanded_rows::Demand;
-use super::estimated_rows;
 use super::leading_items::Uses;
+use super::{Rule, Rules, estimated_rows};
 use crate::expressions::{
     Captured, Closure, Interval, Property, Queries, Shape, StoredSimilarity, decided_by_bounds,
     scored_in_place,
@@ -35,13 +35,12 @@ use crate::operators::{
 /// The work of bounding one row's score, in the planner's units.
 const BOUND_COST: f64 = 10.0;
 
-fn has_similarity(plan: &LogicalPlan) -> Result<bool> {
-    let is_call = |part: &Expr| Ok(as_call::<Similarity>(part).is_some());
-    plan.exists(|plan| Ok(plan.expressions().iter().any(|expr| expr.exists(is_call).unwrap_or(false))))
+fn compares_vectors(expr: &Expr) -> bool {
+    expr.exists(|part| Ok(as_call::<Similarity>(part).is_some())).unwrap_or(false)
 }
 
 pub(super) fn scan(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    if !has_similarity(&plan)? {
+    if !plan.exists(|plan| Ok(plan.expressions().iter().any(compares_vectors)))? {
         return Ok(Transformed::no(plan));
     }
     let uses = Uses::of(&plan)?;
@@ -68,15 +67,28 @@ pub(super) fn scan(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             None => Ok(Transformed::no(plan)),
         }
     })?;
-    rewrite_expressions(pruned.data, |expr, input| {
-        let decided = |part: Expr| {
-            Ok(match decided_by_bounds(&part, input)? {
-                Some(decided) => Transformed::new(decided, true, TreeNodeRecursion::Jump),
-                None => Transformed::no(part),
-            })
-        };
-        Ok(expr.transform_down(decided)?.data)
-    })
+    rewrite_expressions(pruned.data, with_bounds)
+}
+
+fn with_bounds(expr: Expr, input: &DFSchema) -> Result<Expr> {
+    let decided = |part: Expr| {
+        Ok(match decided_by_bounds(&part, input)? {
+            Some(decided) => Transformed::new(decided, true, TreeNodeRecursion::Jump),
+            None => Transformed::no(part),
+        })
+    };
+    Ok(expr.transform_down(decided)?.data)
+}
+
+/// What both rules make of an expression that is not part of a plan's tree, such as a branch of a CASE.
+pub(crate) fn optimize_expression(mut expr: Expr, input: &DFSchema, rules: Rules) -> Result<Expr> {
+    if !compares_vectors(&expr) {
+        return Ok(expr);
+    }
+    if rules.allow(Rule::SimilarityScan) {
+        expr = with_bounds(expr, input)?;
+    }
+    if rules.allow(Rule::ScoreInPlace) { scored_in_place(&expr, input) } else { Ok(expr) }
 }
 
 pub(super) fn score_in_place(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
@@ -91,7 +103,7 @@ fn rewrite_expressions(
         let Some(input) = plan.inputs().first().map(|input| Arc::clone(input.schema())) else {
             return Ok(Transformed::no(plan));
         };
-        plan.map_expressions(|expr| match expr.exists(|part| Ok(as_call::<Similarity>(part).is_some()))? {
+        plan.map_expressions(|expr| match compares_vectors(&expr) {
             true => rewrite(expr, &input).map(Transformed::yes),
             false => Ok(Transformed::no(expr)),
         })
@@ -180,6 +192,9 @@ fn with_step(input: &LogicalPlan, demand: &Demand) -> Result<Option<LogicalPlan>
         {
             similarity_scan(input, scanned, &call, demand).map(Some)
         }
+        (Some(call), Keep::Groups) if !is_of_pairs(&call) => {
+            similarity_scan(input, None, &call, demand).map(Some)
+        }
         (_, Keep::Passing) => Ok(None),
         _ => prune(input, demand),
     }
@@ -215,13 +230,15 @@ fn similarity_scan(
     call: &StoredSimilarity,
     demand: &Demand,
 ) -> Result<LogicalPlan> {
-    let captured = Captured::new([call.query], input.schema())?;
+    let keys = if demand.goal.keep == Keep::Groups { &demand.keys[..] } else { &[] };
+    let captured = Captured::new(keys.iter().chain([call.query]), input.schema())?;
     let mut arguments = [captured.arguments(), vec![demand.limit.clone()]].concat();
     let search = Search {
         property: call.property.clone(),
         formula: call.formula,
         queries: Queries::new(call.query, &captured)?,
         goal: demand.goal,
+        keys: keys.iter().map(|key| captured.compile(key)).try_collect()?,
         among: scanned.map(|(_, scan)| scan.set.clone()),
         captured,
     };

@@ -169,9 +169,10 @@ impl Exporter<'_> {
             columns.push((name, column));
         }
 
-        let names_of =
+        let namer =
             self.catalog.namer(if are_nodes { &self.catalog.labels } else { &self.catalog.types }, tables)?;
-        let names: Vec<_> = elements.iter().map(|element| element.map(&names_of)).collect();
+        let names: Vec<_> =
+            elements.iter().map(|element| element.map(|it| namer.of(it).collect_vec())).collect();
         let (mut name, column): (String, ArrayRef) = if are_nodes {
             let labels = StringArray::from_iter_values(names.iter().flatten().flatten().collect_vec());
             ("_labels".into(), list_of(Arc::new(labels), names.iter().map(|it| it.as_ref().map(Vec::len)))?)

@@ -84,13 +84,18 @@ fn percentile(items: &[Value], share: &Value, interpolates: bool) -> Result<Valu
         refuse!("a percentile lies between 0 and 1, but got {share}");
     }
     items.iter().try_for_each(|item| item.number().map(drop))?;
-    let sorted = items.iter().sorted_by_cached_key(|item| item.sort_key()).collect_vec();
-    let count = sorted.len() as f64;
+    let (mut items, count) = (items.iter().collect_vec(), items.len() as f64);
+    let in_order = |a: &&Value, b: &&Value| match (a, b) {
+        (Value::Int(a), Value::Int(b)) => a.cmp(b),
+        (Value::Float(a), Value::Float(b)) if !a.is_nan() && !b.is_nan() => (a + 0.0).total_cmp(&(b + 0.0)),
+        _ => a.sort_key().cmp(&b.sort_key()),
+    };
+    let mut at = |place: usize| *items.select_nth_unstable_by(place, in_order).1;
     if !interpolates {
-        return Ok(sorted[((share * count).ceil() as usize).saturating_sub(1)].clone());
+        return Ok(at(((share * count).ceil() as usize).saturating_sub(1)).clone());
     }
     let place = share * (count - 1.0);
-    let (below, above) = (sorted[place.floor() as usize].number()?, sorted[place.ceil() as usize].number()?);
+    let (below, above) = (at(place.floor() as usize).number()?, at(place.ceil() as usize).number()?);
     Ok(Value::Float(if below == above { below } else { below + (above - below) * place.fract() }))
 }
 
@@ -203,6 +208,15 @@ impl Aggregator {
         let field =
             value.expr.try_as_col().and_then(|column| schema.field_with_unqualified_name(&column.name).ok());
         Ok(vec![if field.is_some_and(|field| !field.is_nullable()) { present } else { value }])
+    }
+
+    /// The aggregate that gives this one's result from its results for parts of the rows, if any does.
+    pub fn of_parts(&self) -> Option<&'static Self> {
+        find(match self.name {
+            "count" => "sum",
+            name @ ("min" | "max") => name,
+            _ => return None,
+        })
     }
 
     /// Whether the result depends on the order of the values.

@@ -79,7 +79,7 @@ macro_rules! lenient {
 }
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("toInteger", &[SCALARS], |_| Type::Int, to_integer),
+    Function::new("toInteger", &[SCALARS], |_| Type::Int, to_integer).with_kernel(kernels::truncated),
     Function::new("toFloat", &[Kinds::NUMBER.or(Kinds::TEXT)], |_| Type::Float, to_float)
         .with_kernel(|numbers| kernels::of_floats(numbers, |float| float))
         .shaped(Shape::RISING),

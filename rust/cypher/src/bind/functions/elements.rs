@@ -20,13 +20,13 @@ fn labels(binder: &mut Binder, call: &Call) -> Result<Typed> {
     let (node, catalog) = (element(binder, call, Kinds::NODE)?, binder.context.catalog.clone());
     let tables = node.tables();
     Typed::of_arrays("labels", vec![node], Type::list(Type::Text), move |arrays| {
-        let (names_of, mut lists) =
+        let (names, mut lists) =
             (catalog.namer(&catalog.labels, &tables)?, ListBuilder::new(StringBuilder::new()));
         lists.extend(
             arrays[0]
                 .as_primitive::<UInt64Type>()
                 .iter()
-                .map(|node| node.map(|node| names_of(node).into_iter().map(Some))),
+                .map(|node| node.map(|node| names.of(node).map(Some))),
         );
         Ok(Arc::new(lists.finish()))
     })
@@ -36,9 +36,9 @@ fn edge_type(binder: &mut Binder, call: &Call) -> Result<Typed> {
     let (edge, catalog) = (element(binder, call, Kinds::EDGE)?, binder.context.catalog.clone());
     let tables = edge.tables();
     Typed::of_arrays("type", vec![edge], Type::Text, move |arrays| {
-        let names_of = catalog.namer(&catalog.types, &tables)?;
+        let names = catalog.namer(&catalog.types, &tables)?;
         let edges = arrays[0].as_primitive::<UInt64Type>().iter();
-        Ok(Arc::new(edges.map(|edge| names_of(edge?).first().copied()).collect::<StringArray>()))
+        Ok(Arc::new(edges.map(|edge| names.of(edge?).next()).collect::<StringArray>()))
     })
 }
 

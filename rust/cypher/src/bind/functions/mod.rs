@@ -1,6 +1,7 @@
 //! Cypher's functions. To add one, write its file and list it in [`FAMILIES`].
 
 use arrow::array::ArrayRef;
+use datafusion::logical_expr::ColumnarValue;
 use itertools::Itertools;
 
 use super::calls::strictly;
@@ -48,7 +49,21 @@ const FAMILIES: &[&[Function]] = &[
 
 type Returns = fn(&[Type]) -> Type;
 type Body = fn(&[&Value]) -> Result<Value>;
-type UnaryKernel = fn(&ArrayRef) -> Option<ArrayRef>;
+
+#[derive(Clone, Copy)]
+enum ArrayForm {
+    Unary(fn(&ArrayRef) -> Option<ArrayRef>),
+    General(fn(&[ColumnarValue]) -> Option<ArrayRef>),
+}
+
+impl ArrayForm {
+    fn boxed(self) -> kernels::Kernel {
+        match self {
+            Self::Unary(compute) => kernels::unary(compute),
+            Self::General(compute) => Box::new(compute),
+        }
+    }
+}
 
 enum Form {
     /// A function of values, which is null when any argument is. The last `optional` may be left out.
@@ -61,7 +76,7 @@ struct Function {
     name: &'static str,
     form: Form,
     /// The same function of a whole array, for the arrays that it takes.
-    kernel: Option<UnaryKernel>,
+    kernel: Option<ArrayForm>,
     shape: Shape,
 }
 
@@ -89,8 +104,12 @@ impl Function {
         Self { name, form: Form::Custom(bind), kernel: None, shape: Shape::Opaque }
     }
 
-    const fn with_kernel(self, kernel: UnaryKernel) -> Self {
-        Self { kernel: Some(kernel), ..self }
+    const fn with_kernel(self, kernel: fn(&ArrayRef) -> Option<ArrayRef>) -> Self {
+        Self { kernel: Some(ArrayForm::Unary(kernel)), ..self }
+    }
+
+    const fn with_general_kernel(self, kernel: fn(&[ColumnarValue]) -> Option<ArrayRef>) -> Self {
+        Self { kernel: Some(ArrayForm::General(kernel)), ..self }
     }
 
     const fn shaped(self, shape: Shape) -> Self {
@@ -118,7 +137,7 @@ pub(crate) fn bind(binder: &mut Binder, call: &Call) -> Result<Typed> {
             let arguments = arguments(binder, call, parameters, optional)?;
             let ty = returns(&arguments.iter().map(|argument| argument.ty.clone()).collect_vec());
             binder
-                .vectorised(name, arguments, ty, span, kernel.map(kernels::unary), strictly(body))
+                .vectorised(name, arguments, ty, span, kernel.map(ArrayForm::boxed), strictly(body))
                 .map(|result| result.shaped(shape))
         }
         None => similarity::bind(binder, call).unwrap_or_else(|| {

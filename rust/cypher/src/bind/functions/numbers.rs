@@ -8,8 +8,6 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::ColumnarValue;
 
 use super::{Function, check_count};
-use crate::bind::calls::strictly;
-use crate::bind::kernels::Kernel;
 use crate::bind::{Binder, Typed, kernels};
 use crate::error::{Error, Result, refuse};
 use crate::expressions::Shape;
@@ -87,18 +85,11 @@ fn round_to(number: f64, digits: i64, whole: fn(f64) -> f64) -> f64 {
     shifted(number, digits).and_then(|it| shifted(whole(it), -digits)).unwrap_or(number)
 }
 
-fn bind_round(binder: &mut Binder, call: &Call) -> Result<Typed> {
-    let arguments = super::arguments(binder, call, &[NUMBER, Kinds::INT, Kinds::TEXT], 2)?;
-    let kernel: Kernel = Box::new(|arguments| match arguments {
-        [numbers, ColumnarValue::Scalar(ScalarValue::Int64(Some(digits @ 1..=15)))] => {
-            kernels::of_floats(&numbers.to_array(1).ok()?, |it| round_to(it, *digits, f64::round))
-        }
-        _ => None,
-    });
-    let shape = if arguments.len() < 3 { Shape::RISING } else { Shape::Opaque };
-    Ok(binder
-        .vectorised("round", arguments, Type::Float, call.name.span, Some(kernel), strictly(round))?
-        .shaped(shape))
+fn round_all(arguments: &[ColumnarValue]) -> Option<ArrayRef> {
+    let [numbers, ColumnarValue::Scalar(ScalarValue::Int64(Some(digits @ 1..=15)))] = arguments else {
+        return None;
+    };
+    kernels::of_floats(&numbers.to_array(1).ok()?, |it| round_to(it, *digits, f64::round))
 }
 
 /// A function that draws a new value for each row.
@@ -124,7 +115,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         |_| Type::Int,
         |it| Ok(Value::Int(it[0].number()?.partial_cmp(&0.0).map_or(0, |order| order as i64))),
     ),
-    Function::custom("round", bind_round),
+    Function::with_optional("round", &[NUMBER, Kinds::INT, Kinds::TEXT], 2, float, round)
+        .with_general_kernel(round_all)
+        .shaped(Shape::RISING),
     Function::new("isNaN", &[NUMBER], |_| Type::Bool, |it| Ok(Value::Bool(it[0].number()?.is_nan()))),
     Function::new("atan2", &[NUMBER, NUMBER], float, |it| {
         Ok(Value::Float(it[0].number()?.atan2(it[1].number()?)))

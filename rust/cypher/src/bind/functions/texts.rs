@@ -84,7 +84,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     upper("upper"),
     Function::new("char_length", &[TEXT], |_| Type::Int, length),
     Function::new("character_length", &[TEXT], |_| Type::Int, length),
-    Function::new("trim", &[TEXT], text, |it| trimmed(it, true, true)),
+    Function::new("trim", &[TEXT], text, |it| trimmed(it, true, true)).with_kernel(kernels::trimmed),
     Function::with_optional("btrim", &[TEXT, TEXT], 1, text, |it| trimmed(it, true, true)),
     Function::with_optional("ltrim", &[TEXT, TEXT], 1, text, |it| trimmed(it, true, false)),
     Function::with_optional("rtrim", &[TEXT, TEXT], 1, text, |it| trimmed(it, false, true)),
@@ -96,5 +96,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
         characters(it[0], count(it[1])?, it.get(2).map_or(Ok(usize::MAX), |length| count(length))?)
     }),
     Function::new("replace", &[TEXT, TEXT, TEXT], text, replace),
-    Function::new("split", &[TEXT, TEXT.or(Kinds::LIST)], |_| Type::list(Type::Text), split),
+    Function::new("split", &[TEXT, TEXT.or(Kinds::LIST)], |_| Type::list(Type::Text), split)
+        .with_general_kernel(kernels::split),
 ];
