@@ -136,14 +136,14 @@ def test_a_lookup_opens_no_table_and_copies_no_payload(long, tmp_path, monkeypat
     assert is_mapped(moved, found)
 
 
-def test_a_similarity_reads_only_the_vectors_that_may_win(empty, reads):
+def test_a_similarity_loads_no_vectors(empty, reads):
     rows = asset("a", frames=9000, size=1, dim=64)
     graph = MediaGraph.create(f"{empty.uri}-wide", 64)
     graph.append(**rows)
     reads.clear()
     query = "MATCH (n:Frame) RETURN n.id ORDER BY visual_similarity(n, $q) DESC LIMIT 1"
     assert graph.query(query, {"q": rows["media"]["embedding"][77]})[0].to_pylist() == ["a-f77"]
-    assert reads == [("take", "embedding", 1)]
+    assert [method for method, _, _ in reads] == ["locate"]
 
 
 def test_a_delete_or_a_text_edit_keeps_every_number_and_every_index_but_of_words(long, reads):
@@ -288,13 +288,17 @@ def test_new_vectors_get_new_codes(long):
 def test_compact_erases_a_removed_asset_from_the_index_files(long):
     long.append(**asset("private", frames=2000, size=1))
     long.remove("private")
-    codes = sum(file.stat().st_size for file in pinned_files(long, "codes*"))
+
+    def coded_bytes():
+        return sum(np.count_nonzero(np.fromfile(it, "i1")) for it in pinned_files(long, "codes*"))
+
+    before = coded_bytes()
     assert any("_side" in file.parts for file in files_holding(long, b"private-f7"))
     # A writer at work keeps compact from deleting the files that it cannot account for.
     with long.transaction():
         long.compact(NOW)
     assert [file for file in files_holding(long, b"private") if "_side" in file.parts] == []
-    assert sum(file.stat().st_size for file in pinned_files(long, "codes*")) < codes - 1900 * DIM
+    assert coded_bytes() < before - 1900 * DIM
     assert_true(long)
 
 
