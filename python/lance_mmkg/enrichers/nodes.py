@@ -3,7 +3,7 @@
 import os
 import pickle
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -40,6 +40,30 @@ def media_node(
         "metadata": {"resolution": resolution, "codec": codec, "source_url": url},
         "asset_id": asset_id,
         "text": text,
+    }
+
+
+def region_node(
+    frame_id: str,
+    asset_id: str | None,
+    node_type: str,
+    times: tuple[float, float],
+    box: Sequence[float],
+    confidence: float,
+    text: str | None,
+) -> Row:
+    """A region's row of `MediaNodes`, with as much of its box as lies in the frame."""
+    x, y, width, height = map(float, box)
+    left, top, right, bottom = (min(max(at, 0.0), 1.0) for at in (x, y, x + width, y + height))
+    return {
+        "id": str(uuid.uuid5(_NODE_IDS, f"{frame_id} {node_type} {x} {y} {width} {height} {text}")),
+        "type": node_type,
+        "start_time": times[0],
+        "end_time": times[1],
+        "asset_id": asset_id,
+        "text": text,
+        "box": {"x": left, "y": top, "width": right - left, "height": bottom - top},
+        "confidence": float(confidence),
     }
 
 

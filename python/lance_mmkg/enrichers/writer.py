@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
 from lance_mmkg.enrichers.asset import Asset, Node
-from lance_mmkg.enrichers.nodes import Row, media_node, temporal_edge
+from lance_mmkg.enrichers.nodes import Row, media_node, region_node, temporal_edge
 from lance_mmkg.enrichers.protocol import Enricher
 from lance_mmkg.errors import InvalidInputError
 from lance_mmkg.knowledge.entities import EntityLinks, clean_name
 from lance_mmkg.knowledge.texts import add_text_vectors
 from lance_mmkg.media.sound import encode_wav
+from lance_mmkg.query.media_types import REGION_TYPES
 from lance_mmkg.store import Transaction
 
 _NODE_TYPES = {"frames": "IMAGE", "clips": "VIDEO_CLIP", "speech": "AUDIO_SEGMENT"}
@@ -39,6 +40,7 @@ class AssetWriter:
         """The segments whose WAV is one channel, and not all the sound of their time."""
         self._asset = asset
         self._links = EntityLinks()
+        self._regions: list[tuple[Row, str]] = []
         # A transaction's rows cannot be read back, so those that will be read wait outside it.
         self._spooled_types = {_NODE_TYPES.get(enricher.reads) for enricher in enrichers}
 
@@ -61,6 +63,31 @@ class AssetWriter:
             self.add_nodes([row])
             self.segments.append(asset.nodes[row["id"]])
         return asset.nodes[row["id"]]
+
+    def add_region(
+        self,
+        frame: Node,
+        type: str,
+        box: Sequence[float],
+        confidence: float,
+        text: str | None = None,
+        *,
+        end: float | None = None,
+    ) -> Node:
+        """Add a `FACE`, `DETECTION` or `SCREEN_TEXT` to a frame, at its time or until `end`.
+
+        `box` is x, y, width and height, as fractions of the frame. It is cut to the frame's edges.
+        """
+        if (type := type.upper()) not in REGION_TYPES:
+            raise InvalidInputError(f"a region is one of {', '.join(REGION_TYPES)}, not {type!r}")
+        times = frame.start, frame.start if end is None else end
+        row = region_node(frame.id, self._asset.id, type, times, box, confidence, text)
+        if row["id"] not in self._asset.nodes:
+            self._regions.append((row, frame.id))
+            self._asset.nodes[row["id"]] = Node(row["id"], type, *times, text, 0)
+            if text:
+                self.to_embed[row["id"]] = text
+        return self._asset.nodes[row["id"]]
 
     def set_text(self, node: Node, text: str) -> None:
         """Give a node its text, which search then finds."""
@@ -100,6 +127,10 @@ class AssetWriter:
         asset, transaction = self._asset, self.transaction
         for rows in _batched(iter(asset.spool)):
             transaction.append([row | {"text": asset.nodes[row["id"]].text} for row in rows])
+        transaction.append(
+            [row for row, _ in self._regions] or None,
+            [temporal_edge(row["id"], frame, "PART_OF") for row, frame in self._regions] or None,
+        )
         transaction.set_text({k: v for k, v in self.described.items() if k not in asset.spool})
         transaction.append(temporal_edges=_clip_edges(self.segments, asset.clips) or None)
         transaction.link(*self._links.tables())

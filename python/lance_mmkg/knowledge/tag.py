@@ -18,12 +18,13 @@ from lance_mmkg.store.edits import Edits
 from lance_mmkg.store.ids import is_named
 from lance_mmkg.store.keys import ADDRESS, Keys
 from lance_mmkg.store.references import has_type, is_absent
+from lance_mmkg.store.regions import regions_only_of
 from lance_mmkg.store.rows import key_tuples
 from lance_mmkg.store.schema import EDGE_KEY, TAG_ORIGIN
 from lance_mmkg.store.snapshot import Snapshot
 
 _LONGEST_NAME = 200
-_TAG_EDGES = ("APPEARS_IN", "CONTAINS", "MENTIONED")
+_TAG_EDGES = ("APPEARS_IN", "CONTAINS", "MENTIONED", "DEPICTS")
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class Untagging:
         ends = key_tuples(edges, ["source_id", "target_id"])
         edges = edges.filter(pa.array([each not in needed for each in ends], pa.bool_()))
         edits[SEMANTIC_EDGES].delete(edges[ADDRESS])
+        regions = regions_only_of(base, self._ids)
+        edits[SEMANTIC_EDGES].delete(_tags(base, regions, entities["id"])[ADDRESS])
         edits.apply()
         untagged = entities.filter(pc.is_in(entities["id"], edges["target_id"])) or entities
         id_, type = min(key_tuples(untagged, ["id", "type"]))

@@ -10,10 +10,12 @@ from pyarrow import types as arrow_types
 from lance_mmkg.query.config import RelationshipMapping
 from lance_mmkg.query.guide import ABOUT_EDGES, ABOUT_LABELS, ABOUT_PROPERTIES, GUIDE
 from lance_mmkg.query.media import media_config
-from lance_mmkg.query.media_types import WHOLE_TABLE_LABELS, Label, MediaTypes
+from lance_mmkg.query.media_types import TOP_LABELS, Label, MediaTypes
 from lance_mmkg.tabular.casts import is_bytes, is_list, is_text
 
 _Query = Callable[[str], pa.Table]
+
+_UNUSED = {"Region": ("blob_data", "embedding", "metadata", "checksum")}
 
 _SCALARS: list[tuple[Callable[[pa.DataType], bool], str]] = [
     (is_text, "STRING"),
@@ -39,22 +41,24 @@ def describe_schema(
     def sublabels(labels: list[Label]) -> list[dict[str, Any]]:
         names: dict[str, list[str]] = {}
         for label in labels:
-            if label.type:
-                names.setdefault(label.type, []).append(label.name)
+            if label.name not in TOP_LABELS:
+                names.setdefault(label.types[0], []).append(label.name)
         return [
             _without_blanks(label=name, aliases=aliases, type=kind, about=ABOUT_LABELS.get(name))
             | {"count": count(f"(:`{name}`)")}
             for kind, (name, *aliases) in names.items()
         ]
 
-    def nodes(table: str, name: str) -> dict[str, Any]:
-        labels = [label for label in types.labels.values() if label.table == table]
+    def nodes(top: Label) -> dict[str, Any]:
+        name, table = top.name, top.table
+        labels = list(filter(top.covers, types.labels.values()))
+        fields = [field for field in columns[table] if field.name not in _UNUSED.get(name, ())]
         return _without_blanks(
             label=name,
             labels=[label.name for label in labels],
             about=ABOUT_LABELS[name],
             sublabels=sublabels(labels),
-            properties={field.name: _cypher_type(field.type) for field in columns[table]},
+            properties={field.name: _cypher_type(field.type) for field in fields},
             about_properties=dict(ABOUT_PROPERTIES[name]),
         ) | {"table": table, "count": count(f"(:{name})")}
 
@@ -77,7 +81,7 @@ def describe_schema(
         }
 
     return {
-        "nodes": [nodes(table, name) for table, name in WHOLE_TABLE_LABELS.items()],
+        "nodes": [nodes(types.labels[name]) for name in TOP_LABELS],
         "edges": [edges(edge) for edge in media_config(types).relationships],
         **deepcopy(GUIDE),
     }

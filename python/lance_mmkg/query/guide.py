@@ -5,6 +5,10 @@ ABOUT_LABELS = {
     "Frame": "A picture at an instant of a video, or a photo.",
     "Clip": "A scene of a video.",
     "AudioSegment": "A stretch of speech, with its text, or of other sound, with none.",
+    "Region": "A box in a frame, with that frame's asset and time. It is not Media.",
+    "Face": "Someone's face.",
+    "Detection": "One object or person that the detector saw. Count these to count things.",
+    "ScreenText": "A line of text on screen, from start_time until end_time.",
     "Entity": "Someone or something that media show, mention or sound like.",
     "Person": "The one named 'person' stands for anyone whom the detector saw.",
     "Object": "The detector's names are in lower case, such as 'car'.",
@@ -21,6 +25,11 @@ ABOUT_PROPERTIES = {
         "embedding": "Of frames and clips. Use it through the functions, and do not return it.",
         "asset_id": "The id of its Asset, which is not the file's name.",
     },
+    "Region": {
+        "box": "Fractions of the frame's width and height, from its top left corner.",
+        "confidence": "From 0 to 1.",
+        "text": "What a ScreenText reads.",
+    },
     "Entity": {"name": "= matches it exactly; use toLower() or CONTAINS to be looser."},
     "Asset": {
         "name": "The file's name, such as 'meeting.mp4'.",
@@ -35,12 +44,13 @@ ABOUT_EDGES = {
     "NEXT_SCENE": "To the next clip of the same asset.",
     "NEXT_FRAME": "To the next frame of the same asset.",
     "NEXT": "NEXT_SCENE or NEXT_FRAME.",
-    "PART_OF": "A segment is part of every clip that it overlaps.",
+    "PART_OF": "A segment is part of every clip that it overlaps, and a region of its frame.",
     "CONTAINS": "From a frame and its clip to an Object or Location that they show, and from an "
     "AudioSegment to a Sound. For a Person, use APPEARS_IN.",
     "APPEARS_IN": "From a frame and its clip TO the Person whom they show, despite the name.",
     "MENTIONED": "From speech to an entity that it names.",
     "SPOKEN_BY": "To the speaker.",
+    "DEPICTS": "From a Face or a Detection to whom or what it shows.",
     "IN_ASSET": "Follows from asset_id. Only a pattern that names this type follows it.",
 }
 
@@ -79,6 +89,9 @@ GUIDE = {
         "RETURN p.name, sum(toFloat(c.end_time - c.start_time)) AS seconds",
         "Who says 'budget', and when?": "MATCH (s:AudioSegment) WHERE text_match(s, 'budget') > 0 "
         "OPTIONAL MATCH (s)-[:SPOKEN_BY]->(p:Person) RETURN p.name, toFloat(s.start_time), s.text",
+        "Which frames show three or more cars?": "MATCH (f:Frame)<-[:PART_OF]-(d:Detection)"
+        "-[:DEPICTS]->(:Object {name: 'car'}) WITH f, count(d) AS cars WHERE cars >= 3 "
+        "RETURN f.id, cars",
         "What is said in the ten seconds before a chart is shown?": "MATCH (s:AudioSegment), "
         "(f:Frame) WHERE relevance(f, 'a chart') > 0.5 AND 0 <= temporal_gap(s, f) <= 10 "
         "RETURN DISTINCT s.id, s.text",

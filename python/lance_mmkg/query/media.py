@@ -9,7 +9,7 @@ from lance_mmkg.query.engine import CypherEngine, Embedder
 from lance_mmkg.query.media_types import (
     BUILT_IN_TYPES,
     MEDIA,
-    WHOLE_TABLE_LABELS,
+    TABLE_LABELS,
     EdgeType,
     MediaTypes,
 )
@@ -19,7 +19,7 @@ from lance_mmkg.query.search_models import SearchModels
 _USUAL_ENDS = {
     "NEXT_SCENE": (("Clip", "Clip"),),
     "NEXT_FRAME": (("Frame", "Frame"),),
-    "PART_OF": (("Frame", "Clip"), ("AudioSegment", "Clip")),
+    "PART_OF": (("Frame", "Clip"), ("AudioSegment", "Clip"), ("Region", "Frame")),
 }
 
 
@@ -29,7 +29,7 @@ def media_config(types: MediaTypes) -> GraphConfig:
 
     def stored(edge: EdgeType) -> RelationshipMapping:
         # With whole tables for ends, one list of neighbours serves all the types between them.
-        source, target = (WHOLE_TABLE_LABELS[types.labels[end].table] for end in edge[2:])
+        source, target = (TABLE_LABELS[types.labels[end].table] for end in edge[2:])
         ends = _USUAL_ENDS.get(edge.name, ((edge.source, edge.target),))
         only = ("type", [edge.name])
         return RelationshipMapping(
@@ -37,8 +37,8 @@ def media_config(types: MediaTypes) -> GraphConfig:
         )
 
     nodes = tuple(
-        NodeMapping(label.name, label.table, "id", ("type", [label.type]) if label.type else None)
-        for label in types.labels.values()
+        NodeMapping(name, table, "id", ("type", list(kinds)) if kinds else None)
+        for name, table, kinds in types.labels.values()
     )
     edges = {name: stored(edge) for name, edge in types.edges.items()}
     scenes, frames = edges["NEXT_SCENE"], edges["NEXT_FRAME"]
@@ -46,8 +46,9 @@ def media_config(types: MediaTypes) -> GraphConfig:
     either = scenes._replace(
         name="NEXT", only=("type", [scenes.name, frames.name]), ends=scenes.ends + frames.ends
     )
+    owned = ("Media", "Asset"), ("Region", "Asset")
     in_asset = RelationshipMapping(
-        "IN_ASSET", MEDIA, "id", "asset_id", "Media", "Asset", None, (("Media", "Asset"),), True
+        "IN_ASSET", MEDIA, "id", "asset_id", "Media", "Asset", None, owned, True
     )
     return GraphConfig(nodes, (*edges.values(), either, in_asset), is_media=True)
 

@@ -11,11 +11,16 @@ ASSETS = "Assets"
 
 
 class Label(NamedTuple):
-    """The rows of a table of nodes that have one `type`, or with none, all of them."""
+    """The rows of a table of nodes that have one of some `types`, or with none, all of them."""
 
     name: str
     table: str
-    type: str | None = None
+    types: tuple[str, ...] = ()
+
+    def covers(self, other: "Label") -> bool:
+        """Whether every node with the other label has this one."""
+        is_within = bool(other.types) and set(other.types) <= set(self.types)
+        return self.table == other.table and (not self.types or is_within)
 
 
 class EdgeType(NamedTuple):
@@ -27,14 +32,25 @@ class EdgeType(NamedTuple):
     target: str
 
 
-WHOLE_TABLE_LABELS = {MEDIA: "Media", ENTITIES: "Entity", ASSETS: "Asset"}
+TABLE_LABELS = {MEDIA: "Media", ENTITIES: "Entity", ASSETS: "Asset"}
+"""The label that stands for each table at the end of an edge, where any of its rows may be."""
+
+TOP_LABELS = ("Media", "Entity", "Asset", "Region")
+"""Each node has just one of these."""
+
+REGION_TYPES = ("FACE", "DETECTION", "SCREEN_TEXT")
 
 _MEDIA_LABELS = (
-    Label("Frame", MEDIA, "IMAGE"),
-    Label("Image", MEDIA, "IMAGE"),
-    Label("Clip", MEDIA, "VIDEO_CLIP"),
-    Label("VideoClip", MEDIA, "VIDEO_CLIP"),
-    Label("AudioSegment", MEDIA, "AUDIO_SEGMENT"),
+    Label("Frame", MEDIA, ("IMAGE",)),
+    Label("Image", MEDIA, ("IMAGE",)),
+    Label("Clip", MEDIA, ("VIDEO_CLIP",)),
+    Label("VideoClip", MEDIA, ("VIDEO_CLIP",)),
+    Label("AudioSegment", MEDIA, ("AUDIO_SEGMENT",)),
+    Label("Media", MEDIA, ("IMAGE", "VIDEO_CLIP", "AUDIO_SEGMENT")),
+    Label("Face", MEDIA, ("FACE",)),
+    Label("Detection", MEDIA, ("DETECTION",)),
+    Label("ScreenText", MEDIA, ("SCREEN_TEXT",)),
+    Label("Region", MEDIA, REGION_TYPES),
 )
 _ENTITY_TYPES = ("PERSON", "OBJECT", "LOCATION", "SOUND")
 _EDGE_TYPES = (
@@ -45,6 +61,7 @@ _EDGE_TYPES = (
     EdgeType("APPEARS_IN", SEMANTIC_EDGES, "Media", "Entity"),
     EdgeType("MENTIONED", SEMANTIC_EDGES, "Media", "Entity"),
     EdgeType("SPOKEN_BY", SEMANTIC_EDGES, "AudioSegment", "Person"),
+    EdgeType("DEPICTS", SEMANTIC_EDGES, "Region", "Entity"),
 )
 
 
@@ -62,19 +79,17 @@ class MediaTypes:
         edges: Mapping[str, tuple[str, str]] | None = None,
     ) -> None:
         self.declared_entities, self.declared_edges = entities, dict(edges or {})
-        media, entity, asset = (Label(name, table) for table, name in WHOLE_TABLE_LABELS.items())
-        kinds = (Label(entity_label(name), ENTITIES, name) for name in _ENTITY_TYPES + entities)
-        self.labels = {
-            label.name: label for label in (*_MEDIA_LABELS, media, *kinds, entity, asset)
-        }
+        entity, asset = (Label(TABLE_LABELS[table], table) for table in (ENTITIES, ASSETS))
+        kinds = (Label(entity_label(name), ENTITIES, (name,)) for name in _ENTITY_TYPES + entities)
+        self.labels = {label.name: label for label in (*_MEDIA_LABELS, *kinds, entity, asset)}
         own = (EdgeType(name, SEMANTIC_EDGES, *ends) for name, ends in self.declared_edges.items())
         self.edges = {edge.name: edge for edge in (*_EDGE_TYPES, *own)}
 
     def of_table(self, table: str) -> tuple[str, ...]:
         """The values that a table's column `type` may hold. Empty if it has no such column."""
-        nodes = [label.type for label in self.labels.values() if label.table == table]
+        nodes = [kind for it in self.labels.values() if it.table == table for kind in it.types]
         edges = [edge.name for edge in self.edges.values() if edge.table == table]
-        return tuple(dict.fromkeys(filter(None, nodes + edges)))
+        return tuple(dict.fromkeys(nodes + edges))
 
 
 BUILT_IN_TYPES = MediaTypes()

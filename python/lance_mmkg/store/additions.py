@@ -158,14 +158,14 @@ def _check_reference(
     column, label = reference.column, reference.label
     if not len(ids := reference.among(rows)[column]):
         return
-    described = ["id", "type"] if label.type else ["id"]
+    described = ["id", "type"] if label.types else ["id"]
     parts = [part.select(described) for step in steps for part in step.new_rows(label.table)]
     # A stored entity keeps its type whatever a linked row says, so it must come first.
-    asked = ids if label.type or not parts else _without(ids, pa.concat_tables(parts)["id"])
+    asked = ids if label.types or not parts else _without(ids, pa.concat_tables(parts)["id"])
     if not len(asked):
         return
     nodes = base.rows(label.table, "id", asked, described).select(described)
-    if label.type:
+    if label.types:
         nodes = pa.concat_tables([nodes, *parts])
         nodes = nodes.filter(pc.invert(repeats(nodes["id"])))
     if len(wrong := _without(asked, reference.named_ids(nodes))):
@@ -173,7 +173,7 @@ def _check_reference(
         if reference.types is not None:
             is_wrong = pc.and_(is_wrong, has_type(rows, reference.types))
         row = pc.index(is_wrong, True).as_py()
-        needed = f", which {rows['type'][row].as_py()} needs" if label.type else ""
+        needed = f", which {rows['type'][row].as_py()} needs" if label.types else ""
         raise _refusal(reference.table, row, column, rows[column], reference.problem + needed)
 
 

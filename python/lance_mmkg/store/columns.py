@@ -14,7 +14,7 @@ from lance_mmkg.errors import InvalidInputError, NotFoundError
 from lance_mmkg.store.checksums import columns_of
 from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.invalidation import note_edited
-from lance_mmkg.store.schema import BLOB_METADATA, TABLES, own_columns
+from lance_mmkg.store.schema import ASSETS, BLOB_METADATA, TABLES, own_columns
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.tabular.casts import is_bytes, is_list, is_text
 
@@ -40,7 +40,8 @@ class Columns(NamedTuple):
 
 
 def add_columns(draft: Draft, table: str, fields: Sequence[pa.Field]) -> None:
-    draft.add_later_columns(table)
+    if table == ASSETS:
+        draft.add_later_columns(table)
     # Queries ignore the case of a property's name.
     taken = {name.lower() for name in draft.current.table(table).schema.names}
     columns = []

@@ -8,7 +8,7 @@ writers that start from one record only one can publish the next.
 
 import random
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -26,7 +26,7 @@ from lance_mmkg.store.location import Location
 from lance_mmkg.store.manifests import keep_spare, manifest_path, past_unreadable
 from lance_mmkg.store.probe import require_safe_store
 from lance_mmkg.store.record import FORMAT_VERSION, RECORDS, Record
-from lance_mmkg.store.schema import LATER_COLUMNS, missing_columns, schemas
+from lance_mmkg.store.schema import ASSETS, missing_columns, schemas, with_missing_columns
 from lance_mmkg.store.sealing import pin_files, seal_fragments, seal_manifest, with_index_files
 from lance_mmkg.store.snapshot import Snapshot
 
@@ -107,9 +107,13 @@ class Draft:
         self._edited.add(name)
         self._write(name, write)
 
-    def add_later_columns(self, name: str) -> None:
-        """Give a table the built-in columns that it lacks. That writes no data file."""
-        if columns := missing_columns(name, self.current.table(name).schema):
+    def add_later_columns(self, name: str, for_values: Collection[str] | None = None) -> None:
+        """Give a table the built-in columns that it lacks, unless `for_values` names none of them.
+
+        That writes no data file.
+        """
+        columns = missing_columns(name, self.current.table(name).schema)
+        if any(for_values is None or column.name in for_values for column in columns):
             self.change(name, lambda head: head.add_columns(pa.schema(columns)), keeps_numbers=True)
 
     def revert(self, name: str, earlier: LanceDataset) -> None:
@@ -185,8 +189,8 @@ class Draft:
     def publish(self) -> Snapshot:
         if not self._changed and self.record == self.base.record:
             return self.base
-        for name in LATER_COLUMNS if self.record.format_version < FORMAT_VERSION else ():
-            self.add_later_columns(name)
+        if self.record.format_version < FORMAT_VERSION:
+            self.add_later_columns(ASSETS)
         for name in self._renumbered:
             renumber(self, name)
         if self.writes_index_files:
@@ -211,7 +215,9 @@ class Draft:
         counts = {name: n for name, n in self.record.row_counts.items() if name not in tables}
         standard = schemas(self.record.embedding_dim)
         counts |= {
-            n: table.count_rows() for n, table in tables.items() if table.schema == standard[n]
+            n: table.count_rows()
+            for n, table in tables.items()
+            if with_missing_columns(n, table.schema) == standard[n]
         }
         return replace(
             self.record,

@@ -12,7 +12,7 @@ from lance_mmkg.store.location import Location
 from lance_mmkg.store.manifests import keep_spare, manifest_path, past_unreadable
 from lance_mmkg.store.probe import probe
 from lance_mmkg.store.record import RECORDS, Record
-from lance_mmkg.store.schema import FILE_FORMAT, MEDIA, schemas
+from lance_mmkg.store.schema import FILE_FORMAT, MEDIA, TABLES, first_schema
 from lance_mmkg.store.sealing import seal_manifest
 
 
@@ -26,7 +26,7 @@ def create_graph(location: Location, embedding_dim: int, model: str | None) -> b
         if latest_record(location, mend=True) is not None:
             return False
         try:
-            tables = {n: create_table(location, n, s) for n, s in schemas(embedding_dim).items()}
+            tables = {n: create_table(location, n, first_schema(n, embedding_dim)) for n in TABLES}
             probe(location, tables[MEDIA])
             pins = {name: table.version for name, table in tables.items()}
             record = Record(

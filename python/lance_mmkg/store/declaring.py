@@ -100,7 +100,7 @@ def _label(types: MediaTypes, given: str) -> Label:
             f"{', '.join(types.labels)}"
         )
     found = types.labels[name]
-    return next(it for it in types.labels.values() if (it.table, it.type) == found[1:])
+    return next(it for it in types.labels.values() if it[1:] == found[1:])
 
 
 def _with_edge(types: MediaTypes, name: str, source: Label, target: Label) -> MediaTypes:
@@ -109,10 +109,7 @@ def _with_edge(types: MediaTypes, name: str, source: Label, target: Label) -> Me
         if old == (source, target):
             return types
         # Stored edges stay right only under labels that cover their ends.
-        is_wider = all(
-            new == was or (new.table, new.type) == (was.table, None)
-            for new, was in zip((source, target), old, strict=True)
-        )
+        is_wider = all(map(Label.covers, (source, target), old))
         if name in BUILT_IN_TYPES.edges or not is_wider:
             raise InvalidInputError(
                 f"{name} already goes from {known.source} to {known.target}, so it cannot go from "

@@ -16,7 +16,7 @@ from lance_mmkg.store.losses import Losses, naming_columns, row_ids
 from lance_mmkg.store.manifests import manifest_path, spare_path, stored_versions
 from lance_mmkg.store.record import RECORDS
 from lance_mmkg.store.restore import adopt
-from lance_mmkg.store.schema import TABLES, schemas
+from lance_mmkg.store.schema import TABLES, first_schema
 from lance_mmkg.store.snapshot import Snapshot
 
 
@@ -77,7 +77,9 @@ def _fall_back_alone(draft: Draft, kept: Snapshot, name: str, losses: Losses) ->
     else:
         losses.add_unknown(name, "lost every row, as no version of the table can be read")
         location.delete(name, map(manifest_path, stored_versions(location, name)))
-        draft.revert(name, create_table(location, name, schemas(kept.record.embedding_dim)[name]))
+        draft.revert(
+            name, create_table(location, name, first_schema(name, kept.record.embedding_dim))
+        )
     side_files = earlier.record.side_files.get(name, {}) if earlier else {}
     draft.record = replace(draft.record, side_files=draft.record.side_files | {name: side_files})
 

@@ -1,5 +1,6 @@
 """The keys and addresses that name rows."""
 
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
@@ -17,3 +18,9 @@ def by_fragment(addresses: Keys) -> dict[int, np.ndarray]:
     order = np.argsort(fragments, kind="stable")
     ids, starts = np.unique(fragments[order], return_index=True)
     return dict(zip(ids.tolist(), np.split(order, starts[1:]), strict=False))
+
+
+def joined(*ids: Keys) -> pa.ChunkedArray:
+    """Some lists of ids as one."""
+    chunks = (part.chunks if isinstance(part, pa.ChunkedArray) else [part] for part in ids)
+    return pa.chunked_array(list(chain(*chunks)), pa.string())

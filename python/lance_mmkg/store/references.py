@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lance_mmkg.query.media_types import WHOLE_TABLE_LABELS, Label, MediaTypes
+from lance_mmkg.query.media_types import TABLE_LABELS, Label, MediaTypes
 from lance_mmkg.store.keys import ADDRESS, Keys
 from lance_mmkg.store.payloads import read_columns
 from lance_mmkg.store.schema import MEDIA, TEXT_VECTORS
@@ -30,13 +30,13 @@ class Reference(NamedTuple):
 
     def named_ids(self, nodes: pa.Table) -> Keys:
         """The ids that it may name, of some rows of the label's table."""
-        kind = self.label.type
-        return nodes["id"] if kind is None else nodes["id"].filter(has_type(nodes, [kind]))
+        kinds = self.label.types
+        return nodes["id"].filter(has_type(nodes, kinds)) if kinds else nodes["id"]
 
     @property
     def problem(self) -> str:
         """What is wrong with an id that names no such node."""
-        if self.label.type is None:
+        if not self.label.types:
             return f"is not an id in {self.label.table}"
         return f"is not the id of a node with the label {self.label.name}"
 
@@ -44,16 +44,17 @@ class Reference(NamedTuple):
 @lru_cache(64)
 def references(types: MediaTypes) -> tuple[Reference, ...]:
     """Every reference between the tables of a graph with these types."""
+    # Any row will do for `Media`, so that most edges are checked by their ids alone.
+    labels = types.labels | {name: Label(name, table) for table, name in TABLE_LABELS.items()}
     ends = defaultdict(list)
     for edge in types.edges.values():
-        ends[edge.table, "source_id", types.labels[edge.source]].append(edge.name)
-        ends[edge.table, "target_id", types.labels[edge.target]].append(edge.name)
+        ends[edge.table, "source_id", labels[edge.source]].append(edge.name)
+        ends[edge.table, "target_id", labels[edge.target]].append(edge.name)
     found = [
         Reference(table, column, label, None if kinds == types.of_table(table) else kinds)
         for (table, column, label), kinds in zip(ends, map(tuple, ends.values()), strict=True)
     ]
-    media = types.labels[WHOLE_TABLE_LABELS[MEDIA]]
-    return (*found, Reference(TEXT_VECTORS, "node_id", media, None))
+    return (*found, Reference(TEXT_VECTORS, "node_id", labels[TABLE_LABELS[MEDIA]], None))
 
 
 def naming(

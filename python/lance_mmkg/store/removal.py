@@ -10,9 +10,10 @@ from lance_mmkg.errors import InvalidInputError, NotFoundError
 from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.edits import Edits
 from lance_mmkg.store.ids import Id
-from lance_mmkg.store.keys import ADDRESS, Keys
+from lance_mmkg.store.keys import ADDRESS, Keys, joined
 from lance_mmkg.store.mentions import forget_entities, outdated_mentions
 from lance_mmkg.store.references import has_type, is_absent, naming
+from lance_mmkg.store.regions import regions_only_of
 from lance_mmkg.store.resolving import resolve_asset
 from lance_mmkg.store.rows import key_tuples, repeats
 from lance_mmkg.store.schema import (
@@ -36,7 +37,7 @@ def remove_assets(draft: Draft, ids_or_names: Sequence[Id]) -> None:
 
 @dataclass
 class Deletion:
-    """The step that deletes nodes with their edges, and assets with their media."""
+    """The step that deletes nodes with their edges and regions, and assets with their media."""
 
     ids: list[str]
     table: str | None
@@ -75,10 +76,10 @@ def _delete(edits: Edits, ids: Mapping[str, Keys]) -> None:
     """Delete nodes, given by table, with the rows that name them and the names read from them."""
     base, types = edits.base, edits.types
     assets, media, entities = (ids.get(n, pa.array([], pa.string())) for n in NODE_TABLES)
-    of_assets, alone = (
-        base.rows(MEDIA, "asset_id", assets, ["id"]),
-        base.rows(MEDIA, "id", media, ["text"]),
-    )
+    of_assets = base.rows(MEDIA, "asset_id", assets, ["id"])
+    regions = regions_only_of(base, joined(media, of_assets["id"]))
+    regions = regions.filter(is_absent(regions, of_assets["id"]))
+    alone = base.rows(MEDIA, "id", joined(media, regions), ["text"])
     nodes = {
         ASSETS: base.rows(ASSETS, "id", assets),
         MEDIA: pa.concat_tables(rows.select(["id", ADDRESS]) for rows in (of_assets, alone)),

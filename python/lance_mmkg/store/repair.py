@@ -17,9 +17,10 @@ from lance_mmkg.store.keys import ADDRESS
 from lance_mmkg.store.losses import Losses, naming_columns
 from lance_mmkg.store.record import RECORDS
 from lance_mmkg.store.references import has_type, is_absent, references
+from lance_mmkg.store.regions import orphaned_regions
 from lance_mmkg.store.rows import repeats
 from lance_mmkg.store.salvage import salvage_table
-from lance_mmkg.store.schema import ASSETS, MEDIA, TABLES, UNIQUE, typed_key_columns
+from lance_mmkg.store.schema import ASSETS, MEDIA, TABLES, TEMPORAL_EDGES, UNIQUE, typed_key_columns
 from lance_mmkg.store.sealing import INDEX_FILES
 from lance_mmkg.store.side_files import INDEX_KINDS
 from lance_mmkg.store.snapshot import Snapshot
@@ -102,6 +103,11 @@ def _drop_undeclared(draft: Draft, losses: Losses) -> None:
 
 def _drop_dangling(draft: Draft, losses: Losses) -> None:
     keyed = {name: _keyed_rows(draft, name) for name in TABLES}
+    edges, nodes_left = keyed[TEMPORAL_EDGES], keyed[MEDIA]["id"]
+    lost_frames = edges["target_id"].filter(is_absent(edges["target_id"], nodes_left))
+    is_orphan = pc.is_in(nodes_left, orphaned_regions(keyed[MEDIA], edges, lost_frames))
+    _delete(draft, MEDIA, keyed[MEDIA].filter(is_orphan), losses, "their frame is gone")
+    keyed[MEDIA] = keyed[MEDIA].filter(pc.invert(is_orphan))
     for reference in references(draft.record.types):
         name, column, nodes = reference.table, reference.column, reference.label.table
         rows = reference.among(keyed[name])

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from lance_mmkg.errors import InvalidInputError
 from lance_mmkg.query.media_types import BUILT_IN_TYPES, MediaTypes
+from lance_mmkg.store.boxes import region_problems
 from lance_mmkg.store.ids import id_text
 from lance_mmkg.store.schema import (
     ASSETS,
@@ -124,6 +125,11 @@ class Batch:
         if self._table == MEDIA and {"start_time", "end_time"} <= self._columns.keys():
             backwards = pc.less(self._columns["end_time"], self._columns["start_time"])
             self._refuse(backwards, "end_time is before start_time")
+        self._check_regions()
+
+    def _check_regions(self) -> None:
+        for row, problem in region_problems(self.rows) if self._table == MEDIA else ():
+            raise self._refusal(row, problem)
 
     def _column(self, field: pa.Field, count: int) -> pa.Array | pa.ChunkedArray:
         if field.name not in self._given:
@@ -177,6 +183,9 @@ class Changes(Batch):
 
     def _required(self) -> Sequence[str]:
         return row_key(self._table)
+
+    def _check_regions(self) -> None:
+        """That waits for the commit, which has the rows' other values."""
 
     def _check_values(self) -> None:
         super()._check_values()

@@ -26,11 +26,14 @@ BLOB_METADATA = (b"lance-encoding:blob", b"true")
 
 _ENRICHER_RUN = pa.struct([(name, pa.string()) for name in ("name", "model", "inputs")])
 
+BOX = pa.struct([(name, pa.float32()) for name in ("x", "y", "width", "height")])
+
 LATER_COLUMNS = {
+    MEDIA: [pa.field("box", BOX), pa.field("confidence", pa.float32())],
     ASSETS: [
         pa.field("recorded_at", pa.timestamp("us", "UTC")),
         pa.field("enrichers", pa.list_(_ENRICHER_RUN)),
-    ]
+    ],
 }
 """The built-in columns that format 1 lacks. A table reads them as null until a write adds them."""
 
@@ -111,6 +114,17 @@ def is_built_in(table: str, field: pa.Field) -> bool:
     return later not in LATER_COLUMNS.get(table, []) or later.type == field.type
 
 
+def first_schema(table: str, embedding_dim: int) -> pa.Schema:
+    """A new table's columns. Those of regions would slow every write of a graph that has none."""
+    schema = schemas(embedding_dim)[table]
+    return pa.schema([f for f in schema if table != MEDIA or f not in LATER_COLUMNS[MEDIA]])
+
+
+def with_missing_columns(table: str, schema: pa.Schema) -> pa.Schema:
+    """A table's columns as queries and writers see them."""
+    return pa.schema([*schema, *missing_columns(table, schema)])
+
+
 def own_columns(table: str, schema: pa.Schema) -> list[str]:
     """The columns that a user added."""
     return [field.name for field in schema if not is_built_in(table, field)]
@@ -118,7 +132,7 @@ def own_columns(table: str, schema: pa.Schema) -> list[str]:
 
 @lru_cache(16)
 def schemas(embedding_dim: int) -> dict[str, pa.Schema]:
-    """The schema that each table starts with."""
+    """The built-in columns of each table."""
     text = pa.string()
     kind = ("type", pa.dictionary(pa.int8(), text))
     edge = [("source_id", text), ("target_id", text), kind]

@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import reduce
 from types import TracebackType
 from typing import Any, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lance_mmkg.errors import InvalidInputError, StoreError
 from lance_mmkg.store.additions import Additions
@@ -34,6 +36,7 @@ from lance_mmkg.store.schema import (
     TEXT_VECTORS,
     missing_columns,
     typed_key_columns,
+    with_missing_columns,
 )
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.store.staged import Staged, Step
@@ -263,8 +266,7 @@ class Transaction:
     def _schema(self, name: str) -> pa.Schema:
         """A table's columns, as the calls so far leave them."""
         if name not in self._schemas:
-            stored = self._base.table(name).schema
-            self._schemas[name] = pa.schema([*stored, *missing_columns(name, stored)])
+            self._schemas[name] = with_missing_columns(name, self._base.table(name).schema)
         return self._schemas[name]
 
     def _note_embeddings(self, name: str, rows: pa.Table) -> None:
@@ -308,7 +310,9 @@ class Transaction:
         missing = [field.name for field in missing_columns(name, table.schema)]
         if late := [column for column in missing if rows[column].null_count < rows.num_rows]:
             update = additions.late_values.setdefault(name, Update(name))
-            update.add(_copied(rows, ["id", *late]), dict.fromkeys(late))
+            has_value = reduce(pc.or_, (rows[column].is_valid() for column in late))
+            values = rows.select(["id", *late]).filter(has_value)
+            update.add(_copied(values, values.column_names), dict.fromkeys(late))
         fragments = write_rows(self._base, name, rows.drop_columns(missing))
         additions.fragments.setdefault(name, []).extend(fragments)
         additions.columns[name] = Columns.of(table)

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lance_mmkg.errors import InvalidInputError, NotFoundError, StoreError
+from lance_mmkg.store.boxes import REGION_COLUMNS, region_problems
 from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.edits import Edits
 from lance_mmkg.store.keys import ADDRESS
@@ -37,7 +38,7 @@ class Update:
             self.values.setdefault(column, []).append(values.filter(mask) if mask else values)
 
     def apply(self, draft: Draft) -> None:
-        draft.add_later_columns(self.table)
+        draft.add_later_columns(self.table, self.values)
         edits = Edits(draft)
         table, key = edits.base.table(self.table), row_key(self.table)
         for column, parts in self.values.items():
@@ -47,6 +48,8 @@ class Update:
                 raise StoreError(f"the column {column!r} of {self.table} was dropped or replaced")
         is_timed = self.table == MEDIA and {"start_time", "end_time"} & self.values.keys()
         columns = {*self.values, *(("start_time", "end_time") if is_timed else ())}
+        if is_boxed := self.table == MEDIA and self.values.keys() & REGION_COLUMNS:
+            columns |= {*REGION_COLUMNS} & {*table.schema.names}
         old = find_rows(edits.base, self.table, pa.concat_tables(self.keys), sorted(columns))
         new = old
         for column, parts in self.values.items():
@@ -56,6 +59,8 @@ class Update:
             return
         if is_timed:
             _check_times(new)
+        for row, problem in region_problems(new) if is_boxed else ():
+            raise InvalidInputError(f"{MEDIA} id {new['id'][row].as_py()!r}: {problem}")
         if self.table == ASSETS and "content_hash" in changed:
             _check_hashes(edits.base, new)
         if "type" in changed:
@@ -108,9 +113,9 @@ def _check_types(edits: Edits, name: str, nodes: pa.Table) -> None:
         raise InvalidInputError(f"the type {nodes['type'][row].as_py()} is no longer declared")
     for reference in references(edits.types):
         column, label = reference.column, reference.label
-        if label.table != name or label.type is None:
+        if label.table != name or not label.types:
             continue
-        unfit = nodes["id"].filter(pc.invert(has_type(nodes, [label.type])))
+        unfit = nodes["id"].filter(pc.invert(has_type(nodes, label.types)))
         edges = reference.among(edits.base.rows(reference.table, column, unfit, ["type"]))
         for id_, edge_type in key_tuples(edges[:1], [column, "type"]):
             raise InvalidInputError(

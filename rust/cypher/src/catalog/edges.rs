@@ -118,7 +118,7 @@ impl Catalog {
         let label = described.labels[side].clone().map(|text| Name { text, span: Default::default() });
         Ok(End {
             column: column(&table.data, &table.name, &described.columns[side])?,
-            nodes: self.nodes(label.as_slice())?,
+            nodes: self.widened(self.nodes(label.as_slice())?),
         })
     }
 

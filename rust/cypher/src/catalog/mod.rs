@@ -107,10 +107,19 @@ impl Catalog {
 
     /// The nodes that have any of some labels, or every node if none is given.
     pub fn nodes(&self, labels: &[Name]) -> Result<ElementSet> {
-        Ok(self.union(
+        let nodes = self.union(
             display(labels, "any node"),
             self.find("label", &self.labels, labels)?.into_iter().map(|at| &self.labels[at]),
-        ))
+        );
+        Ok(if labels.is_empty() { self.widened(nodes) } else { nodes })
+    }
+
+    /// On a media graph, all the rows of a set's tables. Each is a node, though no one label may cover them.
+    fn widened(&self, set: ElementSet) -> ElementSet {
+        if !self.schema.is_media {
+            return set;
+        }
+        ElementSet { parts: set.tables().map(|table| self.rows(table, vec![])).collect(), name: set.name }
     }
 
     /// The edges that have any of some types.

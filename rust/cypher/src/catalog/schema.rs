@@ -33,6 +33,7 @@ pub struct Relationship {
     /// The columns that hold the source's and the target's id.
     pub columns: [String; 2],
     /// The labels of the source and the target. They are needed where ids repeat across labels.
+    /// On a media graph, each stands for its whole table.
     pub labels: [Option<String>; 2],
     /// The rows that it covers, if not all.
     pub only: Option<Condition>,

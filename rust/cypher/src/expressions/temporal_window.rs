@@ -12,11 +12,13 @@ use datafusion::logical_expr::{Expr, Volatility};
 use super::Closure;
 use crate::guard::Guard;
 use crate::storage::Reach;
-use crate::storage::{GraphTable, element, row_of, table_of};
+use crate::storage::{ElementSet, GraphTable, element, row_of, table_of};
 
-/// A call on nodes of `tables`. Each side's reach is a `Float64` of seconds, or absent.
+/// A call on nodes of `tables`, which lists none of `left_out`. Each side's reach is a `Float64` of
+/// seconds, or absent.
 pub fn temporal_window(
     tables: Vec<Arc<GraphTable>>,
+    left_out: ElementSet,
     guard: Arc<Guard>,
     node: Expr,
     before: Option<Expr>,
@@ -35,7 +37,7 @@ pub fn temporal_window(
             loaded.push((table.number, table.data.timeline()?, ids));
         }
 
-        let mut meter = guard.meter();
+        let (mut meter, is_left_out) = (guard.meter(), left_out.tester()?);
         let mut windows = ListBuilder::new(UInt64Builder::with_capacity(16));
         for (at, node) in arrays[0].as_primitive::<UInt64Type>().iter().enumerate() {
             let reach = Reach { before: microseconds(before, at)?, after: microseconds(after, at)? };
@@ -43,6 +45,7 @@ pub fn temporal_window(
             let window = node.filter(|_| complete).and_then(|node| {
                 let (table, timeline, ids) = loaded.iter().find(|(table, ..)| *table == table_of(node))?;
                 let mut near = timeline.window(row_of(node), reach)?;
+                near.retain(|&(_, row)| !is_left_out(element(*table, row)));
                 let id = |row| (ids.as_ref().and_then(|ids| ids.key(row)), row);
                 near.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| id(a.1).cmp(&id(b.1))));
                 Some(near.into_iter().map(|(_, row)| Some(element(*table, row))))

@@ -10,6 +10,8 @@ use crate::syntax::Call;
 use crate::value::{Kinds, Type};
 
 const NAME: &str = "temporal_window";
+/// A media graph's regions have times, but are parts of pictures and not media of their own.
+const REGION_LABEL: &str = "Region";
 /// Each option, and the sides (before, after) that it sets.
 const OPTIONS: [(&str, &[usize]); 3] = [("seconds", &[0, 1]), ("before", &[0]), ("after", &[1])];
 
@@ -32,6 +34,9 @@ fn bind(binder: &mut Binder, call: &Call) -> Result<Typed> {
     let parts = [node.clone()].into_iter().chain(sides.iter().flatten().cloned()).collect();
     let ([before, after], guard) =
         (sides.map(|side| side.map(|it| it.expr)), binder.context.run.guard.clone());
-    let window = |_, _| temporal_window(timed, guard, node.expr, before, after);
+    let catalog = binder.context.catalog;
+    let regions = catalog.labels.iter().filter(|it| binder.is_media() && it.name == REGION_LABEL);
+    let regions = catalog.union(String::new(), regions);
+    let window = |_, _| temporal_window(timed, regions, guard, node.expr, before, after);
     Ok(Typed { is_costly: true, ..Typed::derived(parts, ty.clone(), ty.arrow(), window)? })
 }
