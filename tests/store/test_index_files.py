@@ -136,14 +136,17 @@ def test_a_lookup_opens_no_table_and_copies_no_payload(long, tmp_path, monkeypat
     assert is_mapped(moved, found)
 
 
-def test_a_similarity_loads_no_vectors(empty, reads):
+def test_a_similarity_reads_only_the_vectors_that_may_win_and_then_maps_them(empty, reads):
     rows = asset("a", frames=9000, size=1, dim=64)
     graph = MediaGraph.create(f"{empty.uri}-wide", 64)
     graph.append(**rows)
     reads.clear()
     query = "MATCH (n:Frame) RETURN n.id ORDER BY visual_similarity(n, $q) DESC LIMIT 1"
-    assert graph.query(query, {"q": rows["media"]["embedding"][77]})[0].to_pylist() == ["a-f77"]
-    assert [method for method, _, _ in reads] == ["locate"]
+    for row in range(77, 85):
+        found = graph.query(query, {"q": rows["media"]["embedding"][row]})
+        assert found[0].to_pylist() == [f"a-f{row}"]
+    of_vectors = [(method, count) for method, column, count in reads if column == "embedding"]
+    assert of_vectors == [("take", 1)] * 3 + [("locate", 9001)]
 
 
 def test_a_delete_or_a_text_edit_keeps_every_number_and_every_index_but_of_words(long, reads):

@@ -23,7 +23,7 @@ pub use chunks::{Segment, bound};
 pub use exact::{Measure, Query, prefetch};
 pub use flat::{Buffers, Flat, Storable, past_damage};
 pub use pairs::{PairSide, bound_pairs};
-pub use parallel::{alone, fill_in_parallel, threads};
+pub use parallel::{fill_in_parallel, threads, with_pool};
 pub use quantized::Quantized;
 pub use search::{search, search_from_leaders};
 pub use vectors::Vectors;

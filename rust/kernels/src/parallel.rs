@@ -24,18 +24,18 @@ pub fn threads() -> usize {
 }
 
 thread_local! {
-    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
+    static HAS_POOL: Cell<bool> = const { Cell::new(true) };
 }
 
-/// Runs `work` with no help from the pool, for a caller that has put every core to work already.
-pub fn alone<T>(work: impl FnOnce() -> T) -> T {
+/// Runs `work` with or without the pool's help, which is none to a caller that has every core at work.
+pub fn with_pool<T>(has_pool: bool, work: impl FnOnce() -> T) -> T {
     struct Restore(bool);
     impl Drop for Restore {
         fn drop(&mut self) {
-            IS_ALONE.set(self.0);
+            HAS_POOL.set(self.0);
         }
     }
-    let _outer = Restore(IS_ALONE.replace(true));
+    let _outer = Restore(HAS_POOL.replace(has_pool));
     work()
 }
 
@@ -48,7 +48,7 @@ pub fn fill_in_parallel<T: Send>(
 ) -> Result<()> {
     let chunk = (CHUNK_VALUES / width.max(1)).max(1);
     let wanted = (out.len().saturating_mul(width) / CHUNK_VALUES / CHUNKS_PER_THREAD).min(out.len());
-    if wanted < 2 || IS_ALONE.get() || *POOL_OWNER != std::process::id() {
+    if wanted < 2 || !HAS_POOL.get() || *POOL_OWNER != std::process::id() {
         return fill(0, out);
     }
     let chunks = Mutex::new(out.chunks_mut(chunk).enumerate());

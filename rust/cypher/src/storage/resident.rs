@@ -184,7 +184,8 @@ impl<T: Weigh> Resident<T> {
         if let Some(loaded) = of_query.as_ref().and_then(|it| it.get()) {
             return Ok(loaded.clone());
         }
-        let value = Arc::new(load()?);
+        // The query's other threads will be waiting for this.
+        let value = Arc::new(mmkg_kernels::with_pool(true, load)?);
         let bytes = value.bytes();
         self.bytes.store(bytes, Relaxed);
         let charge = |used: usize| Some(used + bytes).filter(|&total| total <= resident_budget());

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array};
 use arrow::buffer::NullBuffer;
@@ -13,6 +14,8 @@ use super::Table;
 use super::gather::{ROWS_PER_REQUEST, WIDE_ROW_BYTES};
 use super::parts::part_of;
 use super::payloads::Payloads;
+
+const LARGE_REQUEST_ROWS: usize = 256;
 
 enum Holder {
     Array(Vectors),
@@ -128,14 +131,19 @@ impl Table {
         if !of_floats || self.row_bytes(column) < WIDE_ROW_BYTES {
             return Ok(found);
         }
-        // Locating a part costs about as much as one request for a few rows. So that no query pays
-        // for many, each such request locates only one.
-        let mut may_locate = rows.len().div_ceil(ROWS_PER_REQUEST / 8);
+        // Locating a part costs as much as several requests for a few rows. So it waits for those, and
+        // each then locates only one part, so that no query pays for many.
+        let is_large = rows.len() >= LARGE_REQUEST_ROWS;
+        let mut may_locate = rows.len().div_ceil(LARGE_REQUEST_ROWS);
+        let is_due = |row| {
+            is_large
+                || self.segments[self.segment_of(row)][column].requested.load(Relaxed) >= 3 * ROWS_PER_REQUEST
+        };
         let mut files = vec![None; self.payloads.len()];
         for (place, &row) in found.places.iter_mut().zip(rows) {
             let number = part_of(&self.payloads, row);
             let part = &self.payloads[number];
-            if files[number].is_none() && (part[column].get().is_some() || may_locate > 0) {
+            if files[number].is_none() && (part[column].get().is_some() || may_locate > 0 && is_due(row)) {
                 may_locate -= usize::from(part[column].get().is_none() && may_locate > 0);
                 let file = self.load_payloads(number, column)?;
                 files[number] = Some((found.holders.len() as u32, file.clone()));
