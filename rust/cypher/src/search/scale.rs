@@ -1,6 +1,7 @@
 //! From a node's cosine, words and links to the log-odds that it is what was asked for.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ahash::AHashMap;
 use arrow::array::{Array, ArrayRef, AsArray, FixedSizeListArray, Float64Array, UInt64Array};
@@ -19,6 +20,9 @@ use crate::value::Value;
 /// Stands for no evidence, and gives null.
 const NONE: f64 = f64::NEG_INFINITY;
 const WHOLE_PHRASE: f64 = 1.5;
+/// How long a thread waits for another that is reading a query, before it reads for itself. It cannot
+/// wait for ever, since the judge's own queries may need that thread.
+const LONGEST_WAIT: Duration = Duration::from_millis(250);
 
 /// A slope, an offset and a floor. The log-odds is `slope * cosine + offset`, or the floor if greater.
 type Line = [f64; 3];
@@ -40,6 +44,9 @@ struct Readings {
     bytes: usize,
 }
 
+#[derive(Default)]
+struct Turns(Mutex<()>);
+
 impl Reader {
     /// `None` for a null.
     pub fn read(&self, query: &Value) -> Result<Option<Arc<Criteria>>> {
@@ -48,11 +55,16 @@ impl Reader {
         }
         let (readings, key) =
             (self.guard.local::<Mutex<Readings>>(0), (self.evidence, self.has_text, query.sort_key()));
-        if let Some(known) = readings.lock().criteria.get(&key) {
-            return Ok(Some(known.clone()));
+        let known = || readings.lock().criteria.get(&key).cloned();
+        if let Some(known) = known() {
+            return Ok(Some(known));
+        }
+        let turns = self.guard.local::<Turns>(0);
+        let _turn = turns.0.try_lock_for(LONGEST_WAIT);
+        if let Some(known) = known() {
+            return Ok(Some(known));
         }
         self.guard.check()?;
-        // No lock is held, since the judge's own queries may run this one's work while they wait.
         let mut criteria = self.judge.criteria(self.evidence, query, self.has_text)?;
         criteria.linked.sort_unstable();
         let mut readings = readings.lock();
