@@ -44,7 +44,7 @@ class Ranking:
             if values is not None:
                 self._parameters[name] = values
                 self._condition += f" AND n.{column} IN ${name}"
-        pictures = "Media&!AudioSegment"
+        pictures = "Frame|Clip"
         self._labels = {"visual_evidence": pictures} if scope.visual else {}
         if isinstance(query, str):
             with_sound = "Media" if scope.visual else "AudioSegment"
