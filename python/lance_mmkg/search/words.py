@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import Any
 
 import lance
 
@@ -29,7 +30,7 @@ def turns_up_by_chance(word: str) -> bool:
     return bool(_SHORT.fullmatch(word))
 
 
-def _tokens(text: str, **options: bool) -> list[str]:
+def _tokens(text: str, **options: Any) -> list[str]:
     text = unicodedata.normalize("NFKC", text).replace("\u2019", "'")
     tokens = lance.tokenize(text, base_tokenizer="icu", max_token_length=None, **options)
     return [token.text for token in tokens]
