@@ -53,7 +53,9 @@ def test_filters_reach_the_search(client, video_id):
 
     assert kinds(include_audio=False, video_ids=[video_id]) == {"visual"}
     assert kinds(include_visual=False) == {"audio"}
-    assert kinds(video_ids=[]) == set()
+    assert kinds(video_ids=[]) == kinds(entities=[]) == set()
+    unknown = client.post("/search", json={"query": "the budget", "entities": ["Nobody"]})
+    assert refusal(unknown) == (404, "no entity has the id or name 'Nobody'")
 
 
 @pytest.mark.parametrize(
