@@ -3,7 +3,7 @@ import wave
 import numpy as np
 import pytest
 from lance_mmkg.ingest.clips import cut_clips
-from lance_mmkg.media.join import join
+from lance_mmkg.media.join import Piece, join
 from lance_mmkg.media.mixing import joined
 from lance_mmkg.media.sound import SAMPLE_RATE, read_channels, read_samples
 from lance_mmkg.media.source import Source
@@ -96,7 +96,8 @@ def test_a_clip_keeps_channels_apart_on_request_and_plays_only_their_mix(tmp_pat
     assert [pitches(channel) for channel in channels] == [[300], [500], [700], [900]]
     np.testing.assert_array_equal(read_samples(kept), read_samples(plain))
 
-    assert join(["clip"], lambda _: kept, tmp_path / "cut.mp4") == (2, True)
+    whole = Piece("clip", 0, np.inf)
+    assert join([[whole]], lambda _: kept, tmp_path / "cut.mp4") == (2, True)
     assert pitches(read_samples((tmp_path / "cut.mp4").read_bytes())) == [300, 500, 700, 900]
 
 
