@@ -13,6 +13,7 @@ import media
 import pyarrow as pa
 import social
 import subgraphs
+import times
 from suite import Question, Suite
 
 
@@ -65,7 +66,10 @@ def report(suite: Suite, turns: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--suite", action="append", choices=("social", "subgraphs", "media"), help="all, by default"
+        "--suite",
+        action="append",
+        choices=("social", "subgraphs", "media", "times", "recording"),
+        help="all, by default",
     )
     parser.add_argument("--scale", type=float, default=1.0, help="times the usual size")
     parser.add_argument("--turns", type=int, default=3)
@@ -79,6 +83,8 @@ def main() -> None:
         "social": partial(social.build, lance_graph=arguments.lance_graph),
         "subgraphs": subgraphs.build,
         "media": media.build,
+        "times": times.build,
+        "recording": times.build_one_recording,
     }
     for name in arguments.suite or suites:
         with tempfile.TemporaryDirectory() as folder:

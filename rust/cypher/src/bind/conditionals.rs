@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use crate::guard::array_bytes;
-use crate::value::Comparison;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_null_array};
 use arrow::compute::{interleave, is_not_null, take};
 use datafusion::logical_expr::ColumnarValue;
@@ -13,7 +12,7 @@ use itertools::Itertools;
 use super::{Binder, Typed};
 use crate::error::{Result, refuse};
 use crate::expressions::repeat;
-use crate::syntax::{Comprehension, Expr, Logic, Name, Span};
+use crate::syntax::{Comprehension, Expr, Logic, Name, SUBJECT, Span};
 use crate::value::{Kinds, Type};
 
 fn truths(array: &ArrayRef, wanted: bool) -> BooleanArray {
@@ -85,13 +84,10 @@ impl Binder<'_> {
         }
         let (mut conditions, mut results) = (vec![], vec![]);
         for (when, then) in branches {
-            conditions.push(match &subject {
-                Some(subject) => {
-                    let value = self.expression(when)?;
-                    self.compare(Comparison::Equal, subject.clone(), value, when.span)?
-                }
-                None => self.predicate(when, "WHEN")?,
-            });
+            let outer = self.frame.scope.clone();
+            subject.iter().for_each(|subject| self.define(SUBJECT, subject.clone()));
+            conditions.push(self.predicate(when, "WHEN")?);
+            self.frame.scope = outer;
             results.push(self.expression(then)?);
         }
         results.extend(otherwise.map(|otherwise| self.expression(otherwise)).transpose()?);

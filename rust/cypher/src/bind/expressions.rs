@@ -106,7 +106,7 @@ impl Binder<'_> {
         let loosely = || self.frame.scope.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| &it.1);
         if self.lookup(name).is_none() && self.frame.ungrouped.iter().any(|it| it.0 == name) {
             refuse!(
-                "`{name}` cannot be used here: after DISTINCT or an aggregate, only what is returned remains"
+                "`{name}` cannot be used here: after DISTINCT or an aggregate, only what is returned remains; aggregate in a WITH that keeps `{name}`, and use it in the next clause"
             );
         }
         let known = self.frame.scope.iter().map(|it| &it.0).filter(|it| !is_hidden(it));

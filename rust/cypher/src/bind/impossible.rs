@@ -101,7 +101,10 @@ impl Binder<'_> {
             return Ok(());
         }
         let sets: Vec<_> = groups.iter().map(|group| self.context.catalog.nodes(group)).try_collect()?;
-        let sets = known.into_iter().filter(|set| !set.parts.is_empty()).chain(&sets);
+        let sets = known
+            .into_iter()
+            .filter(|set| !set.parts.is_empty())
+            .chain(sets.iter().unique_by(|set| &set.name));
         if let Some((a, b)) = sets.tuple_combinations().find(|(a, b)| !may_overlap(a, b)) {
             if known.is_some_and(|known| std::ptr::eq(known, a)) {
                 refuse!(at node.span, "`{}` is matched elsewhere as a node that is never a {}; use another variable", node.text, b.name);

@@ -156,6 +156,8 @@ pub struct Element {
 /// Starts the names of variables that the user did not write.
 pub const HIDDEN: char = '\0';
 
+pub const SUBJECT: &str = "\0subject";
+
 pub fn is_hidden(variable: &str) -> bool {
     variable.starts_with(HIDDEN)
 }
@@ -204,6 +206,7 @@ pub enum Kind {
     HasLabels(Box<Expr>, Labels),
     Logic(Logic, Vec<Expr>),
     Binary(Binary, Box<Expr>, Box<Expr>),
+    /// With a subject, the branches' conditions read it as the variable [`SUBJECT`].
     Case {
         subject: Option<Box<Expr>>,
         branches: Vec<(Expr, Expr)>,

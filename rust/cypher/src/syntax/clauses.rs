@@ -72,6 +72,10 @@ impl Parser<'_> {
             } else if self.sees("WITH") {
                 let projection = self.projection()?;
                 Clause::With(Box::new(Projection { filter: self.after("WHERE")?, ..projection }))
+            } else if !clauses.is_empty()
+                && ["ORDER", "SKIP", "OFFSET", "LIMIT"].iter().any(|word| self.sees(word))
+            {
+                Clause::With(Box::new(self.ordered(Projection::of_all(self.span()))?))
             } else if self.sees("RETURN") {
                 clauses.push(Clause::Return(Box::new(self.projection()?)));
                 self.refuse_other_clauses()?;
@@ -111,16 +115,22 @@ impl Parser<'_> {
             Ok((expr, parser.eat("AS").then(|| parser.name("an alias")).transpose()?))
         };
         let items = if !star || self.eat(",") { self.separated(item)? } else { vec![] };
+        self.ordered(Projection { distinct, star, items, ..Projection::of_all(first) })
+    }
+
+    /// Adds ORDER BY, SKIP and LIMIT.
+    fn ordered(&mut self, projection: Projection) -> Result<Projection> {
         let key = |parser: &mut Self| {
             let expr = parser.expression()?;
             let ascends = parser.eat("ASC") || parser.eat("ASCENDING");
             Ok((expr, !ascends && (parser.eat("DESC") || parser.eat("DESCENDING"))))
         };
-        let order = if self.eat_all(&["ORDER", "BY"]) { self.separated(key)? } else { vec![] };
+        let order =
+            if self.eat("ORDER") { self.expect("BY").and_then(|()| self.separated(key))? } else { vec![] };
         let skip = self.after(if self.sees("OFFSET") { "OFFSET" } else { "SKIP" })?;
         let limit = self.after("LIMIT")?;
         // lance-graph takes them in either order, and skips first.
         let skip = if skip.is_some() { skip } else { self.after("SKIP")? };
-        Ok(Projection { distinct, star, items, order, skip, limit, filter: None, span: self.since(first) })
+        Ok(Projection { order, skip, limit, span: self.since(projection.span), ..projection })
     }
 }

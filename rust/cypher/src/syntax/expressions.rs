@@ -1,12 +1,13 @@
 //! Operators, from the loosest to the tightest.
 
 use crate::value::Comparison;
+use itertools::Itertools;
 
 use super::cursor::Parser;
 use super::lexer::Token;
-use super::{Arithmetic, Binary, Expr, Kind, Logic, Span, TextTest};
+use super::{Arithmetic, Binary, Expr, Kind, Logic, SUBJECT, Span, TextTest};
 use crate::Value;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, refuse};
 
 const LOGIC: [(&str, Logic); 3] = [("OR", Logic::Or), ("XOR", Logic::Xor), ("AND", Logic::And)];
 
@@ -99,9 +100,34 @@ impl Parser<'_> {
         self.wrap(first, Kind::Binary(operator, Box::new(left), Box::new(right)))
     }
 
-    fn predicate(&mut self) -> Result<Expr> {
+    /// What follows a WHEN in `CASE x`: values, or tests such as `> 5` and `IS NULL`, of which any may hold.
+    pub fn tests_of_subject(&mut self) -> Result<Expr> {
         let first = self.span();
-        let mut left = self.arithmetic(0)?;
+        let tests = self.separated(|parser| parser.nested(Self::test_of_subject))?;
+        tests
+            .into_iter()
+            .exactly_one()
+            .or_else(|several| self.wrap(first, Kind::Logic(Logic::Or, several.collect())))
+    }
+
+    fn test_of_subject(&mut self) -> Result<Expr> {
+        let span = self.span();
+        let subject = Expr { kind: Kind::Variable(SUBJECT.into()), span };
+        if self.sees("IS") || self.sees("=~") || self.reads(self.at + 1, &["WITH"]) {
+            return self.predicates_on(subject);
+        }
+        let written = COMPARISONS.into_iter().find(|(symbol, _)| self.eat(symbol));
+        let value = self.logic(0)?;
+        self.binary(span, Binary::Compare(written.map_or(Comparison::Equal, |it| it.1)), subject, value)
+    }
+
+    fn predicate(&mut self) -> Result<Expr> {
+        let left = self.arithmetic(0)?;
+        self.predicates_on(left)
+    }
+
+    fn predicates_on(&mut self, mut left: Expr) -> Result<Expr> {
+        let first = left.span;
         loop {
             left = if let Some((_, operator)) = PREDICATES.into_iter().find(|(words, _)| self.eat_all(words))
             {
@@ -109,6 +135,9 @@ impl Parser<'_> {
                 self.binary(first, operator, left, right)?
             } else if self.eat("IS") {
                 let negated = self.eat("NOT");
+                if self.sees(":") || self.sees("TYPED") {
+                    refuse!(at self.span(), "a test of type is not supported; write IS NOT NULL, or compare valueType(x)");
+                }
                 self.expect("NULL")?;
                 let test = self.wrap(first, Kind::IsNull(Box::new(left)))?;
                 if negated { self.wrap(first, Kind::Not(Box::new(test)))? } else { test }

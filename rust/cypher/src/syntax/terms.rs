@@ -149,7 +149,8 @@ impl Parser<'_> {
         let mut branches = vec![];
         while branches.is_empty() || self.sees("WHEN") {
             self.expect("WHEN")?;
-            let when = self.expression()?;
+            let when =
+                if subject.is_some() { self.nested(Self::tests_of_subject)? } else { self.expression()? };
             self.expect("THEN")?;
             branches.push((when, self.expression()?));
         }

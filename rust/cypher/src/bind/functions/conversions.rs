@@ -1,6 +1,8 @@
 //! Conversions between types. Text that does not convert gives null.
 
-use super::Function;
+use itertools::Itertools;
+
+use super::{Function, only_argument};
 use crate::bind::kernels;
 use crate::error::{Result, refuse};
 use crate::expressions::Shape;
@@ -59,6 +61,29 @@ fn to_string(values: &[&Value]) -> Result<Value> {
     values[0].to_text().map(Value::Text)
 }
 
+/// The type of a value, as Neo4j writes it.
+fn value_type(value: &Value) -> String {
+    let name = match value {
+        Value::Null => return "NULL".into(),
+        Value::List(items) => {
+            let has_nulls = items.iter().any(Value::is_null);
+            let types = items.iter().filter(|item| !item.is_null()).map(value_type).unique().sorted();
+            let types = types.map(|it| if has_nulls { it.trim_end_matches(" NOT NULL").into() } else { it });
+            &format!(
+                "LIST<{}>",
+                types.pad_using(1, |_| if has_nulls { "NULL" } else { "NOTHING" }.into()).join(" | ")
+            )
+        }
+        Value::Text(_) => "STRING",
+        Value::Edge(_) => "RELATIONSHIP",
+        Value::DateTime(_) => "ZONED DATETIME",
+        Value::LocalTime(_) => "LOCAL TIME",
+        Value::Period(_) => "DURATION",
+        other => &other.kind().noun().to_uppercase(),
+    };
+    format!("{name} NOT NULL")
+}
+
 /// A conversion that gives null for what it does not take, and the same of each item of a list.
 macro_rules! lenient {
     (one $name:literal, $ty:expr, $convert:expr) => {
@@ -85,6 +110,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .shaped(Shape::RISING),
     Function::new("toBoolean", &[Kinds::BOOL.or(Kinds::INT).or(Kinds::TEXT)], |_| Type::Bool, to_boolean),
     Function::new("toString", &[SCALARS.or(Kinds::TIME)], |_| Type::Text, to_string),
+    Function::custom("valueType", |binder, call| {
+        let value = only_argument(binder, call, Kinds::ANY)?;
+        binder.of_values("valueType", vec![value], Type::Text, call.name.span, |it| {
+            Ok(Value::Text(value_type(it[0])))
+        })
+    }),
     lenient!(one "toIntegerOrNull", Type::Int, to_integer),
     lenient!(one "toFloatOrNull", Type::Float, to_float),
     lenient!(one "toBooleanOrNull", Type::Bool, to_boolean),

@@ -1,11 +1,13 @@
 //! Functions of text. Positions count characters, from 0.
 
 use crate::guard::Guard;
+use icu_normalizer::{ComposingNormalizer, DecomposingNormalizer};
 use itertools::Itertools;
 
-use super::Function;
-use crate::bind::kernels;
+use super::{Function, check_count};
+use crate::bind::{Binder, Typed, kernels};
 use crate::error::{Error, Result, refuse};
+use crate::syntax::{Call, Kind};
 use crate::value::{Kinds, Type, Value};
 
 const TEXT: Kinds = Kinds::TEXT;
@@ -67,6 +69,25 @@ fn split(values: &[&Value]) -> Result<Value> {
     Ok(Value::List(parts.into_iter().map(|part| Value::Text(part.into())).collect()))
 }
 
+/// Its second argument is a bare word.
+fn normalize(binder: &mut Binder, call: &Call) -> Result<Typed> {
+    check_count(call, 1, 2)?;
+    let form = match call.arguments.get(1).map(|it| &it.kind) {
+        None => "NFC".into(),
+        Some(Kind::Variable(form)) => form.to_uppercase(),
+        Some(_) => String::new(),
+    };
+    let normalized: fn(&str) -> String = match form.as_str() {
+        "NFC" => |text| ComposingNormalizer::new_nfc().normalize(text).into(),
+        "NFKC" => |text| ComposingNormalizer::new_nfkc().normalize(text).into(),
+        "NFD" => |text| DecomposingNormalizer::new_nfd().normalize(text).into(),
+        "NFKD" => |text| DecomposingNormalizer::new_nfkd().normalize(text).into(),
+        _ => refuse!("the form of normalize is NFC, NFD, NFKC or NFKD, without quotes"),
+    };
+    let text = binder.expression(&call.arguments[0])?.expect(TEXT, "normalize", call.arguments[0].span)?;
+    binder.strict("normalize", vec![text], Type::Text, call.name.span, move |it| edited(it, normalized))
+}
+
 const fn lower(name: &'static str) -> Function {
     Function::new(name, &[TEXT], text, |it| edited(it, str::to_lowercase))
         .with_kernel(|texts| kernels::recased(texts, <[u8]>::to_ascii_lowercase))
@@ -95,6 +116,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::with_optional("substring", &[TEXT, Kinds::INT, Kinds::INT], 1, text, |it| {
         characters(it[0], count(it[1])?, it.get(2).map_or(Ok(usize::MAX), |length| count(length))?)
     }),
+    Function::custom("normalize", normalize),
     Function::new("replace", &[TEXT, TEXT, TEXT], text, replace),
     Function::new("split", &[TEXT, TEXT.or(Kinds::LIST)], |_| Type::list(Type::Text), split)
         .with_general_kernel(kernels::split),
