@@ -1,6 +1,6 @@
 //! Finding the intervals that start within a range and end after a point.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use arrow::buffer::Buffer;
 use mmkg_kernels::{Buffers, Flat, Storable};
@@ -9,6 +9,8 @@ use crate::Groups;
 
 /// A block holds `1 << BLOCK_BITS` blocks of the level below.
 const BLOCK_BITS: usize = 4;
+/// A sweep that would step over more intervals than this searches afresh.
+const SWEPT: usize = 32;
 
 /// The intervals of each group, sorted by start. A search costs a logarithm for each one that it
 /// finds, however long some of the others are.
@@ -61,8 +63,23 @@ impl Intervals {
         starts: RangeInclusive<i64>,
         earliest_end: i64,
     ) -> impl Iterator<Item = (i64, u32)> {
+        self.places(group, starts, earliest_end).map(|at| (self.starts.at(at), self.rows.at(at)))
+    }
+
+    #[inline]
+    fn span(&self, group: u32) -> Range<usize> {
         let span = self.offsets.slice(group as usize..group as usize + 2);
-        let (mut first, end) = (span[0] as usize, span[1] as usize);
+        span[0] as usize..span[1] as usize
+    }
+
+    #[inline]
+    fn places(
+        &self,
+        group: u32,
+        starts: RangeInclusive<i64>,
+        earliest_end: i64,
+    ) -> impl Iterator<Item = usize> {
+        let Range { start: mut first, end } = self.span(group);
         if *starts.start() > i64::MIN {
             first += self.starts.slice(first..end).partition_point(|start| start < starts.start());
         }
@@ -70,12 +87,12 @@ impl Intervals {
             first += self.latest_ends.slice(first..end).partition_point(|&latest| latest < earliest_end);
         }
         let [own_starts, own_ends] = [&self.starts, &self.ends[0]].map(|times| times.slice(first..end));
-        let (rows, mut at) = (self.rows.slice(first..end), 0);
+        let mut at = 0;
         std::iter::from_fn(move || {
-            while at < rows.len() && own_starts[at] <= *starts.end() {
+            while at < own_starts.len() && own_starts[at] <= *starts.end() {
                 if own_ends[at] >= earliest_end {
                     at += 1;
-                    return Some((own_starts[at - 1], rows[at - 1]));
+                    return Some(first + at - 1);
                 }
                 let block = |level: usize| (first + at) >> (BLOCK_BITS * level);
                 let too_early = |&level: &usize| self.ends[level].at(block(level)) < earliest_end;
@@ -90,6 +107,60 @@ impl Intervals {
     pub fn bytes(&self) -> usize {
         size_of::<u32>() * self.offsets.count()
             + (size_of::<u32>() + 3 * size_of::<i64>()) * self.rows.count()
+    }
+}
+
+/// Searches of one [`Intervals`]. Each goes on from the last if it lies a little later, so searches in
+/// order of time cost a few steps each.
+#[derive(Debug, Default)]
+pub struct Sweep {
+    /// The group, latest start and earliest end that `open` holds the places for.
+    last: Option<(u32, i64, i64)>,
+    open: Vec<usize>,
+    /// The group's places that start later, once they have been looked up.
+    ahead: Option<Range<usize>>,
+}
+
+impl Sweep {
+    /// Adds the rows that [`Intervals::search`] gives for every start up to `latest_start`.
+    #[inline]
+    pub fn search(
+        &mut self,
+        index: &Intervals,
+        group: u32,
+        latest_start: i64,
+        earliest_end: i64,
+        rows: &mut Vec<u32>,
+    ) {
+        if !self.advance(index, group, latest_start, earliest_end) {
+            self.open.clear();
+            self.open.extend(index.places(group, i64::MIN..=latest_start, earliest_end));
+            (self.last, self.ahead) = (Some((group, latest_start, earliest_end)), None);
+        }
+        let started = self.open.iter().take_while(|&&at| index.starts.at(at) <= latest_start);
+        rows.extend(started.map(|&at| index.rows.at(at)));
+    }
+
+    /// Moves on to a search, unless it lies elsewhere or too far.
+    #[inline]
+    fn advance(&mut self, index: &Intervals, group: u32, latest_start: i64, earliest_end: i64) -> bool {
+        let goes_on = |&(own, _, end): &(u32, i64, i64)| {
+            own == group && end <= earliest_end && self.open.len() <= SWEPT
+        };
+        let Some((_, reached, _)) = self.last.filter(goes_on) else { return false };
+        let ahead = self.ahead.get_or_insert_with(|| {
+            let span = index.span(group);
+            span.start + index.starts.slice(span.clone()).partition_point(|&start| start <= reached)..span.end
+        });
+        let starts = index.starts.slice(ahead.clone());
+        if starts.get(SWEPT).is_some_and(|&start| start <= latest_start) {
+            return false;
+        }
+        let begun = starts.iter().take_while(|&&start| start <= latest_start).count();
+        self.open.extend(ahead.by_ref().take(begun));
+        self.open.retain(|&at| index.ends[0].at(at) >= earliest_end);
+        self.last = Some((group, reached.max(latest_start), earliest_end));
+        true
     }
 }
 
@@ -140,6 +211,15 @@ mod tests {
             let mut due: Vec<_> = (0..spans.len()).filter_map(hit).collect();
             due.sort_unstable();
             assert_eq!(found, due);
+        }
+
+        let (mut sweep, mut point) = (Sweep::default(), 0);
+        for step in 0..3000 {
+            point = (point + [0, 1, 2, 3, -2, 70][random.random_range(0..6)]) % 1100;
+            let (group, latest_start, mut found) =
+                (step / 500 % 4, point + random.random_range(0..40), vec![]);
+            sweep.search(&index, group, latest_start, point, &mut found);
+            assert!(index.search(group, i64::MIN..=latest_start, point).map(|it| it.1).eq(found));
         }
     }
 }

@@ -173,6 +173,15 @@ impl KeyIndex {
         &self.keys
     }
 
+    /// Whether two rows have the same key, or both have none.
+    #[inline]
+    pub fn are_alike(&self, a: usize, b: usize) -> bool {
+        match self.keys.as_stored() {
+            Some(stored) => stored.group_of(a) == stored.group_of(b),
+            None => self.keys.get(a) == self.keys.get(b),
+        }
+    }
+
     /// The rows of each key.
     pub fn groups(&self) -> &Groups {
         &self.groups

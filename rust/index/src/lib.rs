@@ -14,7 +14,7 @@ mod words;
 pub use csr::{Csr, Link};
 pub use file::{IndexFile, IndexWriter};
 pub use groups::Groups;
-pub use intervals::Intervals;
+pub use intervals::{Intervals, Sweep};
 pub use key_index::{KeyIndex, StoredKeys};
 pub use keys::{Key, Keys};
 pub use mmkg_kernels::Result;

@@ -59,8 +59,13 @@ impl TextKeys {
         self.group_of.count()
     }
 
+    #[inline]
+    pub fn group_of(&self, row: usize) -> u32 {
+        self.group_of.at(row)
+    }
+
     pub fn get(&self, row: usize) -> Option<Key<'_>> {
-        let group = Some(self.group_of.at(row)).filter(|&group| group != KeyIndex::NULLS)?;
+        let group = Some(self.group_of(row)).filter(|&group| group != KeyIndex::NULLS)?;
         str::from_utf8(self.text(group)).ok().map(Key::Text)
     }
 

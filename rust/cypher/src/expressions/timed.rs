@@ -5,7 +5,10 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use arrow::array::{ArrayRef, AsArray, BooleanArray, DurationMicrosecondArray, Float64Array, UInt64Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, DurationMicrosecondArray, Float64Array, UInt64Array,
+};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
@@ -13,7 +16,7 @@ use datafusion::logical_expr::{
 };
 use mmkg_fusion::{as_call, one_value_or_all};
 
-use crate::storage::{GraphTable, Timelines, element};
+use crate::storage::{GraphTable, Place, Timelines, element};
 use crate::value::time::seconds;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,51 +58,85 @@ impl Timed {
 
     fn evaluate(&self, nodes: &[UInt64Array]) -> Result<ArrayRef> {
         let times = Timelines::load(&self.tables)?;
-        let each = |time: fn((i64, i64)) -> i64| -> ArrayRef {
-            let of_node = |node| times.interval(node).map(time);
-            let read: DurationMicrosecondArray = nodes[0].unary_opt(of_node);
-            Arc::new(read)
-        };
-        let pairs = || {
-            nodes[0].iter().zip(&nodes[1]).map(|(a, b)| {
-                let (a, b) = (a?, b?);
-                Some((times.interval(a)?, times.interval(b)?, times.asset(a) == times.asset(b)))
-            })
-        };
         Ok(match self.timing {
             Timing::Asset => Arc::new(assets(&times, &nodes[0])),
-            Timing::Start => each(|(start, _)| start),
-            Timing::End => each(|(_, end)| end),
-            Timing::Last => each(last),
+            Timing::Start => moments(&times, &nodes[0], |(start, _)| start),
+            Timing::End => moments(&times, &nodes[0], |(_, end)| end),
+            Timing::Last => moments(&times, &nodes[0], last),
             Timing::Gap => {
-                let gaps = pairs().map(|pair| {
-                    let ((_, end), (start, _), shares_asset) = pair?;
+                let (gaps, nulls) = of_pairs(&times, nodes, |(_, end), (start, _), shares_asset| {
                     shares_asset.then(|| seconds(start.saturating_sub(end)))
                 });
-                Arc::new(gaps.collect::<Float64Array>())
+                Arc::new(Float64Array::new(gaps.into(), nulls))
             }
             Timing::Overlaps => {
-                let overlaps = pairs().map(|pair| {
-                    pair.map(|(a, b, shares_asset)| shares_asset && a.0 <= last(b) && b.0 <= last(a))
+                let (truths, nulls) = of_pairs(&times, nodes, |a, b, shares_asset| {
+                    Some(shares_asset & (a.0 <= last(b)) & (b.0 <= last(a)))
                 });
-                Arc::new(overlaps.collect::<BooleanArray>())
+                Arc::new(BooleanArray::new(
+                    BooleanBuffer::collect_bool(truths.len(), |row| truths[row]),
+                    nulls,
+                ))
             }
         })
     }
 }
 
+/// A value for each row, and the rows that have none.
+#[inline(always)]
+fn tabulated<T: Default + Clone>(
+    rows: usize,
+    mut value: impl FnMut(usize) -> Option<T>,
+) -> (Vec<T>, Option<NullBuffer>) {
+    let (mut values, mut missing) = (vec![T::default(); rows], vec![]);
+    for (row, slot) in values.iter_mut().enumerate() {
+        match value(row) {
+            Some(value) => *slot = value,
+            None => missing.push(row),
+        }
+    }
+    let nulls = (!missing.is_empty()).then(|| {
+        let mut missing = missing.into_iter().peekable();
+        BooleanBuffer::collect_bool(rows, |row| missing.next_if_eq(&row).is_none()).into()
+    });
+    (values, nulls)
+}
+
+#[inline(always)]
+fn place<'a>(times: &'a Timelines, nodes: &UInt64Array, row: usize) -> Option<Place<'a>> {
+    if nodes.is_valid(row) { times.place(nodes.values()[row]) } else { None }
+}
+
+fn moments(times: &Timelines, nodes: &UInt64Array, moment: impl Fn((i64, i64)) -> i64) -> ArrayRef {
+    let (values, nulls) = tabulated(nodes.len(), |row| place(times, nodes, row)?.interval().map(&moment));
+    Arc::new(DurationMicrosecondArray::new(values.into(), nulls))
+}
+
+/// A function of two nodes' intervals, and of whether they share an asset.
+fn of_pairs<T: Default + Clone>(
+    times: &Timelines,
+    nodes: &[UInt64Array],
+    compute: impl Fn((i64, i64), (i64, i64), bool) -> Option<T>,
+) -> (Vec<T>, Option<NullBuffer>) {
+    let (left, right) = (&nodes[0], &nodes[1]);
+    tabulated(left.len(), |row| {
+        let (a, b) = (place(times, left, row)?, place(times, right, row)?);
+        compute(a.interval()?, b.interval()?, a.shares_asset(b))
+    })
+}
+
 fn assets(times: &Timelines, nodes: &UInt64Array) -> UInt64Array {
     let first_node =
         |asset| times.0.iter().find_map(|(table, it)| Some(element(*table, it.first_row(asset)?)));
-    let (mut known, mut previous) = (AHashMap::new(), (None, None));
-    let of_node = |node: Option<u64>| {
-        let asset = times.asset(node?)?;
-        if previous.0 != Some(asset) {
-            previous = (Some(asset), *known.entry(asset).or_insert_with(|| first_node(asset)));
+    let (mut known, mut previous, mut first) = (AHashMap::new(), None, None);
+    let (values, nulls) = tabulated(nodes.len(), |row| {
+        let own = place(times, nodes, row)?;
+        if !previous.replace(own).is_some_and(|other| own.shares_asset(other)) {
+            first = *known.entry(own.asset()).or_insert_with_key(|&asset| first_node(asset));
         }
-        previous.1
-    };
-    nodes.iter().map(of_node).collect()
+        first
+    });
+    UInt64Array::new(values.into(), nulls)
 }
 
 impl PartialEq for Timed {

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Float64Type};
 use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 use itertools::Itertools;
-use mmkg_index::{Groups, Intervals, KeyIndex, Keys};
+use mmkg_index::{Groups, Intervals, KeyIndex, Keys, Sweep};
 
 use super::{BATCH_ROWS, Executable, Expansion, Expansions, Operator, once_per_run};
 use crate::expressions::{microseconds, repeat};
@@ -75,6 +75,7 @@ fn ordered(array: &ArrayRef) -> Result<Int64Array> {
 }
 
 /// One bound of a row: `Some(None)` if the join has no such bound, and `None` if it is null.
+#[inline]
 fn bound(values: &Option<Int64Array>, row: usize) -> Option<Option<i64>> {
     values.as_ref().map_or(Some(None), |values| values.is_valid(row).then(|| Some(values.value(row))))
 }
@@ -156,13 +157,19 @@ pub(super) struct Probe {
 }
 
 impl Probe {
+    /// The index, and a row's group, latest start and earliest end in it, unless nothing can match.
+    #[inline]
+    fn search(&self, row: usize) -> Option<(&Intervals, u32, i64, i64)> {
+        let intervals = self.built.intervals.as_ref().filter(|_| self.groups[row] != KeyIndex::NULLS)?;
+        let (upper, lower) = (bound(&self.bounds[0], row)?, bound(&self.bounds[1], row)?);
+        Some((intervals, self.groups[row], upper.unwrap_or(i64::MAX), lower.unwrap_or(i64::MIN)))
+    }
+
     /// The rows of the build side that match a row.
     #[inline]
     pub fn matches(&self, row: usize) -> Option<impl Iterator<Item = u32>> {
-        let intervals = self.built.intervals.as_ref().filter(|_| self.groups[row] != KeyIndex::NULLS)?;
-        let (upper, lower) = (bound(&self.bounds[0], row)?, bound(&self.bounds[1], row)?);
-        let (starts, earliest_end) = (i64::MIN..=upper.unwrap_or(i64::MAX), lower.unwrap_or(i64::MIN));
-        Some(intervals.search(self.groups[row], starts, earliest_end).map(|(_, found)| found))
+        let (intervals, group, latest_start, earliest_end) = self.search(row)?;
+        Some(intervals.search(group, i64::MIN..=latest_start, earliest_end).map(|(_, found)| found))
     }
 
     /// The build side's columns at some of its rows.
@@ -209,13 +216,18 @@ impl Operator for Join {
 
     fn expand(&self, arguments: &[ColumnarValue], rows: usize, guard: &Arc<Guard>) -> Result<Expansions> {
         let (probe, mut row) = (self.probe(arguments, rows, guard)?, 0);
+        let mut sweep = self.shape.has_lower_bound.then(Sweep::default);
         Ok(Box::new(std::iter::from_fn(move || {
             let (mut parents, mut matches) = (vec![], vec![]);
             while row < rows && matches.len() < BATCH_ROWS {
-                if let Some(found) = probe.matches(row) {
+                if let Some((sweep, (index, group, start, end))) =
+                    sweep.as_mut().and_then(|it| Some((it, probe.search(row)?)))
+                {
+                    sweep.search(index, group, start, end, &mut matches);
+                } else if let Some(found) = probe.matches(row) {
                     matches.extend(found);
-                    parents.resize(matches.len(), row as u32);
                 }
+                parents.resize(matches.len(), row as u32);
                 row += 1;
             }
             let expansion = |columns| Expansion { parents: UInt32Array::from(parents), columns };

@@ -48,11 +48,11 @@ impl TimeLookup {
         let bounds: Vec<_> = self.bounds.iter().zip(&arguments[1..]).map(bound).collect::<Result<_>>()?;
         let (mut previous, mut tracks) = (None, Vec::<(usize, Track)>::new());
         Ok(move |row, [out]: &mut [Vec<u64>; 1]| {
-            let asset = nodes.is_valid(row).then(|| times.asset(nodes.value(row))).flatten();
-            let Some(asset) = asset.filter(|_| bounds.iter().all(|(_, times)| times.is_valid(row))) else {
-                return 1;
-            };
-            if previous.replace(nodes.value(row)).and_then(|node| times.asset(node)) != Some(asset) {
+            let is_known = nodes.is_valid(row) && bounds.iter().all(|(_, times)| times.is_valid(row));
+            let Some(place) = is_known.then(|| times.place(nodes.value(row))).flatten() else { return 1 };
+            let previous = previous.replace(nodes.value(row)).and_then(|node| times.place(node));
+            if !previous.is_some_and(|other| place.shares_asset(other)) {
+                let asset = place.asset();
                 let of_table = times.0.iter().map(|(table, timeline)| (*table, timeline.tracks(asset)));
                 tracks = of_table
                     .flat_map(|(table, tracks)| tracks.into_iter().map(move |it| (table, it)))

@@ -35,7 +35,7 @@ pub use source::{ArrowSource, Locations, Source};
 pub use stored::{FileKind, RemoteFile, Stored, StoredFile};
 pub use table::Table;
 use table::{Segment, Tier};
-pub(crate) use times::{Reach, Timelines, Track};
+pub(crate) use times::{Place, Reach, Timelines, Track};
 pub(crate) use vectors::VectorRows;
 pub(crate) use walker::Walker;
 pub(crate) use words::Scoring;

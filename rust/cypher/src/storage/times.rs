@@ -44,10 +44,10 @@ struct Times {
     by_asset: Intervals,
 }
 
-#[inline]
+#[inline(always)]
 fn interval(spans: &Flat<i64>, row: usize) -> Option<(i64, i64)> {
     let span = spans.slice(2 * row..2 * row + 2);
-    (span != NO_TIME).then(|| (span[0], span[1]))
+    (span[0] <= span[1]).then(|| (span[0], span[1]))
 }
 
 impl Storable for Times {
@@ -76,24 +76,38 @@ pub(crate) struct Timeline {
 /// The rows that share a clock. Those with no asset share one too.
 pub(crate) type Asset<'a> = Option<Key<'a>>;
 
+/// A row in the index of its tier.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    index: &'a TimeIndex,
+    at: usize,
+}
+
+impl<'a> Place<'a> {
+    /// Its start and end, if it has a time.
+    #[inline(always)]
+    pub fn interval(self) -> Option<(i64, i64)> {
+        interval(&self.index.times.spans, self.at)
+    }
+
+    pub fn asset(self) -> Asset<'a> {
+        self.index.assets.keys().get(self.at)
+    }
+
+    #[inline(always)]
+    pub fn shares_asset(self, other: Self) -> bool {
+        match std::ptr::eq(self.index, other.index) {
+            true => self.index.assets.are_alike(self.at, other.at),
+            false => self.asset() == other.asset(),
+        }
+    }
+}
+
 impl Timeline {
-    #[inline]
-    fn place(&self, row: usize) -> (&TimeIndex, usize) {
-        let (first, index) = self.tiers.iter().rfind(|(first, _)| *first <= row).unwrap_or(&self.tiers[0]);
-        (index, row - first)
-    }
-
-    /// A row's start and end, if it has a time.
-    #[inline]
-    pub fn interval(&self, row: usize) -> Option<(i64, i64)> {
-        let (index, at) = self.place(row);
-        interval(&index.times.spans, at)
-    }
-
-    #[inline]
-    pub fn asset(&self, row: usize) -> Asset<'_> {
-        let (index, at) = self.place(row);
-        index.assets.keys().get(at)
+    #[inline(always)]
+    fn place(&self, row: usize) -> Option<Place<'_>> {
+        let (first, index) = self.tiers.iter().rfind(|(first, _)| *first <= row)?;
+        Some(Place { index, at: row - first })
     }
 
     /// An asset's rows in each tier that may have any.
@@ -115,12 +129,13 @@ impl Timeline {
 
     /// The (start, row) of the other rows of `row`'s asset within reach, or `None` if it has no time.
     pub fn window(&self, row: usize, reach: Reach) -> Option<Vec<(i64, usize)>> {
-        let (start, end) = self.interval(row)?;
+        let place = self.place(row)?;
+        let (start, end) = place.interval()?;
         let before =
             reach.before.map(|before| (i64::MIN..=start.saturating_sub(1), start.saturating_sub(before)));
         let after = reach.after.map(|after| (start..=end.saturating_add(after), i64::MIN));
         let mut found = vec![];
-        for track in self.tracks(self.asset(row)) {
+        for track in self.tracks(place.asset()) {
             for (starts, earliest_end) in [before.clone(), after.clone()].into_iter().flatten() {
                 found.extend(track.search(starts, earliest_end));
             }
@@ -158,21 +173,10 @@ impl Timelines {
         tables.iter().map(|table| Ok((table.number, table.data.timeline()?))).collect::<Result<_>>().map(Self)
     }
 
-    #[inline]
-    fn of(&self, node: u64) -> Option<&Timeline> {
-        self.0.iter().find(|(table, _)| *table == table_of(node)).map(|(_, timeline)| timeline)
-    }
-
-    /// A node's start and end, if it has a time.
-    #[inline]
-    pub fn interval(&self, node: u64) -> Option<(i64, i64)> {
-        self.of(node)?.interval(row_of(node))
-    }
-
-    /// A node's asset, if it lies in one of the tables.
-    #[inline]
-    pub fn asset(&self, node: u64) -> Option<Asset<'_>> {
-        Some(self.of(node)?.asset(row_of(node)))
+    /// `None` for a node of another table.
+    #[inline(always)]
+    pub fn place(&self, node: u64) -> Option<Place<'_>> {
+        self.0.iter().find(|(table, _)| *table == table_of(node))?.1.place(row_of(node))
     }
 }
 

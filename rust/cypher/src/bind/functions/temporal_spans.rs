@@ -29,8 +29,8 @@ struct Run {
 fn runs(times: &Timelines, nodes: &[Value], gap: f64) -> Vec<Run> {
     let timed = nodes.iter().filter_map(|node| {
         let &Value::Node(node) = node else { return None };
-        let asset = times.asset(node)?;
-        Some(((asset.is_none(), asset), times.interval(node)?, node))
+        let (place, asset) = times.place(node).map(|place| (place, place.asset()))?;
+        Some(((asset.is_none(), asset), place.interval()?, node))
     });
     let (mut runs, mut previous_asset) = (Vec::<Run>::new(), None);
     for (asset, (start, end), node) in timed.sorted_unstable().dedup() {
