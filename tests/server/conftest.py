@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 from lance_mmkg import MediaGraph, MediaIngestor
 from lance_mmkg.media.sound import SAMPLE_RATE, encode_wav
+from playwright.sync_api import sync_playwright
+from support.known import add_knowledge
+from support.page import CHROMIUM
 from support.searching import ScriptedChat, node
-from support.server import MARKUP, running
+from support.server import MARKUP, PATIENCE_SECONDS, running, site
 
 
 @pytest.fixture(scope="session")
@@ -65,3 +68,47 @@ def no_chat_model(monkeypatch):
         monkeypatch.setenv("LLM_PROVIDER", "ollama")
         monkeypatch.setenv("LLM_BASE_URL", f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
         yield
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if CHROMIUM is None:
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, and fails the test if it throws, runs users' text or calls another server."""
+    context = browser.new_context(viewport={"width": 1280, "height": 800})
+    context.set_default_timeout(PATIENCE_SECONDS * 1000)
+    page = context.new_page()
+    faults = []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
+
+    def open_page(client, path="/"):
+        own = (site(client), "data:", "blob:")
+        page.on("request", lambda call: call.url.startswith(own) or faults.append(call.url))
+        page.goto(site(client, path))
+        return page
+
+    yield open_page
+    assert page.locator("img[onerror]").count() == 0
+    context.close()
+    assert faults == []
+
+
+@pytest.fixture(scope="session")
+def known(library, video_id, tmp_path_factory):
+    """The library with people, a sound and text on screen. Tests must not change it."""
+    graph = MediaGraph.open(shutil.copytree(library.uri, tmp_path_factory.mktemp("known") / "g"))
+    add_knowledge(graph, video_id)
+    return graph
+
+
+@pytest.fixture(scope="module")
+def known_client(known):
+    with running(known) as client:
+        yield client

@@ -1,69 +1,15 @@
-"""The web page, in Debian's Chromium: Playwright's own build cannot play H.264."""
+"""The web page: the library, playing, chat and tables."""
 
 import io
 import re
-import shutil
 
 import av
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support.chat_server import calls, says, scripted_server
-from support.server import MARKUP, PATIENCE_SECONDS, running, site
-
-CHROMIUM = shutil.which("chromium")
-PLAYER = "#screen video:visible"
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not installed")
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page, and fails the test if it throws, runs users' text or calls another server."""
-    context = browser.new_context(viewport={"width": 1280, "height": 800})
-    context.set_default_timeout(PATIENCE_SECONDS * 1000)
-    page = context.new_page()
-    faults = []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
-
-    def open_page(client, path="/"):
-        own = (site(client), "data:", "blob:")
-        page.on("request", lambda call: call.url.startswith(own) or faults.append(call.url))
-        page.goto(site(client, path))
-        return page
-
-    yield open_page
-    assert page.locator("img[onerror]").count() == 0
-    context.close()
-    assert faults == []
-
-
-def search(page, text):
-    page.get_by_role("searchbox").fill(text)
-    page.keyboard.press("Enter")
-    expect(page.locator("#search output")).to_contain_text("moment")
-    return page.locator("#results li")
-
-
-def expect_loaded(picture):
-    expect(picture).not_to_have_js_property("naturalWidth", 0)
-
-
-def record_playing(page):
-    """Note where each clip starts to play, so that no check has to race the playback."""
-    page.evaluate("""() => {
-        window.started = {};
-        const note = ({ target }) => started[target.src] ??= target.currentTime;
-        addEventListener("playing", note, true);
-    }""")
+from support.page import PLAYER, expect_loaded, record_playing, run_cypher, search, started
+from support.server import MARKUP, running
 
 
 def test_a_result_plays_from_its_moment_through_the_cuts(visit, client):
@@ -78,8 +24,8 @@ def test_a_result_plays_from_its_moment_through_the_cuts(visit, client):
     expect(page.locator("#transcript [aria-current]")).to_contain_text(MARKUP)
     expect(page.locator(PLAYER)).to_have_js_property("ended", True)
     # The words begin at 2 s, in the clip that begins at 1.2 s.
-    first, *later = page.evaluate("() => Object.values(started)")
-    assert first > 0.79
+    first, *later = started(page)
+    assert first["currentTime"] > 0.79
     assert len(later) >= 3
 
 
@@ -165,17 +111,15 @@ def test_a_film_that_was_asked_for_downloads(visit, client, monkeypatch):
 
 def test_cypher_shows_pictures_values_and_errors(visit, client):
     page = visit(client)
-
-    def run(cypher):
-        page.get_by_role("textbox", name="Cypher").fill(cypher)
-        page.get_by_role("button", name="Run").click()
-
     page.get_by_role("tab", name="Cypher").click()
     page.get_by_role("button", name="Run").click()
     expect_loaded(page.locator("#table img").first)
-    run("MATCH (s:AudioSegment {id: 'markup'}) RETURN s.text, s.start_time, 9007199254740993, 0")
+    run_cypher(
+        page,
+        "MATCH (s:AudioSegment {id: 'markup'}) RETURN s.text, s.start_time, 9007199254740993, 0",
+    )
     expect(page.locator("#table td")).to_have_text([MARKUP, "0:06", "9007199254740993", "0"])
-    run("MATCH (n:Frmae) RETURN n")
+    run_cypher(page, "MATCH (n:Frmae) RETURN n")
     expect(page.locator("#table .error")).to_contain_text("Frame")
 
 

@@ -11,6 +11,7 @@ FIELDS = {
     "timestamp_end",
     "content",
     "score",
+    "frame_id",
     "url",
 }
 EVENTS = {"Accept": "text/event-stream"}

@@ -17,7 +17,17 @@ from lance_mmkg.server.errors import DOCUMENTED_PROBLEMS, add_error_handlers
 from lance_mmkg.server.guard import API, Guard, Token
 from lance_mmkg.server.jobs import Jobs
 from lance_mmkg.server.limits import Limits
-from lance_mmkg.server.routes import chat, edits, media, query, search, supercut, videos
+from lance_mmkg.server.routes import (
+    chat,
+    edits,
+    lanes,
+    media,
+    query,
+    search,
+    supercut,
+    thumbnails,
+    videos,
+)
 from lance_mmkg.server.state import Server, ThisServer
 
 _WEB = Path(__file__).parent / "web"
@@ -65,13 +75,14 @@ def create_app(
 
     # The guard checks the token; this only declares it in the OpenAPI document.
     security = [Depends(HTTPBearer(auto_error=False))] if token else []
-    for module in (search, chat, query, media, supercut, videos, edits):
+    for module in (search, chat, query, media, supercut, videos, lanes, thumbnails, edits):
         app.include_router(
             module.router, prefix=API, dependencies=security, responses=DOCUMENTED_PROBLEMS
         )
     app.include_router(_pages)
     app.mount("/web", StaticFiles(directory=_WEB))
     app.mount("/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
+    app.mount("/vis", StaticFiles(packages=[("pyvis", "lib/vis-9.1.2")]))
     return app
 
 

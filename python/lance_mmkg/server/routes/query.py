@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from lance_mmkg.errors import InvalidInputError, QueryLimitError, QueryTimeoutError
 from lance_mmkg.json_text import json_rows
+from lance_mmkg.query.results import with_vector_sizes
 from lance_mmkg.server.bodies import Body
 from lance_mmkg.server.limits import Limits, size_text
 from lance_mmkg.server.payloads import bytes_response, content_type, documented
@@ -32,6 +33,9 @@ class QueryRequest(Body):
     parameters: dict[str, Any] = Field({}, description="Values for the `$names` in the query.")
     binary_parameters: dict[str, Base64] = Field(
         {}, description="Parameters that are bytes, such as a picture, in base64."
+    )
+    vector_sizes: bool = Field(
+        False, description='Give a vector in a node or an edge as `{"dimensions": 768}`.'
     )
 
     model_config = ConfigDict(
@@ -69,6 +73,8 @@ def query(body: QueryRequest, graph: LatestGraph, server: ThisServer, request: R
         memory_limit=limits.query_memory_bytes,
     ) as batches:
         table = _read_within(limits, batches)
+    if body.vector_sizes:
+        table = with_vector_sizes(table)
     if ARROW in request.headers.get("accept", ""):
         return bytes_response(_to_ipc(table), ARROW)
     return bytes_response(_to_json_within(limits, deadline, table), "application/json")

@@ -41,6 +41,7 @@ class Hit(BaseModel):
     timestamp_end: float
     content: str = Field(description="The transcript or caption, if there is one.")
     score: float = Field(description="From 0 to 1.")
+    frame_id: str | None = Field(description="The frame that shows it best, if it has one.")
     url: str = Field(description="Plays from the moment, in a browser or a video element.")
 
     @classmethod

@@ -1,34 +1,23 @@
 """/videos: what the library holds, and adding to and removing from it."""
 
 import re
-from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal
+from datetime import datetime
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from fastapi import APIRouter, Depends, Query, Request, Response, UploadFile
+from fastapi import APIRouter, Depends, Request, Response, UploadFile
 from pydantic import BaseModel, Field
 
 from lance_mmkg.errors import InvalidInputError, NotFoundError
 from lance_mmkg.graph import MediaGraph
-from lance_mmkg.media.pictures import encode_jpeg, read_picture
 from lance_mmkg.server.jobs import Job
-from lance_mmkg.server.payloads import documented, payload_response
-from lance_mmkg.server.state import LatestGraph, ThisServer, turn, write_turn
-
-THUMBNAIL_SIZE = (480, 480)
+from lance_mmkg.server.state import LatestGraph, ThisServer, write_turn
 
 _TIMELINE = """
 MATCH (n:Media {asset_id: $video}) WHERE $is_photo OR NOT n:Frame OR n.text IS NOT NULL
 RETURN n.id AS id, n.type AS type, n.start_time AS start, n.end_time AS stop, n.text AS text
 ORDER BY start, id
-"""
-_FRAME_AT = """
-MATCH (n:Frame {asset_id: $video}) WHERE n.start_time >= $time
-RETURN n.blob_data ORDER BY n.start_time LIMIT 1
-"""
-_LAST_FRAME = """
-MATCH (n:Frame {asset_id: $video}) RETURN n.blob_data ORDER BY n.start_time DESC LIMIT 1
 """
 _ASSET_COLUMNS = ["id", "name", "kind", "duration", "ingested_at"]
 _WRITING = Depends(write_turn, scope="function")
@@ -85,32 +74,10 @@ def job(job_id: str, server: ThisServer) -> Job:
     return server.jobs.get(job_id)
 
 
-@router.get(
-    "/{video_id:path}/thumbnail",
-    dependencies=[turn("thumbnail")],
-    response_class=Response,
-    responses={200: documented("image/jpeg")},
-)
-def thumbnail(
-    video_id: str,
-    graph: LatestGraph,
-    request: Request,
-    t: Annotated[float, Query(ge=0, le=1e9, description="Seconds into the video.")] = 0,
-) -> Response:
-    """A small picture of the first stored frame from `t` on, or else of the last one."""
-    parameters = {"video": video_id, "time": datetime(1970, 1, 1) + timedelta(seconds=t)}
-    for cypher in (_FRAME_AT, _LAST_FRAME):
-        for payload in filter(None, graph.query(cypher, parameters).column(0).to_pylist()):
-            picture = read_picture(payload, max(THUMBNAIL_SIZE))
-            picture.thumbnail(THUMBNAIL_SIZE)
-            return payload_response(request, memoryview(encode_jpeg(picture)))
-    raise NotFoundError(f"no frame belongs to a video with the id {video_id!r}")
-
-
 @router.get("/{video_id:path}/timeline")
 def timeline(video_id: str, graph: LatestGraph) -> Timeline:
     """One video, with the clips that play it and its transcript."""
-    asset = _asset(graph, video_id)
+    asset = find_asset(graph, video_id)
     nodes = graph.query(_TIMELINE, {"video": video_id, "is_photo": asset["kind"] == "image"})
     chunks = {
         "chunk_id": nodes["id"],
@@ -125,14 +92,15 @@ def timeline(video_id: str, graph: LatestGraph) -> Timeline:
 @router.delete("/{video_id:path}", status_code=204, dependencies=[_WRITING])
 def delete_video(video_id: str, graph: LatestGraph, server: ThisServer) -> None:
     """Remove a video with its nodes and edges. `mmkg compact` later frees the space."""
-    server.graph.remove(_asset(graph, video_id)["id"])
+    server.graph.remove(find_asset(graph, video_id)["id"])
 
 
 def _assets(graph: MediaGraph) -> pa.Table:
     return graph.assets().select(_ASSET_COLUMNS)
 
 
-def _asset(graph: MediaGraph, video_id: str) -> dict[str, Any]:
+def find_asset(graph: MediaGraph, video_id: str) -> dict[str, Any]:
+    """The asset that has exactly this id."""
     found = _assets(graph).filter(pc.field("id") == video_id).to_pylist()
     if not found:
         raise NotFoundError(f"no video has the id {video_id!r}")

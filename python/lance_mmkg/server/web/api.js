@@ -3,6 +3,9 @@
 const BASE = "api/v1";
 
 export const mediaUrl = (id) => `${BASE}/media/${encodeURIComponent(id)}`;
+export const nodeThumbnailUrl = (id) => `${BASE}/thumbnails/${encodeURIComponent(id)}`;
+export const personPath = (id) => `/people/${encodeURIComponent(id)}`;
+export const faceUrl = (id) => `${BASE}${personPath(id)}/face`;
 export const videoPath = (id) => `/videos/${encodeURIComponent(id)}`;
 export const thumbnailUrl = (id, time) => `${BASE}${videoPath(id)}/thumbnail?t=${time}`;
 
@@ -15,20 +18,21 @@ function refusal(status, body) {
   return Object.assign(new Error(body?.detail ?? `The server answered ${status}.`), { status });
 }
 
-const unreachable = () => new Error("The server cannot be reached.");
+const unreachable = () => refusal(0, { detail: "The server cannot be reached." });
+const fail = () => Promise.reject(unreachable());
 
 export async function send(method, path, body, accept = "application/json") {
   const response = await fetch(BASE + path, {
     method,
     headers: { ...authorization(), Accept: accept, "Content-Type": "application/json" },
     body: JSON.stringify(body),
-  }).catch(() => Promise.reject(unreachable()));
+  }).catch(fail);
   if (!response.ok) throw refusal(response.status, await response.json().catch(() => null));
   return response;
 }
 
-export const get = async (path) => (await send("GET", path)).json();
-export const post = async (path, body) => (await send("POST", path, body)).json();
+const call = (method) => async (path, body) => (await send(method, path, body)).json().catch(fail);
+export const [get, post, put] = ["GET", "POST", "PUT"].map(call);
 
 /** The server-sent events of a POST, as [name, data]. EventSource can only GET. */
 export async function* events(path, body) {

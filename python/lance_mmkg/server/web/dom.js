@@ -38,18 +38,30 @@ export async function busy(button, work) {
   }
 }
 
-/** Handle a form with `work`, which returns a summary. A failure is shown in `results`. */
-export function onSubmit(form, results, work) {
-  form.onsubmit = async (event) => {
+/** Answer a form with `work`, which returns a summary. A failure is shown in `results`. */
+export async function respond(form, results, work) {
+  const { status } = form.elements;
+  const started = performance.now();
+  status.value = "";
+  try {
+    const summary = await busy(form.querySelector(".primary"), work);
+    if (summary) status.value = `${summary} in ${Math.round(performance.now() - started)} ms`;
+  } catch (error) {
+    results.replaceChildren(element("pre", { className: "error", role: "alert" }, error.message));
+  }
+}
+
+/** Make a row of buttons one stop for Tab, in which the arrow keys, Home and End move. */
+export function arrowKeys(row) {
+  const buttons = [...row.children];
+  const rove = (current) => buttons.forEach((each) => (each.tabIndex = each === current ? 0 : -1));
+  rove(buttons[0]);
+  row.addEventListener("focusin", ({ target }) => rove(target));
+  row.onkeydown = (event) => {
+    const at = buttons.indexOf(event.target);
+    const to = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: -1 }[event.key];
+    if (to === undefined || event.altKey) return;
     event.preventDefault();
-    const { status } = form.elements;
-    const started = performance.now();
-    status.value = "";
-    try {
-      const summary = await busy(form.querySelector(".primary"), () => work(form.elements));
-      status.value = `${summary} in ${Math.round(performance.now() - started)} ms`;
-    } catch (error) {
-      results.replaceChildren(element("pre", { className: "error", role: "alert" }, error.message));
-    }
+    buttons.at(to % buttons.length).focus();
   };
 }

@@ -3,7 +3,7 @@
 import { get, send, videoPath } from "./api.js";
 import { $, clock, element, iconButton } from "./dom.js";
 import { names, thumbnail } from "./moments.js";
-import { dropPicksOf } from "./picks.js";
+import { showPicks } from "./picks.js";
 import { play, stopIfPlaying } from "./player.js";
 
 let shown;
@@ -16,6 +16,7 @@ export async function loadLibrary() {
 
   names.clear();
   for (const video of videos) names.set(video.video_id, video.name);
+  showPicks();
   $("#library-size").textContent = videos.length || "";
   $("#videos").replaceChildren(...videos.reverse().map(entry));
 
@@ -46,7 +47,6 @@ async function remove(videoId, name) {
   if (!confirm(`Remove ${name} from the library?`)) return;
   await send("DELETE", videoPath(videoId));
   stopIfPlaying(videoId);
-  dropPicksOf(videoId);
   for (const card of document.querySelectorAll("#results li")) {
     if (card.videoId === videoId) card.remove();
   }

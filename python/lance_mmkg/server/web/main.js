@@ -1,24 +1,17 @@
 import { send } from "./api.js";
 import { $, notify } from "./dom.js";
 import { loadLibrary } from "./library.js";
+import { searchFromUrl } from "./search.js";
 import "./chat.js";
 import "./cypher.js";
-import "./search.js";
+import "./settings.js";
 import "./uploads.js";
 
-addEventListener("unhandledrejection", (event) => notify(event.reason.message));
-
-const tabs = document.querySelectorAll("[role=tab]");
-for (const chosen of tabs) {
-  chosen.onclick = () => {
-    for (const tab of tabs) {
-      const panel = document.getElementById(tab.getAttribute("aria-controls"));
-      tab.ariaSelected = String(tab === chosen);
-      panel.hidden = tab !== chosen;
-      if (tab === chosen) panel.querySelector("[name=query]").focus();
-    }
-  };
-}
+addEventListener("unhandledrejection", (event) => {
+  notify(event.reason.message);
+  // A call that the server refused or missed is no fault of the page.
+  if ("status" in event.reason) event.preventDefault();
+});
 
 async function start() {
   const dialog = $("#sign-in");
@@ -37,6 +30,7 @@ async function start() {
   // Other programs can add to the library too.
   addEventListener("focus", loadLibrary);
   await loadLibrary();
+  await searchFromUrl();
 }
 
 start();

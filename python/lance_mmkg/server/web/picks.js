@@ -1,26 +1,47 @@
-// The moments chosen for a supercut.
+// The moments chosen for a supercut. The browser keeps them, and its tabs share them.
 
 import { send } from "./api.js";
 import { $, busy, clock, element, iconButton } from "./dom.js";
-import { nameOf, span, thumbnail } from "./moments.js";
+import { nameOf, names, span, thumbnail } from "./moments.js";
 
-let picks = [];
+let picks = stored();
 let downloaded;
 
-export function pick(moment) {
-  update([...picks, moment]);
-  $("#picks").lastChild.scrollIntoView({ block: "nearest" });
+function stored() {
+  try {
+    return [...JSON.parse(localStorage.getItem("picks"))].filter((each) => each.timestamp_end >= 0);
+  } catch {
+    return [];
+  }
 }
 
-export const dropPicksOf = (videoId) => update(picks.filter((each) => each.video_id !== videoId));
+export function pick({ video_id, chunk_id, frame_id, timestamp_start, timestamp_end }) {
+  // An appended node may belong to no listed video.
+  const isListed = names.has(video_id);
+  update([...picks, { video_id, chunk_id, frame_id, timestamp_start, timestamp_end, isListed }]);
+  $("#picks").scrollTop = $("#picks").scrollHeight;
+}
+
+/** Show the picks, less those whose video has left the library. */
+export const showPicks = () => update(picks.filter((p) => !p.isListed || names.has(p.video_id)));
 
 function update(next) {
   picks = next;
+  localStorage.setItem("picks", JSON.stringify(picks));
+  show();
+}
+
+function show() {
   const seconds = picks.reduce((sum, each) => sum + each.timestamp_end - each.timestamp_start, 0);
   $("#picks-length").textContent = seconds ? clock(seconds) : "";
   $("#download").disabled = !picks.length;
   $("#picks").replaceChildren(...picks.map(entry));
 }
+
+addEventListener("storage", () => {
+  picks = stored();
+  show();
+});
 
 function entry(moment, index) {
   const earlier = () => update(picks.toSpliced(index - 1, 2, moment, picks[index - 1]));

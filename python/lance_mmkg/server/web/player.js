@@ -1,10 +1,11 @@
 // Plays a video's clips as one film, with the transcript following along.
 
 import { mediaUrl } from "./api.js";
+import { loadTimeline, partAt } from "./chunks.js";
 import { $, clock, element, notify } from "./dom.js";
+import { loadLanes, showLanes, showTime } from "./lanes.js";
 import { names } from "./moments.js";
 import { pick } from "./picks.js";
-import { loadTimeline, partAt } from "./timeline.js";
 
 const still = $("#screen img");
 // While one element plays, the other loads the next clip, so that a cut has no gap.
@@ -20,13 +21,19 @@ export async function play(moment) {
   const loaded = names.has(moment.video_id) ? await loadTimeline(moment.video_id) : lone(moment);
   if (latestRequest !== moment) return;
   show(loaded);
-  $("#screen").scrollIntoView({ block: "nearest" });
-  if (video.parts.length) {
-    seek(moment.timestamp_start);
-    resume();
-  } else {
-    still.src = mediaUrl(moment.chunk_id ?? video.chunks[0]?.chunk_id);
-  }
+  $("#player").scrollIntoView({ block: "nearest" });
+  if (video.parts.length) playFrom(moment.timestamp_start);
+  else still.src = mediaUrl(moment.chunk_id ?? video.chunks[0]?.chunk_id);
+  await refreshLanes();
+}
+
+export async function refreshLanes() {
+  const asked = video;
+  if (!asked?.video_id || !asked.parts.length) return;
+  const lanes = await loadLanes(asked.video_id);
+  if (video !== asked) return;
+  showLanes(lanes, video.parts.at(-1).timestamp_end, playFrom);
+  follow();
 }
 
 export function stopIfPlaying(videoId) {
@@ -40,13 +47,14 @@ function lone(moment) {
 }
 
 function show(next) {
+  if (next?.video_id !== video?.video_id) showLanes([], 0);
   video = next;
   const plays = Boolean(video?.parts.length);
   showing.pause();
   showing.hidden = !plays;
   still.hidden = plays || !video;
   $("#screen p").hidden = Boolean(video);
-  $("#controls").disabled = !plays;
+  $("#controls").disabled = $("#pick-playing").disabled = !plays;
   $("#position").max = plays ? video.parts.at(-1).timestamp_end : 0;
   $("#clock").textContent = "0:00 / 0:00";
   $("#toggle").ariaLabel = "Play";
@@ -55,11 +63,7 @@ function show(next) {
 }
 
 function transcriptLine(line) {
-  const onclick = () => {
-    if (!video.parts.length) return;
-    seek(line.timestamp_start);
-    resume();
-  };
+  const onclick = () => video.parts.length && playFrom(line.timestamp_start);
   const className = line.type === "AUDIO_SEGMENT" ? "said" : "seen";
   const time = element("time", {}, clock(line.timestamp_start));
   return element(
@@ -92,10 +96,16 @@ function seek(time) {
 // A newer seek interrupts play(); a clip that cannot load is reported by its error event.
 const resume = () => showing.play().catch(() => {});
 
+function playFrom(time) {
+  seek(time);
+  resume();
+}
+
 function follow() {
   if (!video?.parts.length) return;
   const time = now();
   $("#position").value = time;
+  showTime(time);
   $("#clock").textContent = `${clock(time)} / ${clock($("#position").max)}`;
   $("#toggle").ariaLabel = showing.paused ? "Play" : "Pause";
   const transcript = $("#transcript");
@@ -120,14 +130,11 @@ for (const target of [showing, waiting]) {
   target.onerror = () => target === showing && notify("This clip cannot be played.");
   target.onended = () => {
     const following = target === showing && video?.parts[index + 1];
-    if (!following) return;
-    seek(following.timestamp_start);
-    resume();
+    if (following) playFrom(following.timestamp_start);
   };
 }
 
 $("#toggle").onclick = toggle;
-$("#screen").ondblclick = () => $("#screen").requestFullscreen();
 $("#position").oninput = (event) => {
   const wasPlaying = !showing.paused;
   seek(event.target.valueAsNumber);
