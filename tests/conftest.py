@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from lance_mmkg.cli import main
+from support.model_copies import link_models
 
 SHARED_MEDIA = Path(__file__).resolve().parents[2] / "shared" / "media"
 
@@ -16,6 +17,13 @@ def shared_media():
     if not SHARED_MEDIA.is_dir():
         pytest.skip("../shared/media is absent")
     return SHARED_MEDIA
+
+
+@pytest.fixture(scope="session")
+def people_models(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MMKG_MODEL_FOLDER", str(link_models(tmp_path_factory.mktemp("models"))))
+        yield
 
 
 def sample_video(name):

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from lance_mmkg.knowledge.choosing import Choice
     from lance_mmkg.knowledge.tag import TagReport, Untagging
     from lance_mmkg.models import ChatModel
+    from lance_mmkg.people.listing import Person
     from lance_mmkg.query import QueryOptions
     from lance_mmkg.search import Moment, Query
     from lance_mmkg.supercut import Part, Supercut
@@ -260,10 +261,10 @@ class MediaGraph(GraphStore):
     ) -> "EnrichReport":
         """Run the enrichers that are named, as in `speech=True`, on stored assets that lack them.
 
-        They are `subtitles`, `speech`, `sounds`, `captions`, `entities` and those that you
-        register. Each asset is one commit. Stored text that lacks its sentence vector always gets
-        one. `on_asset` is called with each asset's name as work on it starts. `language`, such as
-        "fr", is detected if left out.
+        They are `subtitles`, `speech`, `sounds`, `people`, `captions`, `entities` and those that
+        you register. Each asset is one commit. Stored text that lacks its sentence vector always
+        gets one. `on_asset` is called with each asset's name as work on it starts. `language`, such
+        as "fr", is detected if left out.
         """
         with needs_extra("ingest"):
             from lance_mmkg.enrichers.later import enrich
@@ -310,6 +311,30 @@ class MediaGraph(GraphStore):
             report.version = self.index()
         return report
 
+    def people(self) -> "list[Person]":
+        """The people who are seen or heard, with for how long, the most present first."""
+        from lance_mmkg.people.listing import people
+
+        return people(self.snapshot())
+
+    def portrait(self, person: Id) -> bytes:
+        """A square JPEG of the clearest face of a person, given by id or name."""
+        from lance_mmkg.people.listing import portrait
+
+        graph = self.snapshot()
+        with self._explaining():
+            return portrait(graph, graph.resolve_entity(person))
+
+    def name_person(self, person: Id, name: str) -> str:
+        """Name a person, given by id or name, everywhere. Gives the person's id from then on.
+
+        If another person has that name, the two are merged.
+        """
+        from lance_mmkg.knowledge.tag import name_person
+
+        self.refresh()
+        return name_person(self, person, name)
+
     def tag(
         self,
         name: str,
@@ -326,6 +351,7 @@ class MediaGraph(GraphStore):
 
         Choose `node_ids`; or a `video_id`, from `start` to `end` seconds if given; or the frames
         whose cosine to the picture `like` reaches `threshold` (0.8), within such a range if given.
+        A person is matched by face (0.42), which outside a range names the unnamed people with it.
         Raises `NotFoundError` if that chooses nothing.
         """
         from lance_mmkg.knowledge.choosing import Choice

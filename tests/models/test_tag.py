@@ -16,7 +16,7 @@ RETURN c.blob_data
 
 
 @pytest.fixture(scope="module")
-def ingested(tmp_path_factory, bikes, carphone):
+def ingested(tmp_path_factory, bikes, carphone, people_models):
     folder = tmp_path_factory.mktemp("tag")
     (folder / "hum.wav").write_bytes(encode_wav(np.zeros(16_000)))
     ingestor = MediaIngestor(MediaGraph.create(folder / "graph"), speech=False)
@@ -82,7 +82,7 @@ def test_an_appended_entity_is_reused_and_sound_mentions_it(graph):
 def test_an_example_like_nothing_in_the_range_says_how_near_it_came(graph):
     example = of(graph, CARPHONE, "IMAGE")[0].payload
     with pytest.raises(NotFoundError, match=r"similarity of 0\.8 .* the nearest is at 0\.[0-7]"):
-        graph.tag("CEO", like=example, video_id=BIKES)
+        graph.tag("Car", "OBJECT", like=example, video_id=BIKES)
 
 
 @pytest.mark.parametrize(

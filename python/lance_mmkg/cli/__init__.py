@@ -16,6 +16,7 @@ COMMANDS = [
     "ingest",
     "enrich",
     "reembed",
+    "people",
     "tag",
     "untag",
     "add-types",

@@ -38,10 +38,14 @@ VideoOption = Annotated[
 StartOption = Annotated[float | None, typer.Option(help="The range's start, in seconds.")]
 EndOption = Annotated[float | None, typer.Option(help="The range's end, in seconds.")]
 LikeOption = Annotated[
-    Path | None, typer.Option(metavar="PICTURE", help="Choose the frames that look like this.")
+    Path | None,
+    typer.Option(
+        metavar="PICTURE", help="Choose the frames with this person's face, or that look like this."
+    ),
 ]
 ThresholdOption = Annotated[
-    float | None, typer.Option(help="The least cosine to --like.", show_default="0.8")
+    float | None,
+    typer.Option(help="The least cosine to --like.", show_default="0.8, or 0.42 for a face"),
 ]
 
 

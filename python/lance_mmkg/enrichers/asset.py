@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 from lance_mmkg.enrichers.nodes import Spool
 from lance_mmkg.media.sound import SAMPLE_RATE
 from lance_mmkg.media.tape import Tape
+from lance_mmkg.models.whisper import Word
 
 
 @dataclass(eq=False)
@@ -28,6 +29,8 @@ class Node:
     clip_id: str | None = None
     origins: set[str] = field(default_factory=set)
     """The `origin` of each of its edges to an entity."""
+    words: Sequence[Word] = ()
+    """Those of a segment that has just been transcribed. They are not stored."""
 
 
 class Recording(NamedTuple):

@@ -89,6 +89,9 @@ class Spool:
         self._file.seek(self._offsets[node_id])
         return pickle.load(self._file)
 
+    def remove(self, node_id: str) -> None:
+        del self._offsets[node_id]
+
     def close(self) -> None:
         if self._file:
             self._file.close()

@@ -6,12 +6,14 @@ from importlib.metadata import entry_points
 from typing import TypeVar, get_args
 
 from lance_mmkg.enrichers.captions import Captions
+from lance_mmkg.enrichers.faces import Faces
 from lance_mmkg.enrichers.names import Names
 from lance_mmkg.enrichers.objects import Objects
 from lance_mmkg.enrichers.protocol import Enricher, Input, Settings
 from lance_mmkg.enrichers.sounds import Sounds
 from lance_mmkg.enrichers.speech import Speech
 from lance_mmkg.enrichers.subtitles import Subtitles
+from lance_mmkg.enrichers.voices import Voices
 from lance_mmkg.errors import InvalidInputError
 from lance_mmkg.models import DEFAULT_SOUND_MODEL, DEFAULT_SPEECH_MODEL
 from lance_mmkg.models.whisper import language_code
@@ -22,6 +24,8 @@ E = TypeVar("E", bound=type[Enricher])
 _BUILT_IN: tuple[type[Enricher], ...] = (
     Subtitles,
     Speech,
+    Faces,
+    Voices,
     Sounds,
     Captions,
     Objects,

@@ -23,9 +23,8 @@ def run_enrichers(
         nodes = _nodes_read(enricher, asset)
         if not (asset.recordings if enricher.reads == "sound" else nodes):
             continue
-        inputs = _digest(nodes)
         if enricher.name in runs:
-            has_run = runs[enricher.name]["inputs"] == inputs
+            has_run = runs[enricher.name]["inputs"] == _digest(nodes)
         else:
             is_known = record is not None and enricher.name in _KNOWN_BY_THEIR_EDGES
             has_run = is_known and any(enricher.model in node.origins for node in nodes)
@@ -34,6 +33,8 @@ def run_enrichers(
         rows.enricher, warnings = enricher, len(rows.warnings)
         enricher.enrich(asset, rows)
         if len(rows.warnings) == warnings:
+            # It may have cut up the segments that it read.
+            inputs = _digest(_nodes_read(enricher, asset))
             runs[enricher.name] = {"name": enricher.name, "model": enricher.model, "inputs": inputs}
     return list(runs.values())
 

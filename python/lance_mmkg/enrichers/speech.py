@@ -30,5 +30,6 @@ class Speech(Enricher):
         for start, chunks in asset.channels():
             for said in transcribe(chunks, self.model, start, self.settings.language):
                 node = rows.add_segment(said.start, said.end, said.text, wav=said.wav)
+                node.words = said.words
                 if not said.is_mix:
                     rows.own_channel.add(node.id)

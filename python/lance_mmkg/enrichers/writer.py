@@ -11,8 +11,10 @@ from lance_mmkg.errors import InvalidInputError
 from lance_mmkg.knowledge.entities import EntityLinks, clean_name
 from lance_mmkg.knowledge.texts import add_text_vectors
 from lance_mmkg.media.sound import encode_wav
+from lance_mmkg.people.splitting import Splitting
 from lance_mmkg.query.media_types import REGION_TYPES
 from lance_mmkg.store import Transaction
+from lance_mmkg.store.staged import Step
 
 _NODE_TYPES = {"frames": "IMAGE", "clips": "VIDEO_CLIP", "speech": "AUDIO_SEGMENT"}
 _TEXTS_AT_ONCE = 1024
@@ -38,7 +40,10 @@ class AssetWriter:
         """By id, the texts that need a sentence vector."""
         self.own_channel: set[str] = set()
         """The segments whose WAV is one channel, and not all the sound of their time."""
+        self.steps: list[Step] = []
+        """What is worked out at the commit, once the rows are in."""
         self._asset = asset
+        self._replaced: dict[str, dict[str, str]] = {}
         self._links = EntityLinks()
         self._regions: list[tuple[Row, str]] = []
         # A transaction's rows cannot be read back, so those that will be read wait outside it.
@@ -89,6 +94,18 @@ class AssetWriter:
                 self.to_embed[row["id"]] = text
         return self._asset.nodes[row["id"]]
 
+    def replace(self, segment: Node, parts: Sequence[Node]) -> None:
+        """Let new speech segments take the place of one, and its stored edges and columns."""
+        del self._asset.nodes[segment.id]
+        self.to_embed.pop(segment.id, None)
+        if segment.id in self.own_channel:
+            self.own_channel.update(part.id for part in parts)
+        if segment.id in self._asset.spool:
+            self._asset.spool.remove(segment.id)
+            self.segments.remove(segment)
+        else:
+            self._replaced[segment.id] = {part.id: part.text or "" for part in parts}
+
     def set_text(self, node: Node, text: str) -> None:
         """Give a node its text, which search then finds."""
         node.text = self.described[node.id] = self.to_embed[node.id] = text
@@ -137,6 +154,10 @@ class AssetWriter:
         texts = iter(self.to_embed.items())
         while transaction.text_model and (some := dict(islice(texts, _TEXTS_AT_ONCE))):
             add_text_vectors(transaction, some, asset.id)
+        if self._replaced:
+            transaction._add(Splitting(self._replaced))
+        for step in self.steps:
+            transaction._add(step)
 
     @property
     def _origin(self) -> str:

@@ -17,6 +17,8 @@ class Match(NamedTuple):
     id: str
     type: str
     confidence: float = 1.0
+    person_id: str | None = None
+    """Whose face the graph has there, for a frame that was matched by face."""
 
 
 class Choice(NamedTuple):
@@ -29,8 +31,8 @@ class Choice(NamedTuple):
     like: bytes | Path | None
     threshold: float | None
 
-    def matches(self, graph: GraphStore) -> list[Match]:
-        """Raises `NotFoundError` if there is none."""
+    def matches(self, graph: GraphStore, *, by_face: bool) -> list[Match]:
+        """Raises `NotFoundError` if there is none. `by_face` says how a picture is compared."""
         if (self.node_ids is None) == (self.video_id is None and self.like is None):
             raise InvalidInputError(
                 "say what to tag or untag: either nodes, or a video or an example picture"
@@ -44,8 +46,14 @@ class Choice(NamedTuple):
         scope = _Scope.of(graph, self.video_id, self.start, self.end)
         if self.like is None:
             return _within(graph, scope)
-        threshold = _DEFAULT_THRESHOLD if self.threshold is None else self.threshold
-        return _alike(graph, scope, self.like, threshold)
+        if self.threshold is not None and not -1 <= self.threshold <= 1:
+            raise InvalidInputError(
+                f"the threshold is {self.threshold}; a cosine is between -1 and 1"
+            )
+        if isinstance(self.like, str):
+            raise InvalidInputError("give the example picture as bytes or a pathlib.Path")
+        example = self.like.read_bytes() if isinstance(self.like, Path) else self.like
+        return (_with_face if by_face else _alike)(graph, scope, example, self.threshold)
 
 
 class _Scope(NamedTuple):
@@ -102,12 +110,18 @@ def _within(graph: GraphStore, scope: _Scope) -> list[Match]:
     return matches
 
 
-def _alike(graph: GraphStore, scope: _Scope, like: bytes | Path, threshold: float) -> list[Match]:
-    if not -1 <= threshold <= 1:
-        raise InvalidInputError(f"the threshold is {threshold}; a cosine is between -1 and 1")
-    if isinstance(like, str):
-        raise InvalidInputError("give the example picture as bytes or a pathlib.Path")
-    example = like.read_bytes() if isinstance(like, Path) else like
+def _with_face(
+    graph: GraphStore, scope: _Scope, example: bytes, threshold: float | None
+) -> list[Match]:
+    from lance_mmkg.people.lookalikes import sightings
+
+    if not (found := sightings(graph, example, threshold, *scope)):
+        raise NotFoundError("no frame shows the face in the example picture")
+    return [Match(id_, "IMAGE", min(cosine, 1.0), person) for id_, cosine, person in found]
+
+
+def _alike(graph: GraphStore, scope: _Scope, example: bytes, least: float | None) -> list[Match]:
+    threshold = _DEFAULT_THRESHOLD if least is None else least
     frames = f"""
         MATCH (n:Frame) WHERE {scope.condition}
         WITH n, visual_similarity(n, $example) AS similarity WHERE similarity >= $least

@@ -35,6 +35,7 @@ class Utterance:
     wav: bytes
     is_mix: bool = True
     """Whether `wav` is all the sound of its time, and not just the channel that has this voice."""
+    words: Sequence[Word] = ()
 
 
 class _Phrase(NamedTuple):
@@ -63,7 +64,8 @@ def transcribe(
     for said in _joined(phrase for _, group in groups for phrase in _without_echoes(group)):
         voice = said.voice
         times = voice.offset / SAMPLE_RATE, voice.end / SAMPLE_RATE
-        yield Utterance(*times, said.text.strip(), encode_wav(voice.samples), voice.channel is None)
+        wav, is_mix = encode_wav(voice.samples), voice.channel is None
+        yield Utterance(*times, said.text.strip(), wav, is_mix, said.words)
 
 
 def _batches(voices: Iterable[Voice]) -> Iterator[list[Voice]]:

@@ -15,16 +15,16 @@ from lance_mmkg.query.media_types import MediaTypes
 from lance_mmkg.store import ENTITIES, MEDIA, SEMANTIC_EDGES, TEMPORAL_EDGES, GraphStore
 from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.edits import Edits
-from lance_mmkg.store.ids import is_named
+from lance_mmkg.store.ids import Id, is_named
 from lance_mmkg.store.keys import ADDRESS, Keys
 from lance_mmkg.store.references import has_type, is_absent
 from lance_mmkg.store.regions import regions_only_of
 from lance_mmkg.store.rows import key_tuples
-from lance_mmkg.store.schema import EDGE_KEY, TAG_ORIGIN
+from lance_mmkg.store.schema import EDGE_KEY, TAG_ORIGIN, UNNAMED_PERSON
 from lance_mmkg.store.snapshot import Snapshot
 
 _LONGEST_NAME = 200
-_TAG_EDGES = ("APPEARS_IN", "CONTAINS", "MENTIONED", "DEPICTS")
+_TAG_EDGES = ("APPEARS_IN", "CONTAINS", "MENTIONED", "DEPICTS", "SPOKEN_BY")
 
 
 @dataclass(frozen=True)
@@ -40,22 +40,47 @@ class TagReport:
 def tag(graph: GraphStore, types: MediaTypes, name: str, type: str, choice: Choice) -> TagReport:
     """Link the chosen nodes, and the clips of the chosen frames, to a named entity."""
     name, type, base = _checked_name(name), _checked_type(types, type), graph.snapshot()
-    matches = choice.matches(base)
+    matches = choice.matches(base, by_face=type == "PERSON")
     if choice.node_ids is None:
         is_heard = type == "SOUND"
         matches = [m for m in matches if (m.type == "AUDIO_SEGMENT") == is_heard] or matches
     matches += _their_clips(base, matches)
 
     entities = _entities(base.table(ENTITIES))
-    stored = min(_named(entities, name, type)["id"].to_pylist(), default=None)
-    target, links = stored or _free_id(entities["id"], type, name), EntityLinks()
+    target, links = _id_for(entities, name, type), EntityLinks()
+    # Within a video, the name goes on its frames alone.
+    recognised = {match.person_id for match in matches if choice.video_id is None}
+    names = key_tuples(entities, ["id", "name"]) if any(recognised) else []
+    unnamed = [id_ for id_, own in names if id_ in recognised and UNNAMED_PERSON.fullmatch(own)]
     for match in matches:
         is_said = match.type == "AUDIO_SEGMENT" and type != "SOUND"
         edge_type = "MENTIONED" if is_said else shown_edge(type)
         links.add_edge(match.id, target, edge_type, match.confidence, TAG_ORIGIN)
     with graph.transaction() as transaction:
         transaction.link([{"id": target, "type": type, "name": name}], links.tables()[1])
+        if set(unnamed) - {target}:
+            transaction.merge(target, *unnamed)
     return TagReport(target, name, type, tuple(dict.fromkeys(match.id for match in matches)))
+
+
+def name_person(graph: GraphStore, person: Id, name: str) -> str:
+    """Give a person a name, or join them to the person who has it. Gives their id from then on."""
+    name, base = _checked_name(name), graph.snapshot()
+    id_, entities = base.resolve_entity(person), _entities(base.table(ENTITIES))
+    [entity] = entities.filter(pc.equal(entities["id"], id_)).to_pylist()
+    if entity["type"] != "PERSON":
+        raise InvalidInputError(f"{entity['name']!r} has the type {entity['type']}, not PERSON")
+    namesakes = _named(entities, name, "PERSON")["id"].to_pylist()
+    # A name's own id is the one that subtitles and mentions of that name will link to.
+    keeps_id = id_ in namesakes or not (namesakes or UNNAMED_PERSON.fullmatch(entity["name"]))
+    target = id_ if keeps_id else _id_for(entities, name, "PERSON")
+    with graph.transaction() as transaction:
+        if keeps_id:
+            transaction.update(ENTITIES, [{"id": id_, "name": name}])
+        else:
+            transaction.link([{"id": target, "type": "PERSON", "name": name}])
+            transaction.merge(target, id_)
+    return target
 
 
 class Untagging:
@@ -66,15 +91,18 @@ class Untagging:
 
     def __init__(self, graph: GraphStore, name: str, type: str | None, choice: Choice) -> None:
         self._name, self._type = _checked_name(name), type
-        self._ids = pa.array([match.id for match in choice.matches(graph)], pa.string())
+        by_face = False
+        if choice.like is not None:
+            entities = self._entities(graph.table(ENTITIES), type and type.strip().upper())
+            by_face = "PERSON" in entities["type"].to_pylist()
+        matches = choice.matches(graph, by_face=by_face)
+        self._ids = pa.array([match.id for match in matches], pa.string())
         self._is_by_id = choice.node_ids is not None
 
     def apply(self, draft: Draft) -> None:
         edits = Edits(draft)
         base, type = edits.base, self._type and _checked_type(edits.types, self._type)
-        entities = _named(_entities(base.table(ENTITIES)), self._name, type)
-        if not entities.num_rows:
-            raise NotFoundError(f"no {type or 'entity'} is named {self._name!r}")
+        entities = self._entities(base.table(ENTITIES), type)
         clips = _parts(base, "source_id", self._ids)["target_id"]
         edges = _tags(base, pa.chunked_array([self._ids, *clips.chunks]), entities["id"])
         if not self._is_by_id:
@@ -93,6 +121,11 @@ class Untagging:
         self.report = TagReport(
             id_, self._name, type, tuple(edges["source_id"].unique().to_pylist())
         )
+
+    def _entities(self, table: LanceDataset, type: str | None) -> pa.Table:
+        if not (entities := _named(_entities(table), self._name, type)).num_rows:
+            raise NotFoundError(f"no {type or 'entity'} is named {self._name!r}")
+        return entities
 
     def _still_shown(self, base: Snapshot, lost: pa.Table, entities: Keys) -> set[tuple[str, str]]:
         """Each clip and entity that a frame which was not chosen still links."""
@@ -160,9 +193,11 @@ def _named(entities: pa.Table, name: str, type: str | None) -> pa.Table:
     return named.filter(has_type(named, [type])) if type else named
 
 
-def _free_id(taken: pa.ChunkedArray, type: str, name: str) -> str:
-    """The name's own id, unless an entity that has since been renamed has that."""
+def _id_for(entities: pa.Table, name: str, type: str) -> str:
+    """The id of the entity so named, or the name's own unless one that was renamed has that."""
+    if stored := _named(entities, name, type)["id"].to_pylist():
+        return min(stored)
     id_ = entity_id(type, name)
-    while pc.index(taken, id_).as_py() >= 0:
+    while pc.index(entities["id"], id_).as_py() >= 0:
         id_ = entity_id(type, id_)
     return id_

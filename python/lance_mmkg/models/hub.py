@@ -39,6 +39,7 @@ _PINS = {
     "facebook/detr-resnet-50": _Pin(
         "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b", f"{_WEIGHTS} preprocessor_config.json"
     ),
+    "onnx-community/pyannote-segmentation-3.0": _Pin("733a93b6473d019a773298e08cefa686894b1854"),
     "dslim/bert-base-NER": _Pin(
         "d1a3e8f13f8c3566299d95fcfc9a8d2382a9affc", f"{_WEIGHTS} {_TOKENIZER} vocab.txt"
     ),

@@ -10,7 +10,8 @@ ABOUT_LABELS = {
     "Detection": "One object or person that the detector saw. Count these to count things.",
     "ScreenText": "A line of text on screen, from start_time until end_time.",
     "Entity": "Someone or something that media show, mention or sound like.",
-    "Person": "The one named 'person' stands for anyone whom the detector saw.",
+    "Person": "The one named 'person' stands for anyone whom the detector saw. Names such as "
+    "'Face1' and 'Voice2' are of people who were recognised and have yet to be named.",
     "Object": "The detector's names are in lower case, such as 'car'.",
     "Sound": "Such as 'laughter', 'applause' or 'music'.",
     "Asset": "A file: a video, a sound recording or a photo.",

@@ -22,6 +22,7 @@ from lance_mmkg.server.routes import (
     edits,
     lanes,
     media,
+    people,
     query,
     search,
     supercut,
@@ -75,7 +76,7 @@ def create_app(
 
     # The guard checks the token; this only declares it in the OpenAPI document.
     security = [Depends(HTTPBearer(auto_error=False))] if token else []
-    for module in (search, chat, query, media, supercut, videos, lanes, thumbnails, edits):
+    for module in (search, chat, query, media, supercut, videos, lanes, thumbnails, edits, people):
         app.include_router(
             module.router, prefix=API, dependencies=security, responses=DOCUMENTED_PROBLEMS
         )

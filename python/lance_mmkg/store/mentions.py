@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from lance_mmkg.store.edits import Edits
 from lance_mmkg.store.keys import ADDRESS
 from lance_mmkg.store.payloads import read_columns
-from lance_mmkg.store.references import is_absent, references
+from lance_mmkg.store.references import has_type, is_absent, references
 from lance_mmkg.store.rows import key_tuples
 from lance_mmkg.store.schema import (
     EDGE_KEY,
@@ -18,6 +18,7 @@ from lance_mmkg.store.schema import (
     SEMANTIC_EDGES,
     TAG_ORIGIN,
     TEXT_VECTORS,
+    UNNAMED_PERSON,
     own_columns,
 )
 from lance_mmkg.store.snapshot import Snapshot
@@ -69,11 +70,27 @@ def forget_entities(
     new_edges: Sequence[pa.Table] = (),
     new_entities: Sequence[pa.Table] = (),
 ) -> None:
-    """Delete the entities that the `lost` edges mention, and that nothing else tells of.
+    """Delete the entities that the `lost` edges mention, and that nothing else tells of."""
+    ids = _mentions(lost)["target_id"].unique()
+    _forget_unlinked(edits, ids, new_edges, new_entities)
 
-    One with a value in a column of the user's own is known from there.
-    """
-    base, ids = edits.base, _mentions(lost)["target_id"].unique()
+
+def forget_people(edits: Edits, lost: pa.Table) -> None:
+    """Delete the unnamed people whose last faces or voices the `lost` edges linked."""
+    ids = lost["target_id"].filter(has_type(lost, ["DEPICTS", "SPOKEN_BY"])).unique()
+    people = key_tuples(edits.base.rows(ENTITIES, "id", ids, ["name"]), ["id", "name"])
+    if unnamed := [id_ for id_, name in people if UNNAMED_PERSON.fullmatch(name)]:
+        _forget_unlinked(edits, pa.array(unnamed))
+
+
+def _forget_unlinked(
+    edits: Edits,
+    ids: pa.Array,
+    new_edges: Sequence[pa.Table] = (),
+    new_entities: Sequence[pa.Table] = (),
+) -> None:
+    """An entity with a value in a column of the user's own is known from there, and stays."""
+    base = edits.base
     for rows in new_entities:
         ids = ids.filter(is_absent(ids, rows["id"]))
     for reference in references(edits.types):

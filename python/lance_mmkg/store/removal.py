@@ -11,7 +11,7 @@ from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.edits import Edits
 from lance_mmkg.store.ids import Id
 from lance_mmkg.store.keys import ADDRESS, Keys, joined
-from lance_mmkg.store.mentions import forget_entities, outdated_mentions
+from lance_mmkg.store.mentions import forget_entities, forget_people, outdated_mentions
 from lance_mmkg.store.references import has_type, is_absent, naming
 from lance_mmkg.store.regions import regions_only_of
 from lance_mmkg.store.resolving import resolve_asset
@@ -99,4 +99,5 @@ def _delete(edits: Edits, ids: Mapping[str, Keys]) -> None:
         outdated_mentions(base, erased),
     ]
     forget_entities(edits, pa.concat_tables(rows.select(lost.column_names) for rows in said))
+    forget_people(edits, lost)
     edits.apply()

@@ -1,5 +1,6 @@
 """The tables of a graph and the rules that tie them together."""
 
+import re
 from functools import lru_cache
 from typing import Final
 
@@ -39,6 +40,9 @@ LATER_COLUMNS = {
 
 TAG_ORIGIN = "tag"
 """The `origin` of an edge that a user made with `tag`."""
+
+UNNAMED_PERSON = re.compile("(?:Face|Voice)(?P<number>[0-9]{1,18})")
+"""The name of a person who was recognised, until a user gives another."""
 
 EDGE_KEY = ("source_id", "target_id", "type")
 
