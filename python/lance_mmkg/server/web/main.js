@@ -4,6 +4,7 @@ import { loadLibrary } from "./library.js";
 import { searchFromUrl } from "./search.js";
 import "./chat.js";
 import "./cypher.js";
+import "./people.js";
 import "./settings.js";
 import "./uploads.js";
 
