@@ -162,6 +162,8 @@ def test_tag_by_example_needs_no_stored_faces_and_stores_none(tmp_path, photos):
     ingestor = quiet_ingestor(tmp_path / "graph")
     for name in ("large.jpg", "woman.jpg"):
         ingestor.ingest(photos / name)
+    frame = {"type": "IMAGE", "start_time": 0, "end_time": 0}
+    ingestor.graph.append([frame | {"id": "bare"}, frame | {"id": "junk", "blob_data": b"junk"}])
     ingestor.graph.tag("CEO", like=photos / "man.jpg")
     assert files(ingestor.graph) == {"CEO": {"large.jpg"}}
     assert "biometric_vector" not in ingestor.graph.table("SemanticEdges").schema.names

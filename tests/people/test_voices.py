@@ -132,3 +132,25 @@ def heard(text):
 )
 def test_text_is_cut_between_the_words_nearest_a_change(text, words, changes, parts):
     assert split_text(text, heard(words), changes, 4) == parts
+
+
+def test_a_voice_that_is_joined_to_a_face_is_that_person_in_later_files(
+    tmp_path, readings, carphone
+):
+    ingestor = quiet_ingestor(tmp_path / "graph", people=True)
+    ingestor.ingest(carphone)
+    graph = ingestor.graph
+    graph.append([segment("a", readings[3][0])])
+    graph.enrich(people=True)
+    graph.merge(graph.name_person("Face1", "CEO"), graph.resolve_entity("Voice1"))
+    graph.append([segment("b", readings[3][1])])
+    graph.enrich(people=True)
+    [ceo] = graph.people()
+    assert (ceo.name, len(ceo.assets)) == ("CEO", 3)
+    assert ceo.seconds_heard == pytest.approx(sum(map(len, readings[3][:2])) / SAMPLE_RATE, abs=0.1)
+
+    graph.drop_columns("SemanticEdges", "biometric_vector")
+    assert graph.people() == [ceo]
+    graph.append([segment("c", readings[3][0])])
+    graph.enrich(people=True, video_ids=["c"])
+    assert [row["name"] for row in said(graph)] == ["CEO", "CEO", "Voice1"]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lance_mmkg.errors import InvalidInputError
+from lance_mmkg.errors import InvalidInputError, MediaError
 from lance_mmkg.models.faces import find_faces
 from lance_mmkg.people.gallery import VECTOR, Gallery
 from lance_mmkg.people.traits import FACE
@@ -40,11 +40,19 @@ def sightings(
     searched = _searched_assets(graph) if VECTOR.name in edges.schema.names else set()
     frames = f"MATCH (n:Frame) WHERE {where} RETURN n.id, n.asset_id ORDER BY n.start_time"
     for row in graph.query(frames, parameters).to_pylist():
-        if row["n.asset_id"] not in searched and (payload := graph.payloads([row["n.id"]])[0]):
-            others = (face.vector for face in find_faces(payload) if face.vector is not None)
+        if row["n.asset_id"] not in searched:
+            others = _vectors(graph.payloads([row["n.id"]])[0])
             if (best := max((float(each @ vector) for each in others), default=-2)) >= least:
                 found.append(Sighting(row["n.id"], best, None))
     return sorted(found, key=lambda each: -each.similarity)
+
+
+def _vectors(payload: bytes | None) -> list[np.ndarray]:
+    """An appended frame may hold no picture, and then it shows nobody."""
+    try:
+        return [face.vector for face in find_faces(payload or b"") if face.vector is not None]
+    except MediaError:
+        return []
 
 
 def _face_in(example: bytes) -> np.ndarray:
