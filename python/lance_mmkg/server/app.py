@@ -76,7 +76,8 @@ def create_app(
 
     # The guard checks the token; this only declares it in the OpenAPI document.
     security = [Depends(HTTPBearer(auto_error=False))] if token else []
-    for module in (search, chat, query, media, supercut, videos, lanes, thumbnails, edits, people):
+    # The route that deletes a video takes any path, so the others under /videos come before it.
+    for module in (search, chat, query, media, supercut, lanes, thumbnails, videos, edits, people):
         app.include_router(
             module.router, prefix=API, dependencies=security, responses=DOCUMENTED_PROBLEMS
         )
