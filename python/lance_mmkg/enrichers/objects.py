@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from lance_mmkg.enrichers.protocol import Enricher
-from lance_mmkg.models.detector import DETECTOR_MODEL, detect_objects
+from lance_mmkg.models.detector import DETECTOR_MODEL
 
 if TYPE_CHECKING:
     from lance_mmkg.enrichers.asset import Asset
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Objects(Enricher):
-    """`CONTAINS` an `Object`, and `APPEARS_IN` for the one `Person` that stands for anybody."""
+    """A `Detection` for each thing, of an `Object` or of the one `Person` that is anybody."""
 
     name = "objects"
     option = "entities"
@@ -20,10 +20,15 @@ class Objects(Enricher):
     model = DETECTOR_MODEL
 
     def enrich(self, asset: "Asset", rows: "AssetWriter") -> None:
+        from lance_mmkg.knowledge.objects import objects_in
+
         scenes = [s for s in asset.scenes if not any(self.model in frame.origins for frame in s)]
-        for frame in (frame for scene in scenes for frame in scene):
-            for name, confidence in detect_objects(asset.payload(frame)).items():
-                if name == "person":
-                    rows.link(frame, "APPEARS_IN", "PERSON", name, confidence)
-                else:
-                    rows.link(frame, "CONTAINS", "OBJECT", name, confidence)
+        frames = [frame for scene in scenes for frame in scene]
+        for frame, found in zip(frames, objects_in(map(asset.payload, frames)), strict=True):
+            for name, confidence, box in found:
+                edge, kind = (
+                    ("APPEARS_IN", "PERSON") if name == "person" else ("CONTAINS", "OBJECT")
+                )
+                rows.link(frame, edge, kind, name, confidence)
+                region = rows.add_region(frame, "DETECTION", box, confidence)
+                rows.link(region, "DEPICTS", kind, name, confidence)

@@ -1,5 +1,6 @@
 """Building blocks for a transformer as an ONNX graph whose large products are in int8."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ from onnx import helper, numpy_helper
 from lance_mmkg.models.checkpoint import Affine
 
 _RUNTIME_DOMAIN = "com.microsoft"
-_RUNTIME_OPERATORS = ("DynamicQuantizeMatMul", "MultiHeadAttention")
+_RUNTIME_OPERATORS = ("DynamicQuantizeMatMul", "MultiHeadAttention", "QLinearAdd")
 # AVX2 adds pairs of products in 16 bits, and with larger weights that sum would saturate.
-_LARGEST_WEIGHT = 64
+LARGEST_WEIGHT = 64
 _MIXED_CHANNELS = 32
+
+_Shape = Sequence[int | None]
 
 
 def _hadamard(size: int) -> np.ndarray:
@@ -83,22 +86,28 @@ class Int8Graph:
         product = self.op("DynamicQuantizeMatMul", scaled, *_quantize(layer.weight))
         return self.op("Add", self.op("Mul", product, size), layer.bias)
 
-    def feed_forward(self, normed: str, first: Affine, second: Affine) -> str:
-        """Two int8 layers with a GELU between them."""
+    def feed_forward(
+        self, normed: str, first: Affine, second: Affine, *, activation: str = "Gelu"
+    ) -> str:
+        """Two int8 layers with an activation between them."""
         hidden = self.linear(self.mix(normed, len(second.bias)), first)
-        return self.uneven_linear(self.mix(self.op("Gelu", hidden), len(first.bias)), second)
+        return self.uneven_linear(self.mix(self.op(activation, hidden), len(first.bias)), second)
 
     def save(self, output: str, tokens: int | None, width: int, path: Path) -> None:
         """Write the model. With `tokens` None, it takes any number of them."""
+        self.save_with({self.input: [1, tokens, width]}, [output], path)
 
-        def floats(name: str, shape: list[int | None] | None = None) -> onnx.ValueInfoProto:
+    def save_with(self, inputs: Mapping[str, _Shape], outputs: list[str], path: Path) -> None:
+        """Write the model, with inputs of these names and shapes."""
+
+        def floats(name: str, shape: _Shape | None = None) -> onnx.ValueInfoProto:
             return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
         graph = helper.make_graph(
             self._nodes,
             path.stem,
-            [floats(self.input, [1, tokens, width])],
-            [floats(output)],
+            [floats(name, shape) for name, shape in inputs.items()],
+            list(map(floats, outputs)),
             self._constants,
         )
         operators = [helper.make_opsetid("", 20), helper.make_opsetid(_RUNTIME_DOMAIN, 1)]
@@ -114,5 +123,5 @@ class Int8Graph:
 
 def _quantize(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     mixed = _mix_rows(weight)
-    scales = np.maximum(np.abs(mixed).max(axis=1), 1e-12) / np.float32(_LARGEST_WEIGHT)
+    scales = np.maximum(np.abs(mixed).max(axis=1), 1e-12) / np.float32(LARGEST_WEIGHT)
     return np.rint(mixed / scales[:, None]).astype(np.int8).T, scales

@@ -81,6 +81,14 @@ def converted(name: str, recipe: str, convert: Callable[[Path], None]) -> Path:
     return folder
 
 
+def prefers_int8() -> bool:
+    """Whether a model that has an int8 form runs in it on the processor."""
+    precision = os.environ.get("MMKG_PRECISION") or "int8"
+    if precision not in ("int8", "float32"):
+        raise ModelError(f"MMKG_PRECISION is {precision!r}; expected int8 or float32")
+    return precision == "int8"
+
+
 @once
 def has_gpu() -> bool:
     """Whether PyTorch finds a GPU. It is imported only on a machine that shows signs of one."""

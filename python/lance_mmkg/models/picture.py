@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from lance_mmkg.errors import MediaError, ModelError, needs_extra
+from lance_mmkg.errors import MediaError, needs_extra
 from lance_mmkg.models import siglip
-from lance_mmkg.models.loading import has_gpu, loading, once
+from lance_mmkg.models.loading import has_gpu, loading, once, prefers_int8
 from lance_mmkg.models.siglip_checkpoints import CHECKPOINTS, SIGLIP_2, Siglip
 from lance_mmkg.models.vectors import unit_vectors
 
@@ -65,10 +64,7 @@ class PictureModel:
         return unit_vectors(images, encode, self.dim)
 
     def _in_int8(self) -> Siglip | None:
-        precision = os.environ.get("MMKG_PRECISION") or "int8"
-        if precision not in ("int8", "float32"):
-            raise ModelError(f"MMKG_PRECISION is {precision!r}; expected int8 or float32")
-        return CHECKPOINTS.get(self.name) if precision == "int8" else None
+        return CHECKPOINTS.get(self.name) if prefers_int8() else None
 
 
 _KNOWN = {
