@@ -179,7 +179,7 @@ def test_sounds_speakers_and_dates_are_built_in(empty):
 def test_the_schema_describes_what_queries_can_name(company):
     company.add_columns("Entities", pa.field("tags", pa.list_(pa.string())))
     schema = json.loads(json.dumps(company.schema()))
-    media, entities, assets = schema["nodes"]
+    media, entities, assets, _ = schema["nodes"]
     assert (
         media["sublabels"][0].items()
         >= {"label": "Frame", "aliases": ["Image"], "count": 6}.items()

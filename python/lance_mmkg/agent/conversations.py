@@ -36,7 +36,7 @@ _IN_SESSION = "session_id = ? AND (graph_id = ? OR graph_id IS NULL)"
 _DELETE_UNSOURCED = """
     DELETE FROM turns WHERE session_id IN (SELECT session_id FROM turns WHERE sources IS NULL)"""
 
-_NODES = "MATCH (n:Media) WHERE n.id IN $ids RETURN n.id AS id, n.text AS text"
+_NODES = "MATCH (n:Media|ScreenText) WHERE n.id IN $ids RETURN n.id AS id, n.text AS text"
 _ASSETS = "MATCH (a:Asset) WHERE a.id IN $ids RETURN a.id AS id, a.name AS text"
 _PEOPLE = "MATCH (a:Person) WHERE a.id IN $ids RETURN a.id AS id, a.name AS text"
 _NAMED = """

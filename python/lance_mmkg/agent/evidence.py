@@ -9,6 +9,7 @@ from lance_mmkg.search import Moment
 from lance_mmkg.search.excerpt import Excerpt
 from lance_mmkg.search.moment import clock
 from lance_mmkg.search.relevance import LIKELY
+from lance_mmkg.search.screens import screen_text, shown_during
 from lance_mmkg.search.timeline import CLIP, FRAME, SPEECH, Node, text_of
 from lance_mmkg.store import GraphStore
 
@@ -70,6 +71,7 @@ class Footage(Excerpt):
     ) -> None:
         super().__init__(graph, asset_id, start - _MARGIN_SECONDS, end + _MARGIN_SECONDS)
         self._names: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._screen_text = screen_text(graph.query, asset_id, start, end)
         for row in self.query(f"{_LINKS} ORDER BY e.name"):
             role = "SOUND" if row["e.type"] == "SOUND" else row["edge"]
             if role != "MENTIONED":
@@ -110,13 +112,15 @@ class Footage(Excerpt):
         linked = self._named([*frames, *self.during(SPEECH, *span)], "LINKED") + of_clips
         matched = moment.content if moment.chunk_type == "visual" else ""
         seen = f"{matched} {text_of([node for node in captioned if node.text not in matched])}"
+        written = shown_during(self._screen_text, *span)
         parts = {
             "Tagged": ", ".join(dict.fromkeys(linked)),
             "Seen": seen.strip(),
+            "On screen": text_of([line for line in written if line.text not in matched]),
             "Said": " ".join(map(str, lines)),
         }
         text = " ".join(f"{label}: {part}" for label, part in parts.items() if part)
-        nodes = [*captioned, *(line.node for line in lines)]
+        nodes = [*captioned, *written, *(line.node for line in lines)]
         return Evidence(moment, text, pictures, [*moment.node_ids, *(node.id for node in nodes)])
 
     def _named(self, nodes: Iterable[Node], role: str) -> list[str]:

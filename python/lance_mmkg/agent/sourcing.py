@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _MOST_SOURCES_OF_A_QUERY = 50
 _WEAK_MATCHES = 2
-_QUOTED = "MATCH (n:Media) WHERE n.id IN $texts OR n.text IN $texts RETURN n.id, n.text"
+_QUOTED = "MATCH (n:Media|ScreenText) WHERE n.id IN $texts OR n.text IN $texts RETURN n.id, n.text"
 
 
 class SourcingTools(Tools):

@@ -10,6 +10,7 @@ from lance_mmkg.enrichers.faces import Faces
 from lance_mmkg.enrichers.names import Names
 from lance_mmkg.enrichers.objects import Objects
 from lance_mmkg.enrichers.protocol import Enricher, Input, Settings
+from lance_mmkg.enrichers.screen_text import ScreenText
 from lance_mmkg.enrichers.sounds import Sounds
 from lance_mmkg.enrichers.speech import Speech
 from lance_mmkg.enrichers.subtitles import Subtitles
@@ -28,6 +29,7 @@ _BUILT_IN: tuple[type[Enricher], ...] = (
     Voices,
     Sounds,
     Captions,
+    ScreenText,
     Objects,
     Names,
 )

@@ -8,11 +8,14 @@ from typing import Any
 _MOST_THREADS = 16
 
 
-def open_session(path: Path, *, spin: bool = False, threads: int | None = None) -> Any:
-    """A CPU session for a model file. It is safe to run from several threads.
+def open_session(
+    path: Path, *, spin: bool = False, threads: int | None = None, prefers_gpu: bool = False
+) -> Any:
+    """A session for a model file. It is safe to run from several threads.
 
     With `spin`, threads stay awake between a call's layers. That shortens a query on idle cores,
-    but wastes half the time of a model that shares its cores with a decoder.
+    but wastes half the time of a model that shares its cores with a decoder. With `prefers_gpu`, it
+    runs on CUDA where the installed ONNX Runtime can.
     """
     import onnxruntime
 
@@ -21,7 +24,9 @@ def open_session(path: Path, *, spin: bool = False, threads: int | None = None) 
     options.intra_op_num_threads = threads or model_threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    gpus = {"CUDAExecutionProvider"} & {*onnxruntime.get_available_providers()}
+    providers = [*(gpus if prefers_gpu else ()), "CPUExecutionProvider"]
+    return onnxruntime.InferenceSession(path, options, providers=providers)
 
 
 def model_threads() -> int:

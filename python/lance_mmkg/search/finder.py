@@ -13,6 +13,7 @@ from lance_mmkg.search.merging import best_moments
 from lance_mmkg.search.moment import Moment
 from lance_mmkg.search.names import linked_media, resolve_entities
 from lance_mmkg.search.ranking import Ranking, Scope
+from lance_mmkg.search.screens import with_screen_text
 from lance_mmkg.store import GraphStore
 from lance_mmkg.store.ids import Id, as_ids
 
@@ -21,7 +22,7 @@ MAX_TOP_K = 1_000
 Query: TypeAlias = str | bytes | PathLike[str]
 """Text, or a picture as a file's bytes or its `Path`."""
 
-_ANY_TEXT = "MATCH (n:Media) WHERE n.text <> '' RETURN 1 LIMIT 1"
+_ANY_TEXT = "MATCH (n:Media|ScreenText) WHERE n.text <> '' RETURN 1 LIMIT 1"
 
 
 def search(
@@ -47,7 +48,7 @@ def search(
     scope = Scope(include_visual, include_audio, resolve_videos(graph, video_ids))
     if entities is not None:
         linked = linked_media(graph.query, resolve_entities(graph.query, entities))
-        scope = replace(scope, node_ids=linked["id"])
+        scope = replace(scope, node_ids=with_screen_text(graph.query, linked["id"]))
     moments = list(islice(best_moments(Ranking(graph, scope, asked)), top_k))
     if not moments and include_visual and not graph.embedder and not graph.query(_ANY_TEXT):
         raise ModelError(NO_PICTURE_MODEL)

@@ -9,8 +9,9 @@ import pyarrow as pa
 from lance_mmkg.search import relevance
 from lance_mmkg.search.moment import Moment
 from lance_mmkg.search.ranking import Hit, Ranking
+from lance_mmkg.search.screens import screen_text
 from lance_mmkg.search.sounds import describe_sounds
-from lance_mmkg.search.timeline import FRAME, SPEECH, Node, Timeline
+from lance_mmkg.search.timeline import CLIP, FRAME, SPEECH, Node, Timeline, text_of
 
 _LONGEST_GAP_SECONDS = 2.5
 # Reading several hits' surroundings costs little more than one's, but some will have been taken.
@@ -35,7 +36,13 @@ def best_moments(ranking: Ranking) -> Iterator[Moment]:
         if best.type == SPEECH and not best.text:
             sounds = describe_sounds(ranking.graph.query, moment.node_ids)
             moment = replace(moment, content=f"{sounds} {moment.content}".strip())
-        taken.update(moment.node_ids)
+        taken.update(moment.node_ids, [best.id])
+        if best.type != SPEECH and ranking.has_screen_text:
+            time = (best.start + best.end) / 2 if best.type == CLIP else best.start
+            lines = screen_text(ranking.graph.query, timeline.asset_id, time, time)
+            unsaid = [line for line in lines if line.id != best.id]
+            moment = replace(moment, content=f"{moment.content} {text_of(unsaid)}".strip())
+            taken.update(line.id for line in lines)
         if best.type != SPEECH:
             # The rest of its clips would only repeat it, unless the thing comes back in them.
             again = alike.intersection(node.id for node in nodes) if best.type == FRAME else set()

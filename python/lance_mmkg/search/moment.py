@@ -16,12 +16,12 @@ class Moment(Pictured):
     """The asset's id. None for a node that was appended without one."""
     video_name: str | None
     chunk_id: str
-    """The node that matches best."""
+    """The node that matches best. For text on screen, it is the frame."""
     chunk_type: Literal["audio", "visual"]
     timestamp_start: float
     timestamp_end: float
     content: str
-    """The transcript or the captions, if there are any, or a sound's name as in "[laughter]"."""
+    """The transcript, the captions and text on screen, or a sound's name as in "[laughter]"."""
     score: float
     """From 0 to 1, on one scale for both chunk types. Above 0.5 is a likely match."""
     node_ids: tuple[str, ...]

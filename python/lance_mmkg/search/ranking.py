@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from lance_mmkg.search.screens import has_screen_text
 from lance_mmkg.search.timeline import surroundings
 from lance_mmkg.store import GraphStore
 
@@ -44,11 +45,12 @@ class Ranking:
             if values is not None:
                 self._parameters[name] = values
                 self._condition += f" AND n.{column} IN ${name}"
-        pictures = "Frame|Clip"
+        self.has_screen_text = scope.visual and has_screen_text(graph.query)
+        pictures, screens = "Frame|Clip", "|ScreenText" * self.has_screen_text
         self._labels = {"visual_evidence": pictures} if scope.visual else {}
         if isinstance(query, str):
             with_sound = "Media" if scope.visual else "AudioSegment"
-            self._labels["text_evidence"] = with_sound if scope.audio else pictures
+            self._labels["text_evidence"] = (with_sound if scope.audio else pictures) + screens
         self._at_hand: list[str] = []
 
     def __iter__(self) -> Iterator[Hit]:

@@ -13,10 +13,12 @@ from lance_mmkg.search.moment import Moment
 from lance_mmkg.store import GraphStore
 
 FRAME, CLIP, SPEECH = "IMAGE", "VIDEO_CLIP", "AUDIO_SEGMENT"
+SCREEN_TEXT = "SCREEN_TEXT"
 
 _EPOCH = datetime(1970, 1, 1)
 _SURROUNDINGS = """
-    UNWIND $ids AS id MATCH (hit:Media {id: id}) OPTIONAL MATCH (a:Asset {id: hit.asset_id})
+    UNWIND $ids AS id MATCH (hit:Media|ScreenText {id: id})
+    OPTIONAL MATCH (a:Asset {id: hit.asset_id})
     UNWIND [hit] + temporal_window(hit, seconds=30) AS n
     WITH hit, a, n WHERE n = hit OR hit.asset_id IS NOT NULL
     RETURN n.id, n.type, toFloat(n.start_time), toFloat(n.end_time), coalesce(n.text, ''),
@@ -92,13 +94,18 @@ class Timeline:
         start, end = run[0].start, max(node.end for node in run)
         if best.type == FRAME:
             start, end = self._on_screen(start, end)
+        elif best.type == SCREEN_TEXT:
+            start = self._on_screen(start, start)[0]
         clips = self.during(CLIP, start, end)
         frames = self.during(FRAME, start, end) or self.scenery(start, end)[len(clips) :]
-        middle = (best.start + best.end) / 2
+        middle = best.start if best.type == SCREEN_TEXT else (best.start + best.end) / 2
         frame = min(frames, key=lambda f: (f != best, abs(f.start - middle)), default=None)
-        player = clips[0] if clips else run[0]
         # A scene's caption is on just one of its frames, which need not be among the hits.
         described = run if best.type == SPEECH else [*run, *self.scenery(start, end)]
+        if best.type == SCREEN_TEXT and frame:
+            # It has no payload, so the frames that show it stand for it.
+            run, best = frames, frame
+        player = clips[0] if clips else run[0]
         return Moment(
             video_id=self.asset_id,
             video_name=self.asset_name,

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from lance_mmkg.query.media_types import REGION_TYPES
 from lance_mmkg.store.schema import ASSETS, TABLES
 from lance_mmkg.store.snapshot import Snapshot
 
@@ -42,7 +43,9 @@ def stored_bytes(base: Snapshot) -> int:
 
 
 def _count_types(base: Snapshot, name: str) -> dict[str, int]:
-    counts = Counter(dict.fromkeys(base.record.types.of_table(name), 0))
+    # Most graphs have no regions, which are then not listed.
+    usual = [kind for kind in base.record.types.of_table(name) if kind not in REGION_TYPES]
+    counts = Counter(dict.fromkeys(usual, 0))
     for batch in base.table(name).to_batches(["type"]):
         for entry in pc.value_counts(batch["type"]).to_pylist():
             counts[entry["values"]] += entry["counts"]

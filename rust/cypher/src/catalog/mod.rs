@@ -114,6 +114,11 @@ impl Catalog {
         Ok(if labels.is_empty() { self.widened(nodes) } else { nodes })
     }
 
+    /// The nodes that have one of a media graph's own labels. Any other graph has none.
+    pub fn with_label(&self, name: &str) -> ElementSet {
+        self.union(String::new(), self.labels.iter().filter(|it| self.schema.is_media && it.name == name))
+    }
+
     /// On a media graph, all the rows of a set's tables. Each is a node, though no one label may cover them.
     fn widened(&self, set: ElementSet) -> ElementSet {
         if !self.schema.is_media {

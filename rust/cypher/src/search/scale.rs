@@ -20,6 +20,9 @@ use crate::value::Value;
 /// Stands for no evidence, and gives null.
 const NONE: f64 = f64::NEG_INFINITY;
 const WHOLE_PHRASE: f64 = 1.5;
+/// A line on screen has few words, so one that is merely akin to the query's, as "satellite" is to
+/// "telescope", brings it as near as a sentence that matches.
+const MEANING_ON_SCREEN: f64 = -3.3;
 /// How long a thread waits for another that is reading a query, before it reads for itself. It cannot
 /// wait for ever, since the judge's own queries may need that thread.
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
@@ -80,6 +83,7 @@ impl Reader {
 pub(crate) struct Scale {
     pub reader: Reader,
     pub sound: ElementSet,
+    pub screen_text: ElementSet,
     /// If words count.
     pub texts: Option<Texts>,
 }
@@ -115,10 +119,12 @@ impl Scale {
 
     fn lines_for(&self, criteria: &Criteria, nodes: &UInt64Array) -> datafusion::error::Result<Vec<Line>> {
         let (is_sound, texts) = (self.sound.tester()?, self.texts.as_ref());
+        let is_on_screen = self.screen_text.tester()?;
         let line = |node: u64, share: f64, bonus: f64| {
             let is_linked = criteria.linked.binary_search(&node).is_ok();
             let Prior { shift, floor } = criteria.priors[usize::from(is_sound(node))][usize::from(is_linked)];
-            let offset = 4.0 * share.powi(4) - criteria.slope * criteria.even;
+            let doubt = if is_on_screen(node) { MEANING_ON_SCREEN } else { 0.0 };
+            let offset = doubt + 4.0 * share.powi(4) - criteria.slope * criteria.even;
             // A name in a long passage barely moves its vector, so holding every word is enough.
             let by_words = texts.and_then(|it| it.holder(node)).map_or(NONE, |_| 7.0 * share * share - 5.0);
             [criteria.slope, offset + shift + bonus, floor.max(by_words + shift + bonus)]

@@ -27,6 +27,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 const SOUND_LABEL: &str = "AudioSegment";
+const SCREEN_TEXT_LABEL: &str = "ScreenText";
 /// The highest cosine that counts for a text which the sentence model does not understand.
 const DOUBTFUL_COSINE: f32 = 0.25;
 
@@ -130,8 +131,8 @@ impl Arguments {
         texts: Option<Texts>,
     ) -> Result<Typed> {
         let catalog = binder.context.catalog;
-        let sound = catalog.union(String::new(), catalog.labels.iter().filter(|it| it.name == SOUND_LABEL));
-        let (scale, ty) = (Scale { reader, sound, texts }, self.query.ty.clone());
+        let [sound, screen_text] = [SOUND_LABEL, SCREEN_TEXT_LABEL].map(|label| catalog.with_label(label));
+        let (scale, ty) = (Scale { reader, sound, screen_text, texts }, self.query.ty.clone());
         let (arguments, returns) = (vec![self.node.clone(), self.query.clone()], Scale::arrow());
         let lines =
             Typed::computed("scale", arguments, (Type::list(Type::Float), returns), move |it, rows| {

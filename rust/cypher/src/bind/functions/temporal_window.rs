@@ -34,9 +34,7 @@ fn bind(binder: &mut Binder, call: &Call) -> Result<Typed> {
     let parts = [node.clone()].into_iter().chain(sides.iter().flatten().cloned()).collect();
     let ([before, after], guard) =
         (sides.map(|side| side.map(|it| it.expr)), binder.context.run.guard.clone());
-    let catalog = binder.context.catalog;
-    let regions = catalog.labels.iter().filter(|it| binder.is_media() && it.name == REGION_LABEL);
-    let regions = catalog.union(String::new(), regions);
+    let regions = binder.context.catalog.with_label(REGION_LABEL);
     let window = |_, _| temporal_window(timed, regions, guard, node.expr, before, after);
     Ok(Typed { is_costly: true, ..Typed::derived(parts, ty.clone(), ty.arrow(), window)? })
 }
