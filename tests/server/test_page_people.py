@@ -5,6 +5,7 @@ import shutil
 import pytest
 from lance_mmkg import MediaGraph
 from playwright.sync_api import expect
+from support.page import expect_loaded
 from support.server import MARKUP, running
 
 
@@ -30,6 +31,7 @@ def people(graph):
 
 def test_people_are_named_merged_and_forgotten(panel):
     graph, page = panel
+    expect_loaded(page.locator(".face img"))
     page.get_by_label(f"Name of {MARKUP}").fill("Bo")
     page.keyboard.press("Enter")
     expect(page.locator("#people output")).to_have_text(f"{MARKUP} is now Bo.")

@@ -10,7 +10,7 @@ BOX = {"x": 0.25, "y": 0.5, "width": 0.5, "height": 0.25}
 
 
 def add_knowledge(graph, video_id):
-    """Ada is seen in the third scene and speaks of the budget. MARKUP is seen in the fifth."""
+    """Ada is seen in the third scene, and speaks. MARKUP is seen in the fifth, and has a face."""
     graph.tag("Ada", video_id=video_id, start=3.04, end=5.48)
     graph.tag(MARKUP, video_id=video_id, start=7.48, end=9.68)
     frames = graph.query(
@@ -27,6 +27,8 @@ def add_knowledge(graph, video_id):
         media=[
             node("laugh-1", "AUDIO_SEGMENT", 4, 5, video_id),
             node("laugh-2", "AUDIO_SEGMENT", 5, 5.5, video_id),
+            node("face", "FACE", frames[0]["time"], frames[0]["time"], video_id)
+            | {"box": BOX, "confidence": 0.9},
             *(
                 node(id_, "SCREEN_TEXT", frame["time"], frame["time"], video_id, text=text)
                 | {"box": box}
@@ -34,9 +36,13 @@ def add_knowledge(graph, video_id):
             ),
         ],
         entities=[{"id": "laughter", "type": "SOUND", "name": "laughter"}],
-        temporal_edges=[_edge(id_, "PART_OF", frame["id"]) for id_, (frame, *_) in regions.items()],
+        temporal_edges=[
+            _edge("face", "PART_OF", frames[0]["id"]),
+            *(_edge(id_, "PART_OF", frame["id"]) for id_, (frame, *_) in regions.items()),
+        ],
         semantic_edges=[
             _edge("budget", "SPOKEN_BY", graph.resolve_entity("Ada")),
+            _edge("face", "DEPICTS", graph.resolve_entity(MARKUP)),
             _edge("laugh-1", "CONTAINS", "laughter"),
             _edge("laugh-2", "CONTAINS", "laughter"),
         ],

@@ -36,7 +36,7 @@ async function run({ query, parameters, picture }) {
     ),
   );
   $("#table").replaceChildren(element("table", {}, line("th", columns), ...body));
-  await draw(graphOf(rows));
+  draw(graphOf(rows));
   return (rows.length > ROWS_SHOWN ? `First ${ROWS_SHOWN} of ` : "") + count(rows.length, "row");
 }
 

@@ -12,15 +12,17 @@ const figure = $("#drawing");
 const [surface, caption] = figure.children;
 /** The drawing that is shown, if any. */
 export let network;
+let latestRequest;
 
 export function clearDrawing() {
   network?.destroy();
-  network = undefined;
+  network = latestRequest = undefined;
   figure.hidden = true;
 }
 
 export async function draw({ nodes, edges }) {
   if (!nodes.size) return;
+  latestRequest = nodes;
   await import("../vis/vis-network.min.js");
   const drawn = new Map([...nodes].slice(0, NODES_DRAWN));
   const links = edges.filter(({ from, to }) => drawn.has(from) && drawn.has(to));
@@ -29,13 +31,13 @@ export async function draw({ nodes, edges }) {
     nodes: await Promise.all([...drawn].map(shape)),
     edges: links.map(({ from, type, to }) => ({ from, to, label: type })),
   };
+  if (latestRequest !== nodes) return;
   const part = (shown, all, noun) => (shown < all ? `${shown} of ` : "") + count(all, noun);
   caption.textContent = [
     part(drawn.size, nodes.size, "node"),
     part(links.length, edges.length, "edge"),
   ].join(", ");
 
-  clearDrawing();
   Object.assign(figure, { hidden: false, ariaBusy: "true" });
   network = new vis.Network(surface, data, options());
   network.once("stabilizationIterationsDone", () => {
@@ -100,11 +102,11 @@ function options() {
     edges: {
       arrows: { to: { enabled: true, scaleFactor: 0.6 } },
       color: colour("--quiet"),
-      font: { ...halo, size: 10, color: colour("--quiet"), align: "middle" },
+      font: { ...halo, size: 11, color: colour("--quiet"), align: "middle" },
     },
     physics: {
-      solver: "forceAtlas2Based",
-      forceAtlas2Based: { gravitationalConstant: -130, springLength: 90, avoidOverlap: 0.6 },
+      solver: "repulsion",
+      repulsion: { nodeDistance: 125, springLength: 120 },
       stabilization: { iterations: 300, fit: false },
     },
     interaction: { keyboard: { enabled: true, bindToWindow: false, autoFocus: false } },

@@ -35,8 +35,8 @@ async function edit(summary, work) {
 
 function card(person) {
   const times = [
-    person.seconds_seen > 0 && `seen ${clock(person.seconds_seen)}`,
-    person.seconds_heard > 0 && `heard ${clock(person.seconds_heard)}`,
+    person.seconds_seen > 0 && `seen ${clock(Math.ceil(person.seconds_seen))}`,
+    person.seconds_heard > 0 && `heard ${clock(Math.ceil(person.seconds_heard))}`,
   ];
   const tick = element("input", { type: "checkbox", ariaLabel: `Choose ${person.name}` });
   tick.onchange = () => {

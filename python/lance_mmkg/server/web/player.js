@@ -13,6 +13,7 @@ let [showing, waiting] = document.querySelectorAll("#screen video");
 let video = null;
 let index = 0;
 let latestRequest;
+let latestLanes;
 
 const now = () => video.parts[index].timestamp_start + showing.currentTime;
 
@@ -30,8 +31,9 @@ export async function play(moment) {
 export async function refreshLanes() {
   const asked = video;
   if (!asked?.video_id || !asked.parts.length) return;
-  const lanes = await loadLanes(asked.video_id);
-  if (video !== asked) return;
+  const loading = (latestLanes = loadLanes(asked.video_id));
+  const lanes = await loading;
+  if (video !== asked || latestLanes !== loading) return;
   showLanes(lanes, video.parts.at(-1).timestamp_end, playFrom);
   follow();
 }
