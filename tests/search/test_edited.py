@@ -50,7 +50,7 @@ def test_a_search_by_name_follows_a_merge_and_a_new_name(graph):
 def test_the_schemas_examples_answer_and_its_functions_exist(graph):
     schema = graph.schema()
     answers = [rows(graph, cypher) for cypher in schema["more_examples"].values()]
-    assert answers == [[("Ada", 6.0)], [("Ada", 0.0, SAID["s0"])], [("s0", SAID["s0"])]]
+    assert answers == [[("Ada", 6.0)], [("Ada", 0.0, SAID["s0"])], [], [("s0", SAID["s0"])]]
     assert rows(graph, schema["example"], q="anything") == []
     given = "MATCH (n:Frame) WITH n, n AS a, n AS b, [n] AS nodes RETURN "
     for call in schema["functions"]:

@@ -11,7 +11,8 @@ def test_info_describes_the_graph(graph, mmkg):
     graph.append(assets=[{"id": "c", "name": "[bold]:cat: 猫.mp4", "duration": 12.34}])
     facts = mmkg("info", graph.uri, "--json").json
     assert (facts["version"], facts["embedding_dim"], facts["tables"]["MediaNodes"]) == (4, 8, 8)
-    assert facts["types"]["MediaNodes"] == {"IMAGE": 6, "VIDEO_CLIP": 2, "AUDIO_SEGMENT": 0}
+    counts = facts["types"]["MediaNodes"]
+    assert counts == dict.fromkeys(counts, 0) | {"IMAGE": 6, "VIDEO_CLIP": 2, "AUDIO_SEGMENT": 0}
     text = mmkg("info", graph.uri).out
     assert all(part in text for part in ("6 IMAGE", "[bold]:cat: 猫.mp4", "12.3"))
     assert len(mmkg("info", graph.uri, "--version", 2, "--json").json["assets"]) == 1
