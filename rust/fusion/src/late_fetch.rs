@@ -183,7 +183,7 @@ fn fetch_within(
     })
 }
 
-fn named(expr: Expr, name: Column) -> Expr {
+pub(crate) fn named(expr: Expr, name: Column) -> Expr {
     if matches!(&expr, Expr::Column(own) if *own == name) {
         expr
     } else {

@@ -1,6 +1,6 @@
-//! A DataFusion plugin for multimodal graphs: vector similarity and lazy payloads.
+//! A DataFusion plugin for multimodal graphs: vector similarity, time windows and lazy payloads.
 //!
-//! [`register`] adds the similarity functions and the lazy-payload rules to any session:
+//! [`register`] adds all three to any session:
 //!
 //! ```
 //! use datafusion::prelude::SessionContext;
@@ -22,17 +22,22 @@ mod late_fetch;
 mod lazy_scans;
 mod rule;
 mod runtime;
+mod structs;
+mod take_rows;
+mod window_joins;
 
-pub use functions::{Formula, Similarity, as_call, one_value_or_all, udfs};
+pub use functions::{Formula, Similarity, as_call, microseconds, one_value_or_all, span, udfs};
 pub use late_fetch::LateFetch;
 pub use runtime::wait;
 
-/// Registers the similarity functions, and the rules that read a Lance table's payloads only for
-/// the rows that a plan returns.
+/// Registers the similarity functions, `temporal_window`, and the rules that read a Lance table's
+/// payloads, plain or blob-encoded, only for the rows that a plan returns.
 pub fn register(context: &SessionContext) {
     for udf in udfs() {
         context.register_udf(udf.as_ref().clone());
     }
+    context.register_udf(functions::TemporalWindow::new().into());
+    context.add_analyzer_rule(Arc::new(window_joins::WindowJoins));
     context.add_optimizer_rule(Arc::new(lazy_scans::LAZY_SCANS));
     context.add_optimizer_rule(Arc::new(lazy_scans::LATE_FETCH));
 }

@@ -4,12 +4,11 @@ use std::fs::File;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::array::Int64Array;
 use arrow::buffer::Buffer;
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit};
-use datafusion::common::{exec_datafusion_err, exec_err};
+use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
+use mmkg_fusion::{microseconds, span};
 use mmkg_index::{IndexFile, IndexWriter, Intervals, Key, KeyIndex, Keys};
 use mmkg_kernels::{Buffers, Flat, Storable};
 
@@ -214,32 +213,12 @@ impl Table {
             Some(asset) => self.key_index(tier, asset)?,
             None => Arc::new(KeyIndex::new(Keys::new(&Int64Array::new_null(starts.len()))?)),
         };
-        // A row with no end after its start is an instant, and one with no start has no time.
-        let span = |(start, end): (Option<i64>, Option<i64>)| {
-            start.map_or(NO_TIME, |at| [at, end.unwrap_or(at).max(at)])
-        };
-        let spans = starts.iter().zip(&ends).flat_map(span).collect();
+        let spans = starts
+            .iter()
+            .zip(&ends)
+            .flat_map(|(start, end)| span(start, end).map_or(NO_TIME, Into::into))
+            .collect();
         let by_asset = Intervals::new(assets.groups(), |row| interval(&spans, row));
         Ok(TimeIndex { assets, times: Times { spans, by_asset } })
     }
-}
-
-fn microseconds(times: &ArrayRef) -> Result<Int64Array> {
-    let exact = match times.data_type() {
-        DataType::Timestamp(..) | DataType::Date32 | DataType::Date64 | DataType::Null => {
-            DataType::Timestamp(TimeUnit::Microsecond, None)
-        }
-        DataType::Duration(_) => DataType::Duration(TimeUnit::Microsecond),
-        number if number.is_numeric() => {
-            let seconds = cast(times, &DataType::Float64)?;
-            let to_micros = |seconds: f64| seconds.is_finite().then(|| (seconds * 1e6).round() as i64);
-            return Ok(seconds.as_primitive::<Float64Type>().unary_opt(to_micros));
-        }
-        other => {
-            return exec_err!(
-                "start_time and end_time must be timestamps, durations or seconds, not {other}"
-            );
-        }
-    };
-    Ok(cast(&cast(times, &exact)?, &DataType::Int64)?.as_primitive::<Int64Type>().clone())
 }

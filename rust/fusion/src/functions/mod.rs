@@ -1,4 +1,4 @@
-//! The similarity functions.
+//! The functions, each in a file of its name.
 
 use std::sync::{Arc, LazyLock};
 
@@ -8,13 +8,16 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarUDF, ScalarUDFImpl};
 
 mod similarity;
+mod temporal_window;
 mod vector_distance;
 mod vector_similarity;
 mod visual_similarity;
 
 pub use similarity::{Formula, Similarity};
+pub(crate) use temporal_window::{InWindow, TemporalWindow};
+pub use temporal_window::{microseconds, span};
 
-/// The functions that any session can register. Cypher finds them here by name.
+/// The similarity functions. Cypher finds them here by name.
 pub fn udfs() -> &'static [Arc<ScalarUDF>] {
     static UDFS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         let udfs: Vec<ScalarUDF> = vec![

@@ -8,10 +8,17 @@ use arrow::array::{ArrayRef, Float32Array};
 use arrow::datatypes::DataType;
 use datafusion::common::{ScalarValue, exec_err, plan_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility};
+use datafusion::functions::core::expr_fn::get_field;
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyInfo};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
 
 use super::one_value_or_all;
+use crate::structs::without_structs;
 use mmkg_kernels::{Measure, Query, Vectors, fill_in_parallel};
+
+const EMBEDDING: &str = "embedding";
 
 /// A measure of two vectors, and the monotonic function that turns it into a result.
 #[derive(Clone, Copy, Debug)]
@@ -55,9 +62,10 @@ impl Formula {
 }
 
 /// A function of two vectors, with a third argument if it offers a choice of metric.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Similarity {
     name: &'static str,
+    takes_nodes: bool,
     formulas: &'static [(&'static str, Formula)],
     signature: Signature,
 }
@@ -65,7 +73,23 @@ pub struct Similarity {
 impl Similarity {
     pub(super) fn new(name: &'static str, formulas: &'static [(&'static str, Formula)]) -> Self {
         let arguments = if formulas.len() > 1 { 3 } else { 2 };
-        Self { name, formulas, signature: Signature::any(arguments, Volatility::Immutable) }
+        Self {
+            name,
+            takes_nodes: false,
+            formulas,
+            signature: Signature::any(arguments, Volatility::Immutable),
+        }
+    }
+
+    /// Lets a struct stand for its `embedding`.
+    pub(super) fn taking_nodes(self) -> Self {
+        Self { takes_nodes: true, ..self }
+    }
+
+    /// The type of an argument's embedding, if it is a node.
+    fn embedding<'a>(&self, argument: &'a DataType) -> Option<&'a DataType> {
+        let DataType::Struct(fields) = argument else { return None };
+        fields.find(EMBEDDING).filter(|_| self.takes_nodes).map(|it| it.1.data_type())
     }
 
     /// Whether it has a third argument.
@@ -119,10 +143,24 @@ impl ScalarUDFImpl for Similarity {
         if types.len() != expected {
             return plan_err!("{} takes {expected} arguments, but got {}", self.name, types.len());
         }
-        match types[..2].iter().find(|it| !Vectors::accepts(it)) {
+        match types[..2].iter().map(|it| self.embedding(it).unwrap_or(it)).find(|it| !Vectors::accepts(it)) {
             Some(other) => plan_err!("{} compares lists of numbers, but got {other}", self.name),
             None => Ok(DataType::Float32),
         }
+    }
+
+    fn simplify(&self, mut arguments: Vec<Expr>, info: &dyn SimplifyInfo) -> Result<ExprSimplifyResult> {
+        let mut had_nodes = false;
+        for argument in &mut arguments {
+            if info.get_data_type(argument).is_ok_and(|it| self.embedding(&it).is_some()) {
+                *argument = without_structs(get_field(argument.clone(), EMBEDDING))?;
+                had_nodes = true;
+            }
+        }
+        Ok(match had_nodes {
+            true => ExprSimplifyResult::Simplified(ScalarUDF::from(self.clone()).call(arguments)),
+            false => ExprSimplifyResult::Original(arguments),
+        })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {

@@ -2,5 +2,7 @@
 
 #[path = "../../examples/common/mod.rs"]
 mod common;
+mod rows;
 mod sql;
 mod stock_lance_graph;
+mod windows;

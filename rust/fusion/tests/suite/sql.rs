@@ -14,6 +14,7 @@ async fn the_similarity_functions_run_in_sql() -> Outcome<()> {
         ("visual_similarity([3, 4], [1, 0])", Some(0.6)),
         ("visual_similarity([0, 0], [1, 0])", None),
         ("visual_similarity(NULL, [1, 0])", None),
+        ("visual_similarity({id: 1, embedding: [3, 4]}, [1, 0])", Some(0.6)),
         ("vector_distance([3.0, 4.0], [0.0, 0.0], 'l2')", Some(5.0)),
         ("vector_similarity([3, 4], [1, 2], 'dot')", Some(11.0)),
         ("\"vector.similarity.cosine\"([0, 1], [1, 0])", Some(0.5)),
