@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from lance_mmkg.query import ExecutionStrategy as ExecutionStrategy
     from lance_mmkg.query import GraphConfig as GraphConfig
     from lance_mmkg.query import GraphConfigBuilder as GraphConfigBuilder
+    from lance_mmkg.query import SqlEngine as SqlEngine
+    from lance_mmkg.query import SqlQuery as SqlQuery
     from lance_mmkg.query import VectorSearch as VectorSearch
     from lance_mmkg.query import payload_buffers as payload_buffers
     from lance_mmkg.query import resident_bytes as resident_bytes
@@ -35,6 +37,8 @@ _EXPORTS = {
     "MediaIngestor": "ingest",
     "MmkgError": "errors",
     "QueryError": "errors",
+    "SqlEngine": "query",
+    "SqlQuery": "query",
     "VectorSearch": "query",
     "payload_buffers": "query",
     "resident_bytes": "query",

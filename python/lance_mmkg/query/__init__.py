@@ -7,6 +7,7 @@ from lance_mmkg.query.engine import CypherEngine, Embedder, QueryOptions
 from lance_mmkg.query.media import media_engine
 from lance_mmkg.query.namespace import DirNamespace
 from lance_mmkg.query.results import payload_buffers
+from lance_mmkg.query.sql_query import SqlEngine, SqlQuery
 from lance_mmkg.query.vector_search import DistanceMetric, VectorSearch
 
 __all__ = [
@@ -19,6 +20,8 @@ __all__ = [
     "GraphConfig",
     "GraphConfigBuilder",
     "QueryOptions",
+    "SqlEngine",
+    "SqlQuery",
     "VectorSearch",
     "media_engine",
     "payload_buffers",

@@ -33,6 +33,16 @@ pub fn to_python(py: Python, error: impl Into<Error>) -> PyErr {
     placed.err().unwrap_or(exception)
 }
 
+/// A refusal by a library that has no position to give.
+pub fn query_error(error: impl ToString) -> PyErr {
+    QueryError::new_err(error.to_string())
+}
+
+/// A panic in such a library.
+pub fn internal_error(error: impl ToString) -> PyErr {
+    InternalError::new_err(error.to_string())
+}
+
 /// Calls back into Python from a running query.
 pub fn in_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> datafusion::error::Result<T> {
     Python::with_gil(call).map_err(|error| DataFusionError::External(Box::new(error)))

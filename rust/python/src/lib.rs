@@ -8,6 +8,7 @@ mod graph;
 mod parameters;
 mod parsed;
 mod search;
+mod sql;
 mod table;
 
 #[pyfunction]
@@ -33,6 +34,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<graph::Graph>()?;
     module.add_class::<graph::Batches>()?;
     module.add_class::<parsed::Parsed>()?;
+    module.add_class::<sql::SqlSession>()?;
     module.add_function(wrap_pyfunction!(functions::call_function, module)?)?;
     module.add_function(wrap_pyfunction!(set_resident_budget, module)?)?;
     module.add_function(wrap_pyfunction!(resident_budget, module)?)?;

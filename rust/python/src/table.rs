@@ -22,7 +22,7 @@ use pyo3::prelude::*;
 
 use crate::errors::{in_python, to_python};
 
-fn read_stream(stream: &Bound<PyAny>) -> PyResult<(SchemaRef, Vec<RecordBatch>)> {
+pub fn read_stream(stream: &Bound<PyAny>) -> PyResult<(SchemaRef, Vec<RecordBatch>)> {
     let reader = ArrowArrayStreamReader::from_pyarrow_bound(stream)?;
     let schema = reader.schema();
     Ok((

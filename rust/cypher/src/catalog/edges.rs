@@ -2,6 +2,7 @@
 
 use crate::storage::ElementSet;
 use crate::storage::{Adjacency, End, Step};
+use arrow::datatypes::DataType;
 use itertools::Itertools;
 
 use super::{Catalog, column, display};
@@ -16,6 +17,12 @@ pub(crate) struct HopRequest<'a> {
     pub near: &'a TableSet,
     pub far: &'a TableSet,
     pub repeats: bool,
+}
+
+/// Whether an id of one type can ever equal one of another.
+pub(crate) fn ids_can_match(a: &DataType, b: &DataType) -> bool {
+    let [a, b] = [a, b].map(|it| Type::of_column(it).kinds());
+    a.admits(b) || b.admits(a) || Kinds::NUMBER.covers(a.or(b))
 }
 
 /// Drops the steps that no walk from `tables` can take, where `ends` gives each step's (from, to).
@@ -131,8 +138,8 @@ impl Catalog {
             let label = self.labels.iter().position(|label| label.table == nodes.number).unwrap_or_default();
             let ids =
                 &nodes.data.fields()[column(&nodes.data, &nodes.name, &self.schema.labels[label].id_column)?];
+            let comparable = ids_can_match(ids.data_type(), field.data_type());
             let ids = Type::of_column(ids.data_type()).kinds();
-            let comparable = ids.admits(held) || held.admits(ids) || Kinds::NUMBER.covers(ids.or(held));
             if must_match
                 && end.nodes.parts.len() == 1
                 && !comparable

@@ -21,7 +21,7 @@ use crate::storage::Selection;
 mod edges;
 mod schema;
 
-pub(crate) use edges::HopRequest;
+pub(crate) use edges::{HopRequest, ids_can_match};
 pub use schema::{Condition, GraphSchema, Label, Relationship};
 
 /// The rows that a label or an edge type covers.

@@ -3,15 +3,16 @@
 //! The query has already been bound, so its names are known to be good. Anything whose meaning
 //! SQL would change is refused.
 
-use crate::storage::GraphTable;
-use crate::syntax::PathSearch;
 use itertools::Itertools;
 
 use crate::bind::Output;
-use crate::catalog::{Catalog, Extent};
+use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::syntax::*;
-use crate::value::Value;
+use crate::value::{Comparison, Value};
+use patterns::Patterns;
+
+mod patterns;
 
 fn refusal(what: &str, span: Span) -> Error {
     Error::new(format!("to_sql cannot express {what}; use explain to see the plan")).at(span)
@@ -38,10 +39,8 @@ fn literal(value: &Value, span: Span) -> Result<String> {
 }
 
 struct Translator<'a> {
-    catalog: &'a Catalog,
     parameters: &'a [&'a Value],
-    /// Each variable, its alias in SQL and its table.
-    sources: Vec<(&'a str, String, &'a GraphTable)>,
+    patterns: Patterns<'a>,
     conditions: Vec<String>,
 }
 
@@ -51,7 +50,7 @@ pub(crate) fn translate(
     parameters: &[&Value],
     outputs: &[Output],
 ) -> Result<String> {
-    let mut translator = Translator { catalog, parameters, sources: vec![], conditions: vec![] };
+    let mut translator = Translator { parameters, patterns: Patterns::new(catalog), conditions: vec![] };
     let [clauses] = statement.query.parts.as_slice() else { return Err(refusal("UNION", Span::default())) };
     for clause in clauses {
         match clause {
@@ -70,113 +69,22 @@ pub(crate) fn translate(
 }
 
 impl<'a> Translator<'a> {
-    fn column(&self, variable: &str, name: &str, span: Span) -> Result<String> {
-        let found = self.sources.iter().find(|it| it.0 == variable).and_then(|(_, alias, table)| {
-            Some(format!("{alias}.{}", quoted(table.data.fields()[table.data.column(name)?].name())))
-        });
-        found.ok_or_else(|| refusal("this property", span))
+    fn column(&self, variable: &str, property: &Name) -> Result<String> {
+        let column = self.patterns.read(variable, Some(&property.text));
+        column.ok_or_else(|| refusal("this property", property.span))
     }
 
-    /// Adds an element's table, and gives the place of its one label or type if it is new.
-    fn source(
-        &mut self,
-        element: &'a Element,
-        known: &[Extent],
-        only: impl Fn(usize) -> &'a Option<crate::Condition>,
-    ) -> Result<Option<usize>> {
-        let (variable, span) = (element.variable.text.as_str(), element.variable.span);
-        let seen = self.sources.iter().find(|it| it.0 == variable).map(|it| it.2.number);
-        let place = match (&element.labels, seen) {
-            (labels, Some(_)) if *labels == Labels::EVERY => None,
-            (Labels::Name(one), _) => Some(self.catalog.find("label", known, std::slice::from_ref(one))?[0])
-                .filter(|&at| seen.is_none_or(|table| table == known[at].table)),
-            _ => return Err(refusal("an element without exactly one label or type", span)),
-        };
-        match (place, seen) {
-            (None, _) if element.labels != Labels::EVERY => {
-                return Err(refusal("a variable with two labels", span));
-            }
-            (Some(at), None) => {
-                let alias =
-                    if is_hidden(variable) { format!("_{}", self.sources.len()) } else { variable.into() };
-                self.sources.push((variable, quoted(&alias), &self.catalog.tables[known[at].table]));
-            }
-            _ => {}
-        }
-        if let Some((column, values)) = place.and_then(|at| only(at).as_ref()) {
-            let values: Vec<_> =
-                values.iter().map(|value| literal(&Value::Text(value.clone()), span)).try_collect()?;
-            self.conditions.push(format!(
-                "{} IN ({})",
-                self.column(variable, column, span)?,
-                values.join(", ")
-            ));
-        }
-        Ok(place)
+    /// A number that stands for a node or an edge.
+    fn identity(&self, expr: &Expr) -> Option<String> {
+        if let Kind::Variable(variable) = &expr.kind { self.patterns.read(variable, None) } else { None }
     }
 
     fn matching(&mut self, clause: &'a Match) -> Result<()> {
-        let (catalog, mut edge_tables) = (self.catalog, vec![]);
-        for pattern in &clause.patterns {
-            for node in &pattern.nodes {
-                self.source(node, &catalog.labels, |at| &catalog.schema.labels[at].only)?;
-            }
-            for (edge, ends) in pattern.edges.iter().zip(pattern.nodes.windows(2)) {
-                let (variable, span) = (&edge.element.variable.text, edge.element.variable.span);
-                if edge.length.is_some()
-                    || edge.direction == Direction::Either
-                    || pattern.search != PathSearch::Every
-                {
-                    return Err(refusal("an undirected or variable-length edge", span));
-                }
-                let at =
-                    self.source(&edge.element, &catalog.types, |at| &catalog.schema.relationships[at].only)?;
-                let at = at.ok_or_else(|| refusal("an edge that is used again", span))?;
-                if edge_tables.contains(&catalog.types[at].table) {
-                    return Err(refusal(
-                        "two edges of one table in a MATCH, since SQL cannot keep them distinct",
-                        span,
-                    ));
-                }
-                edge_tables.push(catalog.types[at].table);
-                let ends = if edge.direction == Direction::Right {
-                    [&ends[0], &ends[1]]
-                } else {
-                    [&ends[1], &ends[0]]
-                };
-                let described = &catalog.schema.relationships[at];
-                for ((end, column), label) in ends.into_iter().zip(&described.columns).zip(&described.labels)
-                {
-                    let table = self
-                        .sources
-                        .iter()
-                        .find(|it| it.0 == end.variable.text)
-                        .map(|it| it.2)
-                        .ok_or_else(|| refusal("this node", span))?;
-                    let named = label.clone().map(|text| Name { text, span });
-                    let id = table.id_column.filter(|_| {
-                        catalog.nodes(named.as_slice()).is_ok_and(|set| set.tables().contains(&table.number))
-                    });
-                    self.conditions.push(match id {
-                        Some(id) => format!(
-                            "{} = {}",
-                            self.column(&end.variable.text, table.data.fields()[id].name(), span)?,
-                            self.column(variable, column, span)?
-                        ),
-                        None => "false".into(),
-                    });
-                }
-            }
-        }
-        for element in clause
-            .patterns
-            .iter()
-            .flat_map(|it| it.nodes.iter().chain(it.edges.iter().map(|edge| &edge.element)))
-        {
+        for (variable, element) in self.patterns.add(clause)? {
             for (key, value) in &element.properties {
                 self.conditions.push(format!(
                     "{} = {}",
-                    self.column(&element.variable.text, &key.text, key.span)?,
+                    self.column(&variable, key)?,
                     self.expression(value)?
                 ));
             }
@@ -207,21 +115,15 @@ impl<'a> Translator<'a> {
             let is_similarity = matches!(&output.map_or(key, |it| it.0).kind, Kind::Call(call) if is_udf(&call.name.text));
             Ok(format!("{text} {} NULLS {}", if *descends { "DESC" } else { "ASC" }, if *descends && !is_similarity { "FIRST" } else { "LAST" }))
         });
+        let order = order.collect::<Result<_>>()?;
         let count =
             |expr: &Option<Expr>| expr.iter().map(|it| self.expression(it)).collect::<Result<Vec<_>>>();
         let sections = [
             (if projection.distinct { "SELECT DISTINCT" } else { "SELECT" }, items, ", "),
-            (
-                "FROM",
-                self.sources
-                    .iter()
-                    .map(|(_, alias, table)| format!("{} AS {alias}", quoted(&table.name.to_lowercase())))
-                    .collect(),
-                ", ",
-            ),
+            ("FROM", self.patterns.matches()?.into_iter().collect(), ""),
             ("WHERE", self.conditions.clone(), " AND "),
             ("GROUP BY", groups, ", "),
-            ("ORDER BY", order.collect::<Result<_>>()?, ", "),
+            ("ORDER BY", order, ", "),
             ("LIMIT", count(&projection.limit)?, ""),
             ("OFFSET", count(&projection.skip)?, ""),
         ];
@@ -242,7 +144,7 @@ impl<'a> Translator<'a> {
             Kind::Parameter(number) => literal(self.parameters[*number], expr.span)?,
             Kind::List(items) => format!("[{}]", self.list(items, ", ")?),
             Kind::Property(of, name) => match &of.kind {
-                Kind::Variable(variable) => self.column(variable, &name.text, name.span)?,
+                Kind::Variable(variable) => self.column(variable, name)?,
                 _ => return Err(refusal("this property", name.span)),
             },
             Kind::Not(operand) => format!("(NOT {})", self.expression(operand)?),
@@ -250,8 +152,14 @@ impl<'a> Translator<'a> {
             Kind::Logic(Logic::And, operands) => format!("({})", self.list(operands, " AND ")?),
             Kind::Logic(Logic::Or, operands) => format!("({})", self.list(operands, " OR ")?),
             Kind::Binary(operator, left, right) => {
-                binary(*operator, self.expression(left)?, self.expression(right)?)
-                    .ok_or_else(|| refusal("this operator", expr.span))?
+                let is_equality =
+                    matches!(operator, Binary::Compare(Comparison::Equal | Comparison::NotEqual));
+                let (left, right) =
+                    match is_equality.then(|| self.identity(left).zip(self.identity(right))).flatten() {
+                        Some(elements) => elements,
+                        None => (self.expression(left)?, self.expression(right)?),
+                    };
+                binary(*operator, left, right).ok_or_else(|| refusal("this operator", expr.span))?
             }
             Kind::Call(call) => self.call(call)?,
             _ => return Err(refusal("this expression", expr.span)),
@@ -263,6 +171,12 @@ impl<'a> Translator<'a> {
         Ok(match (name, call.arguments.as_slice()) {
             ("count", []) => "count(*)".into(),
             ("count", [Expr { kind: Kind::Variable(_), .. }]) if !call.distinct => "count(*)".into(),
+            ("count", [only @ Expr { kind: Kind::Variable(_), .. }]) => {
+                format!(
+                    "count(DISTINCT {})",
+                    self.identity(only).ok_or_else(|| refusal("this count", only.span))?
+                )
+            }
             ("sum", [only]) => format!("coalesce(sum({distinct}{}), 0)", self.expression(only)?),
             ("count" | "avg" | "min" | "max" | "coalesce" | "abs", arguments) => {
                 format!("{name}({distinct}{})", self.list(arguments, ", ")?)
