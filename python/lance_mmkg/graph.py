@@ -261,10 +261,10 @@ class MediaGraph(GraphStore):
     ) -> "EnrichReport":
         """Run the enrichers that are named, as in `speech=True`, on stored assets that lack them.
 
-        They are `subtitles`, `speech`, `sounds`, `people`, `captions`, `entities` and those that
-        you register. Each asset is one commit. Stored text that lacks its sentence vector always
-        gets one. `on_asset` is called with each asset's name as work on it starts. `language`, such
-        as "fr", is detected if left out.
+        They are `subtitles`, `speech`, `sounds`, `people`, `ocr`, `captions`, `entities` and those
+        that you register. Each asset is one commit. Stored text that lacks its sentence vector
+        always gets one. `on_asset` is called with each asset's name as work on it starts.
+        `language`, such as "fr", is detected if left out.
         """
         with needs_extra("ingest"):
             from lance_mmkg.enrichers.later import enrich

@@ -52,6 +52,12 @@ def test_search_finds_the_slide_of_a_word(graph):
     assert graph.search("Lisbon", include_visual=False) == []
 
 
+def test_an_entity_in_a_later_frame_keeps_the_lines_that_are_still_shown(graph):
+    graph.tag("Ada", start=4.5, end=5.5)
+    assert graph.search("Lisbon", entities=["Ada"])[0].score > 0.5
+    assert all(moment.score < 0.5 for moment in graph.search("warehouse", entities=["Ada"]))
+
+
 def test_a_line_that_is_only_akin_to_the_query_is_no_likely_match(tmp_path):
     graph = MediaGraph.create(tmp_path / "graph", embedding_dim=2)
     place = {"start_time": 0, "end_time": 0, "box": {"x": 0, "y": 0, "width": 1, "height": 1}}
@@ -87,7 +93,8 @@ def test_photos_are_read_later_and_only_once(tmp_path):
     for name in ("sign.png", "speck.png"):
         ingestor.ingest(tmp_path / name)
     graph = ingestor.graph
-    assert graph.enrich(ocr=True).errors == ()
+    report = graph.enrich(ocr=True)
+    assert (report.regions, report.errors) == (1, ())
     version = graph.version
     assert rows(graph, "MATCH (t:ScreenText) RETURN t.text") == [("Fire exit",)]
     graph.enrich(ocr=True)

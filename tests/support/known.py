@@ -17,12 +17,9 @@ def add_knowledge(graph, video_id):
         "MATCH (f:Frame) WHERE 5.48 <= f.start_time < 7.48 "
         "RETURN f.id AS id, toFloat(f.start_time) AS time ORDER BY time"
     ).to_pylist()
-    lines = [("TAXI", BOX | {"y": 0.1}), (MARKUP, BOX)]
-    regions = {
-        f"line-{row}-{place}": (frame, text, box)
-        for place, frame in enumerate(frames)
-        for row, (text, box) in enumerate(lines)
-    }
+    # One line lasts, as ingest stores it, and the other is given for each frame.
+    regions = {"taxi": (frames[0], 7.48, "TAXI", BOX | {"y": 0.1})}
+    regions |= {f"line-{n}": (frame, frame["time"], MARKUP, BOX) for n, frame in enumerate(frames)}
     graph.append(
         media=[
             node("laugh-1", "AUDIO_SEGMENT", 4, 5, video_id),
@@ -30,9 +27,8 @@ def add_knowledge(graph, video_id):
             node("face", "FACE", frames[0]["time"], frames[0]["time"], video_id)
             | {"box": BOX, "confidence": 0.9},
             *(
-                node(id_, "SCREEN_TEXT", frame["time"], frame["time"], video_id, text=text)
-                | {"box": box}
-                for id_, (frame, text, box) in regions.items()
+                node(id_, "SCREEN_TEXT", frame["time"], end, video_id, text=text) | {"box": box}
+                for id_, (frame, end, text, box) in regions.items()
             ),
         ],
         entities=[{"id": "laughter", "type": "SOUND", "name": "laughter"}],

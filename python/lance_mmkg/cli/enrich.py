@@ -47,8 +47,8 @@ def enrich(
     else:
         print_lines(
             f"added {report.speech_segments} speech segment(s), {report.sounds} sound(s), "
-            f"{report.captions} caption(s), {report.entity_links} entity link(s) "
-            f"and {report.text_vectors} text vector(s)"
+            f"{report.captions} caption(s), {report.regions} region(s), "
+            f"{report.entity_links} entity link(s) and {report.text_vectors} text vector(s)"
         )
     for error in report.errors:
         print_error(error)

@@ -23,6 +23,7 @@ class EnrichReport:
     text_vectors: int = 0
     errors: tuple[str, ...] = ()
     sounds: int = 0
+    regions: int = 0
 
 
 def enrich(
@@ -50,6 +51,7 @@ def enrich(
         report.errors += tuple(f"{name}: {warning}" for warning in rows.warnings)
         report.speech_segments += rows.utterances
         report.sounds += len(rows.segments) - rows.utterances
+        report.regions += rows.regions
         report.captions += len(rows.described)
         report.text_vectors += len(rows.to_embed)
         report.entity_links += graph.table(SEMANTIC_EDGES).count_rows() - links_before

@@ -54,6 +54,11 @@ class AssetWriter:
         """How many of the added segments have text."""
         return sum(bool(segment.text) for segment in self.segments)
 
+    @property
+    def regions(self) -> int:
+        """How many have been added."""
+        return len(self._regions)
+
     def add_segment(
         self, start: float, end: float, text: str | None = None, *, wav: bytes | None = None
     ) -> Node:

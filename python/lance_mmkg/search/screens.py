@@ -13,7 +13,11 @@ _SHOWN = """
     WHERE t.start_time <= $end AND t.end_time >= $start AND t.text <> ''
     RETURN t.id, t.type, toFloat(t.start_time), toFloat(t.end_time), t.text
     ORDER BY t.start_time, t.box.y, t.box.x"""
-_IN_FRAMES = "MATCH (t:ScreenText)-[:PART_OF]->(f:Frame) WHERE f.id IN $ids RETURN t.id"
+# A line is part of the first frame that shows it. Nodes with no asset have no later frames.
+_IN_FRAMES = """
+    MATCH (t:ScreenText)-[:PART_OF]->(f:Frame) WHERE f.id IN $ids RETURN t.id
+    UNION MATCH (f:Frame), (t:ScreenText)
+    WHERE f.id IN $ids AND f.asset_id IS NOT NULL AND temporal_overlaps(f, t) RETURN t.id"""
 
 
 def has_screen_text(run: RunQuery) -> bool:
@@ -33,6 +37,6 @@ def shown_during(lines: Sequence[Node], start: float, end: float) -> list[Node]:
 
 
 def with_screen_text(run: RunQuery, node_ids: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Some nodes, and the lines that were read in the frames among them."""
+    """Some nodes, and the lines that are on screen in the frames among them."""
     lines = run(_IN_FRAMES, {"ids": node_ids})[0].cast(node_ids.type)
     return pa.chunked_array([*node_ids.chunks, *lines.chunks], node_ids.type)

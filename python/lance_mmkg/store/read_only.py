@@ -14,8 +14,8 @@ from lance_mmkg.errors import StoreError
 
 def _refuse(*arguments: Any, **options: Any) -> NoReturn:
     raise StoreError(
-        "a table of a graph is read-only; write through the graph, with append, transaction, "
-        "add_columns, remove, compact or index"
+        "a table of a graph is read-only; write through the graph, with append, update, delete, "
+        "transaction or its other methods"
     )
 
 

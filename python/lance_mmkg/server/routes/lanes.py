@@ -25,7 +25,8 @@ _PATTERNS: dict[Kind, str] = {
         WITH n, e, '' AS text""",
     "sound": "MATCH (n:Media {asset_id: $video})-[:CONTAINS]->(e:Sound) WITH n, e, '' AS text",
     "screen_text": """
-        MATCH (n:Frame {asset_id: $video})<-[:PART_OF]-(line:ScreenText)
+        MATCH (n:Frame {asset_id: $video}), (line:ScreenText {asset_id: $video})
+        WHERE temporal_overlaps(n, line)
         WITH n, line ORDER BY line.box.y, line.box.x WITH n, collect(line.text) AS lines
         WITH n, null AS e, trim(reduce(text = '', each IN lines | text + ' ' + each)) AS text""",
 }
