@@ -38,6 +38,7 @@ jobs:
           args: --release --out dist --interpreter python3.11
           manylinux: "2_28"
           before-script-linux: |
+            dnf install -y openssl-devel pkgconf-pkg-config
             python3.11 -m venv /tmp/build
             source /tmp/build/bin/activate
             python3 -m pip install grpcio-tools
