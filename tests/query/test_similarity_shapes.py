@@ -85,6 +85,8 @@ PRUNED = [
     best(Q, f"{SHOWN} WHERE o.name = 'o1'"),
     best(Q, SHOWN),
     best(f"{Q} - {R}"),
+    best(f"({Q} + {R}) / 2", order="ASC"),
+    best(f"{R} - {Q} + {Q}"),
     best(f"0.7 * {Q} + $weight * {R}"),
     best(f"-{Q} / 3", order="ASC"),
     best(f"{Q} * {R}"),
@@ -124,6 +126,7 @@ BY_THRESHOLD = [
 # These are bounded inside an expression, where a plan does not show it.
 INSIDE = [
     f"{FRAMES} WHERE {Q} - {R} > 0.05 OR {R} > $least RETURN f.id",
+    f"{FRAMES} WHERE {Q} - {Q} >= 0 OR {Q} + visual_similarity(f, null) < 9 RETURN count(f)",
     f"{FRAMES} RETURN sum(CASE WHEN {Q} > $least THEN 1 ELSE 0 END)",
     f"MATCH (o:Object) RETURN o.name, COUNT {{ (o)<--(f:Frame) WHERE {Q} > $least }}",
 ]

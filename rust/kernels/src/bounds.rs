@@ -67,6 +67,18 @@ impl Direction {
         Ok(Bounds { low: cosine - ROUNDING, high: cosine + ROUNDING })
     }
 
+    /// The direction of this one plus `sign` times another, and a function from the bounds of a cosine with
+    /// that to those of the same sum of the two cosines. `None` if they cancel out, or differ in dimension.
+    pub fn plus(&self, sign: f32, other: &Self) -> Option<(Self, impl Fn(Bounds) -> Bounds + use<>)> {
+        let sum: Vec<_> = self.unit.iter().zip(&other.unit).map(|(own, other)| own + sign * other).collect();
+        let sum = Self::of(&sum).filter(|_| self.dimension() == other.dimension())?;
+        let length = sum.length;
+        Some((sum, move |it: Bounds| Bounds {
+            low: length * it.low - ROUNDING,
+            high: length * it.high + ROUNDING,
+        }))
+    }
+
     /// The direction whose highest cosines are this one's lowest.
     pub fn opposite(mut self) -> Self {
         self.unit.iter_mut().for_each(|value| *value = -*value);

@@ -4,7 +4,7 @@ use crate::Result;
 use arrow::array::{Array, ArrayRef, AsArray, Float32Array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float32Type};
+use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 
 enum Layout {
@@ -34,7 +34,11 @@ impl Vectors {
     /// Converts the numbers, unless they are `f32` already.
     pub fn new(array: &dyn Array) -> Result<Self> {
         let floats = |values: &ArrayRef| -> Result<Float32Array> {
-            Ok(cast(values, &DataType::Float32)?.as_primitive::<Float32Type>().clone())
+            Ok(match values.as_primitive_opt::<Float64Type>() {
+                // Arrow's own casts are lightly optimised, and every query vector takes this one.
+                Some(doubles) => doubles.unary(|value| value as f32),
+                None => cast(values, &DataType::Float32)?.as_primitive::<Float32Type>().clone(),
+            })
         };
         let (values, layout) = match array.data_type() {
             other if !Self::accepts(other) => {

@@ -2,6 +2,7 @@
 //!
 //! The expression is written out twice: once with the bound of each similarity that lowers it, and once
 //! with the bound that raises it. `a - b` lies between `low(a) - high(b)` and `high(a) - low(b)`.
+//! If `a` and `b` are cosines of the same vector, their difference is bounded as one cosine, more tightly.
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use arrow::datatypes::{DataType, Field, Float64Type, Schema};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
-use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, Volatility};
+use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, Volatility, lit};
 use datafusion::physical_expr::PhysicalExpr;
 use itertools::Itertools;
 use mmkg_fusion::{Formula, as_call};
@@ -69,8 +70,16 @@ pub fn is_bounded(expr: &Expr, input: &DFSchema) -> bool {
 
 struct Rewriter<'a> {
     input: &'a DFSchema,
-    similarities: Vec<(&'a Expr, StoredSimilarity<'a>)>,
+    similarities: Vec<Leaf<'a>>,
     operands: Vec<&'a Expr>,
+}
+
+/// A part whose bounds come from the codes.
+struct Leaf<'a> {
+    expr: &'a Expr,
+    call: StoredSimilarity<'a>,
+    /// A cosine that is added to it, and its sign.
+    added: Option<(f32, StoredSimilarity<'a>)>,
 }
 
 fn end_names(similarity: usize) -> [String; 2] {
@@ -91,11 +100,13 @@ impl<'a> Rewriter<'a> {
     /// The lower and the upper bound of a bounded expression.
     fn ends(&mut self, expr: &'a Expr) -> Option<[Expr; 2]> {
         if let Some(call) = StoredSimilarity::of(expr, self.input) {
-            let known = self.similarities.iter().position(|it| it.0 == expr);
-            self.similarities.extend(known.is_none().then_some((expr, call)));
-            return Some(end_names(known.unwrap_or(self.similarities.len() - 1)).map(column));
+            return Some(self.leaf(Leaf { expr, call, added: None }));
         }
         let (Expr::ScalarFunction(call), (slopes, arguments)) = (expr, slopes(expr)?) else { return None };
+        if let Some(sum) = self.sum_of_cosines(expr, call.name(), arguments) {
+            // The operator still gives its result's type.
+            return Some(self.leaf(sum).map(|end| call.func.call(vec![end, lit(0f32)])));
+        }
         // For each end, the values that each argument must be tried with.
         let mut choices = [vec![], vec![]];
         for (at, argument) in arguments.iter().enumerate() {
@@ -117,6 +128,23 @@ impl<'a> Rewriter<'a> {
             Ok(TreeNodeRecursion::Continue)
         };
         (ends[0].apply(count).is_ok() && terms <= MOST_TERMS).then_some(ends)
+    }
+
+    fn leaf(&mut self, leaf: Leaf<'a>) -> [Expr; 2] {
+        let known = self.similarities.iter().position(|it| it.expr == leaf.expr);
+        self.similarities.extend(known.is_none().then_some(leaf));
+        end_names(known.unwrap_or(self.similarities.len() - 1)).map(column)
+    }
+
+    fn sum_of_cosines(&self, expr: &'a Expr, operator: &str, arguments: &'a [Expr]) -> Option<Leaf<'a>> {
+        let (sign, [first, second]) =
+            ([("+", 1.0), ("-", -1.0)].iter().find(|it| it.0 == operator)?.1, arguments)
+        else {
+            return None;
+        };
+        let (call, second) =
+            (StoredSimilarity::of(first, self.input)?, StoredSimilarity::of(second, self.input)?);
+        call.adds_up_with(&second).then_some(Leaf { expr, call, added: Some((sign, second)) })
     }
 
     fn operand(&mut self, expr: &'a Expr) -> Expr {
@@ -155,7 +183,7 @@ impl Interval {
         let mut rewriter = Rewriter { input, similarities: vec![], operands: vec![] };
         let is_possible = is_bounded(expr, input) && !expr.is_volatile();
         let Some([low, high]) = is_possible.then(|| rewriter.ends(expr)).flatten() else { return Ok(None) };
-        let calls = rewriter.similarities.iter().map(|it| &it.1).collect_vec();
+        let calls = rewriter.similarities.iter().map(|it| &it.call).collect_vec();
         let side = |at: usize| {
             calls.iter().position(|it| (it.property, it.element) == (calls[at].property, calls[at].element))
         };
@@ -163,7 +191,11 @@ impl Interval {
         for group in
             (0..calls.len()).sorted_by_key(|&at| side(at)).collect_vec().chunk_by(|&a, &b| side(a) == side(b))
         {
-            scorers.push(group.iter().map(|&at| Scorer::new(calls[at], captured)).try_collect()?);
+            let scorer = |&at: &usize| match &rewriter.similarities[at].added {
+                Some((sign, second)) => Scorer::new(calls[at], captured)?.plus(*sign, second, captured),
+                None => Scorer::new(calls[at], captured),
+            };
+            scorers.push(group.iter().map(scorer).try_collect()?);
             let names = group.iter().copied().flat_map(end_names);
             fields.extend(names.map(|name| Field::new(name, DataType::Float32, true)));
         }

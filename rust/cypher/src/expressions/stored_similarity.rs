@@ -1,5 +1,6 @@
 //! Similarity to the vectors of a table, computed where they lie.
 
+use std::iter::once;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,9 +10,9 @@ use datafusion::common::DFSchema;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ScalarUDFImpl, Volatility};
 use datafusion::physical_expr::PhysicalExpr;
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 use mmkg_fusion::{Formula, Similarity, as_call};
-use mmkg_kernels::{Bounds, Direction, PairSide, Query, Vectors, bound_pairs, fill_in_parallel};
+use mmkg_kernels::{Bounds, Direction, Measure, PairSide, Query, Vectors, bound_pairs, fill_in_parallel};
 
 use super::coded_elements::FEWEST_CODED_ROWS;
 use super::{Captured, Closure, CodedElements, Property, rows_of, runs};
@@ -54,6 +55,17 @@ impl<'a> StoredSimilarity<'a> {
             .flatten()
             .max_by_key(|side| place(side.element))
             .filter(|_| !expr.is_volatile())
+    }
+
+    /// Whether it and another are plain cosines of one stored vector, each with a query that is not stored.
+    /// Their sum is then a multiple of one cosine.
+    pub fn adds_up_with(&self, other: &Self) -> bool {
+        let is_plain = |it: &Self| {
+            let Formula { measure, finish } = it.formula;
+            (measure, finish(0.0), finish(1.0)) == (Measure::Cosine, 0.0, 1.0)
+                && as_call::<Property>(it.query).is_none()
+        };
+        is_plain(self) && is_plain(other) && (self.property, self.element) == (other.property, other.element)
     }
 
     /// The same call, scoring the stored vectors where they lie.
@@ -131,6 +143,8 @@ pub struct Scorer {
     queries: Queries,
     /// The query, if it is stored too.
     other: Option<Side>,
+    /// A second query and its sign, if the bounds are those of a sum of two cosines.
+    added: Option<(Queries, f32)>,
 }
 
 fn are_long(runs: &[Range<usize>], batch: &RecordBatch) -> bool {
@@ -149,7 +163,13 @@ impl Scorer {
             other: as_call::<Property>(call.query)
                 .map(|(property, it)| side(property, &it[0]))
                 .transpose()?,
+            added: None,
         })
+    }
+
+    /// Gives the bounds of its cosine plus `sign` times another, which [`StoredSimilarity::adds_up_with`] it.
+    pub fn plus(self, sign: f32, call: &StoredSimilarity, captured: &Captured) -> Result<Self> {
+        Ok(Self { added: Some((Queries::new(call.query, captured)?, sign)), ..self })
     }
 
     fn exact(&self, batch: &RecordBatch) -> Result<ArrayRef> {
@@ -186,30 +206,47 @@ impl Scorer {
 
     /// The bounds of each one's measure for each row. They share their stored side, which is read once.
     pub fn bounds(scorers: &[Self], batch: &RecordBatch) -> Result<Vec<Vec<Bounds>>> {
-        let (stored, runs) =
-            (&scorers[0].stored, Queries::runs(scorers.iter().map(|it| &it.queries), batch)?);
+        let queries =
+            || scorers.iter().flat_map(|it| once(&it.queries).chain(it.added.as_ref().map(|it| &it.0)));
+        let (stored, runs) = (&scorers[0].stored, Queries::runs(queries(), batch)?);
         if !are_long(&runs, batch) {
             return scorers.iter().map(|scorer| scorer.bounds_of_pairs(batch)).collect();
         }
-        let vectors: Vec<_> = scorers.iter().map(|it| it.queries.of(batch, &runs)).try_collect()?;
+        let vectors: Vec<_> = queries().map(|it| it.of(batch, &runs)).try_collect()?;
         let (elements, mut all) = (stored.elements(batch)?, vec![vec![]; scorers.len()]);
         for (number, run) in runs.iter().enumerate() {
             let (mut directions, mut measures, mut outputs) = (vec![], vec![], vec![]);
-            for (scorer, vectors, out) in izip!(scorers, &vectors, &mut all) {
-                match vectors.get(number.min(vectors.count() - 1)).map(Direction::of) {
-                    None => out.resize(run.end, Bounds::NULL),
-                    Some(None) => out.resize(run.end, Bounds::UNKNOWN),
-                    Some(Some(direction)) => {
+            // Each query's direction, or else the bounds of all its rows.
+            let mut given = vectors.iter().map(|vectors| {
+                let vector = vectors.get(number.min(vectors.count() - 1)).ok_or(Bounds::NULL)?;
+                Direction::of(vector).ok_or(Bounds::UNKNOWN)
+            });
+            let mut next = || given.next().unwrap_or(Err(Bounds::UNKNOWN));
+            for (scorer, out) in scorers.iter().zip(&mut all) {
+                let found = match (next(), scorer.added.as_ref().map(|it| (it.1, next()))) {
+                    (Err(bounds), _) | (_, Some((_, Err(bounds)))) => Err(bounds),
+                    (Ok(only), None) => Ok((only, None)),
+                    (Ok(first), Some((sign, Ok(second)))) => first
+                        .plus(sign, &second)
+                        .map(|(sum, scale)| (sum, Some(scale)))
+                        .ok_or(Bounds::UNKNOWN),
+                };
+                match found {
+                    Err(bounds) => out.resize(run.end, bounds),
+                    Ok((direction, scale)) => {
                         directions.push(direction);
                         measures.push(scorer.formula.measure);
-                        outputs.push(out);
+                        outputs.push((out, scale));
                     }
                 }
             }
             let elements = CodedElements::new(elements.slice(run.start, run.len()))?;
-            for (out, bounds) in
+            for ((out, scale), mut bounds) in
                 outputs.into_iter().zip(elements.bounds(&stored.property, &directions, &measures)?)
             {
+                if let Some(scale) = scale {
+                    bounds.iter_mut().for_each(|it| *it = scale(*it));
+                }
                 if out.is_empty() { *out = bounds } else { out.extend(bounds) }
             }
         }

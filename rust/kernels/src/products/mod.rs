@@ -4,11 +4,13 @@
 
 #[cfg(target_arch = "aarch64")]
 mod arm;
+mod by_rows;
 mod interleaved;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use crate::exact::length;
+use by_rows::multiply;
 pub(crate) use interleaved::{STRIPE_BYTES, STRIPE_ROWS, Spread, interleave};
 use interleaved::{Stripe, multiply_stripes};
 
@@ -16,8 +18,6 @@ use interleaved::{Stripe, multiply_stripes};
 pub(crate) const LINE: usize = 64;
 /// Codes that are multiplied at a time.
 const TILE_ROWS: usize = 4;
-/// How far ahead of the work codes are fetched.
-const PREFETCH_BYTES: usize = 8192;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
@@ -34,15 +34,16 @@ impl Rounded {
     /// Two terms whose sum is very nearly `weights`, and the length of what the first misses and both do.
     #[inline(always)]
     pub fn terms(mut weights: Vec<f32>) -> ([Self; 2], [f32; 2]) {
-        let (coarse, coarse_miss) = (Self::take_from(&mut weights), length(&weights) as f32);
-        ([coarse, Self::take_from(&mut weights)], [coarse_miss, length(&weights) as f32])
+        let largest = instruction_sets()[0].largest_weight;
+        let (coarse, coarse_miss) = (Self::take_from(&mut weights, largest), length(&weights) as f32);
+        ([coarse, Self::take_from(&mut weights, largest)], [coarse_miss, length(&weights) as f32])
     }
 
-    /// Rounds `weights`, and leaves in them what the rounding lost.
+    /// Rounds `weights` to at most `largest` steps, and leaves in them what the rounding lost.
     #[inline(always)]
-    fn take_from(weights: &mut [f32]) -> Self {
+    fn take_from(weights: &mut [f32], largest: i8) -> Self {
         let mut lines = vec![Line([0; LINE]); weights.len().div_ceil(LINE)];
-        let step = step_for(weights);
+        let step = step_for(weights) * (127.0 / f32::from(largest));
         for (line, weights) in lines.iter_mut().zip(weights.chunks_mut(LINE)) {
             round(weights, step, &mut line.0);
         }
@@ -122,6 +123,7 @@ type Multiply = unsafe fn(Codes, &[&Rounded], &mut [[i32; TILE_ROWS]]);
 
 /// The kernels, compiled for some instructions.
 struct InstructionSet {
+    largest_weight: i8,
     by_rows: Multiply,
     by_stripes: unsafe fn(&Spread, &[Stripe], &mut Vec<[f32; STRIPE_ROWS]>),
 }
@@ -137,7 +139,7 @@ macro_rules! compiled_for {
         unsafe fn by_stripes(query: &Spread, stripes: &[Stripe], out: &mut Vec<[f32; STRIPE_ROWS]>) {
             unsafe { multiply_stripes::<$register>(query, stripes, out) }
         }
-        InstructionSet { by_rows, by_stripes }
+        InstructionSet { largest_weight: <$register>::LARGEST_WEIGHT, by_rows, by_stripes }
     }};
 }
 use compiled_for;
@@ -161,6 +163,11 @@ trait Register: Copy {
     const BYTES: usize;
     /// What `add_products` adds to each code, for instructions that take one side unsigned.
     const CODE_OFFSET: i32 = 0;
+    /// The most that a number of a query may be.
+    const LARGEST_WEIGHT: i8 = 127;
+    /// Whether its processors read several runs of memory side by side faster than one that is prefetched.
+    /// On Zen 3 that gains a third.
+    const PREFERS_STREAMS: bool = false;
 
     unsafe fn zero() -> Self;
     unsafe fn load(bytes: *const i8) -> Self;
@@ -202,131 +209,6 @@ impl Register for Portable {
     }
 }
 
-/// Multiplies a tile of rows by `QUERIES` queries at a time, which is as many as the registers hold.
-#[inline(always)]
-unsafe fn multiply<R: Register, const QUERIES: usize>(
-    codes: Codes,
-    queries: &[&Rounded],
-    out: &mut [[i32; TILE_ROWS]],
-) {
-    let (tiles, lines) = (codes.rows.len().div_ceil(TILE_ROWS), codes.width.div_ceil(LINE));
-    // SAFETY: `Products::compute_with` has checked the rows, and the caller the instructions.
-    unsafe {
-        // With their sizes known, the commonest loops keep everything in registers.
-        match (queries, lines) {
-            (&[query], 1) => return stream::<R, 1>(codes, 1, [query], out),
-            (&[query], _) => return stream::<R, 1>(codes, lines, [query], out),
-            (&[a, b], _) => return stream::<R, 2>(codes, lines, [a, b], out),
-            _ => {}
-        }
-        for number in 0..tiles {
-            let (rows, next) = (codes.tile(number), codes.tile(number + codes.tiles_ahead()));
-            let mut first = 0;
-            while first < queries.len() {
-                let (rest, out) = (&queries[first..], &mut out[first * tiles + number..]);
-                let next = (first == 0).then_some(next);
-                first += match rest.len() {
-                    left if left >= QUERIES => tile::<R, QUERIES>(rows, next, rest, out, tiles),
-                    _ => tile::<R, 1>(rows, next, rest, out, tiles),
-                };
-            }
-        }
-    }
-}
-
-impl Codes<'_> {
-    /// Where the codes of a tile start. Past the end of the rows, the last is repeated.
-    #[inline(always)]
-    fn tile(&self, number: usize) -> [*const i8; TILE_ROWS] {
-        let start = |row: u32| self.matrix.as_ptr().wrapping_add(row as usize * self.width);
-        match self.rows.as_chunks().0.get(number) {
-            Some(&[a, b, c, d]) => [start(a), start(b), start(c), start(d)],
-            None => {
-                std::array::from_fn(|at| start(self.rows[(number * TILE_ROWS + at).min(self.rows.len() - 1)]))
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn tiles_ahead(&self) -> usize {
-        PREFETCH_BYTES.div_ceil(self.width * TILE_ROWS)
-    }
-}
-
-/// For so few queries that memory is the limit, which is read fastest in order: a row at a time.
-#[inline(always)]
-unsafe fn stream<R: Register, const QUERIES: usize>(
-    codes: Codes,
-    lines: usize,
-    queries: [&Rounded; QUERIES],
-    out: &mut [[i32; TILE_ROWS]],
-) {
-    let (tiles, ahead) = (codes.rows.len().div_ceil(TILE_ROWS), codes.tiles_ahead());
-    let (starts, offsets) = (queries.map(Rounded::start), queries.map(Rounded::offset::<R>));
-    // SAFETY: as in `multiply`.
-    unsafe {
-        for number in 0..tiles {
-            let (rows, next) = (codes.tile(number), codes.tile(number + ahead));
-            let mut sums = [[R::zero(); TILE_ROWS]; QUERIES];
-            for row in 0..TILE_ROWS {
-                for line in 0..lines {
-                    R::prefetch(next[row].add(line * LINE));
-                    for part in 0..LINE / R::BYTES {
-                        let at = line * LINE + part * R::BYTES;
-                        for query in 0..QUERIES {
-                            sums[query][row] = sums[query][row]
-                                .add_products(R::load(rows[row].add(at)), R::load(starts[query].add(at)));
-                        }
-                    }
-                }
-            }
-            for query in 0..QUERIES {
-                out[query * tiles + number] = less(R::totals(sums[query]), offsets[query]);
-            }
-        }
-    }
-}
-
-/// Gives the number of queries that it took.
-#[inline(always)]
-unsafe fn tile<R: Register, const QUERIES: usize>(
-    rows: [*const i8; TILE_ROWS],
-    next: Option<[*const i8; TILE_ROWS]>,
-    queries: &[&Rounded],
-    out: &mut [[i32; TILE_ROWS]],
-    stride: usize,
-) -> usize {
-    // SAFETY: as in `multiply`.
-    unsafe {
-        let (queries, mut sums) = (&queries[..QUERIES], [[R::zero(); TILE_ROWS]; QUERIES]);
-        for line in 0..queries[0].lines.len() {
-            if let Some(next) = next {
-                for row in next {
-                    R::prefetch(row.add(line * LINE));
-                }
-            }
-            for part in 0..LINE / R::BYTES {
-                let at = line * LINE + part * R::BYTES;
-                for query in 0..QUERIES {
-                    let weights = R::load(queries[query].start().add(at));
-                    for row in 0..TILE_ROWS {
-                        sums[query][row] = sums[query][row].add_products(R::load(rows[row].add(at)), weights);
-                    }
-                }
-            }
-        }
-        for query in 0..QUERIES {
-            out[query * stride] = less(R::totals(sums[query]), queries[query].offset::<R>());
-        }
-    }
-    QUERIES
-}
-
-#[inline(always)]
-fn less([a, b, c, d]: [i32; TILE_ROWS], offset: i32) -> [i32; TILE_ROWS] {
-    [a.wrapping_sub(offset), b.wrapping_sub(offset), c.wrapping_sub(offset), d.wrapping_sub(offset)]
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -336,8 +218,9 @@ mod tests {
         [127, -127, 127, 127, ((at * 37 % 255) as i32 - 127) as i8][at * at % 7 % 5]
     }
 
-    fn query(width: usize, first: usize) -> Rounded {
-        Rounded::take_from(&mut Vec::from_iter((first..first + width).map(|at| f32::from(number(at)))))
+    fn query(set: &InstructionSet, width: usize, first: usize) -> Rounded {
+        let mut weights = Vec::from_iter((first..first + width).map(|at| f32::from(number(at))));
+        Rounded::take_from(&mut weights, set.largest_weight)
     }
 
     fn product(code: &[i8], query: &Rounded) -> i32 {
@@ -348,16 +231,19 @@ mod tests {
     #[test]
     fn every_instruction_set_multiplies_rows() {
         for (width, count) in [(1, 1), (3, 2), (64, 3), (100, 5), (130, 1), (768, 2), (768, 11)] {
-            let matrix: Vec<_> = (0..20 * width + LINE).map(number).collect();
-            let queries: Vec<_> = (0..count).map(|first| query(width, first)).collect();
-            let (queries, rows) = (Vec::from_iter(&queries), [19, 0, 7, 7, 3, 12, 1]);
-            for set in instruction_sets() {
+            let matrix: Vec<_> = (0..200 * width + LINE).map(number).collect();
+            let choices = [vec![19, 0, 7, 7, 3, 12, 1], Vec::from_iter((1..200).filter(|row| row % 9 > 0))];
+            for (set, rows) in itertools::iproduct!(instruction_sets(), &choices) {
+                let queries: Vec<_> = (0..count).map(|first| query(set, width, first)).collect();
+                let queries = Vec::from_iter(&queries);
                 let mut products = Products::default();
-                products.compute_with(set.by_rows, Codes { matrix: &matrix, width, rows: &rows }, &queries);
+                products.compute_with(set.by_rows, Codes { matrix: &matrix, width, rows }, &queries);
                 for (at, query) in queries.iter().enumerate() {
                     assert_eq!(
                         products.of(at),
-                        rows.map(|row| product(&matrix[row as usize * width..][..width], query))
+                        Vec::from_iter(
+                            rows.iter().map(|&row| product(&matrix[row as usize * width..][..width], query))
+                        )
                     );
                 }
             }
@@ -366,11 +252,11 @@ mod tests {
 
     #[test]
     fn every_instruction_set_multiplies_stripes() {
-        let (matrix, terms) = (Vec::from_iter((0..37 * LINE).map(number)), [query(LINE, 0), query(LINE, 5)]);
-        let due =
-            matrix.chunks(LINE).map(|code| terms.iter().map(|it| product(code, it) as f32 * it.step).sum());
-        let due: Vec<f32> = due.collect();
+        let matrix = Vec::from_iter((0..37 * LINE).map(number));
         for set in instruction_sets() {
+            let terms = [query(set, LINE, 0), query(set, LINE, 5)];
+            let due = |code| terms.iter().map(|it| product(code, it) as f32 * it.step).sum();
+            let due: Vec<f32> = matrix.chunks(LINE).map(due).collect();
             let mut products = vec![];
             // SAFETY: the processor has these instructions.
             unsafe {

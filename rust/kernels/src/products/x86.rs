@@ -68,7 +68,10 @@ struct Avx2<const VNNI: bool>(__m256i);
 
 impl<const VNNI: bool> Register for Avx2<VNNI> {
     const BYTES: usize = 32;
-    const CODE_OFFSET: i32 = if VNNI { 128 } else { 0 };
+    const CODE_OFFSET: i32 = 128;
+    // Without VNNI, a pair of products must fit in 16 bits.
+    const LARGEST_WEIGHT: i8 = if VNNI { 127 } else { 64 };
+    const PREFERS_STREAMS: bool = !VNNI;
 
     #[inline(always)]
     unsafe fn zero() -> Self {
@@ -82,12 +85,11 @@ impl<const VNNI: bool> Register for Avx2<VNNI> {
 
     #[inline(always)]
     unsafe fn add_products(self, code: Self, query: Self) -> Self {
+        let unsigned = _mm256_xor_si256(code.0, _mm256_set1_epi8(i8::MIN));
         if VNNI {
-            let unsigned = _mm256_xor_si256(code.0, _mm256_set1_epi8(i8::MIN));
             return Self(_mm256_dpbusd_avx_epi32(self.0, unsigned, query.0));
         }
-        // The query's signs move to the code, so that a pair of products fits in 16 bits.
-        let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(query.0), _mm256_sign_epi8(code.0, query.0));
+        let pairs = _mm256_maddubs_epi16(unsigned, query.0);
         Self(_mm256_add_epi32(self.0, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))))
     }
 
