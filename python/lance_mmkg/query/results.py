@@ -119,6 +119,8 @@ def json_values(array: pa.Array, payload: PayloadHandler = payload_size) -> Iter
     if getattr(kind, "unit", None) == "ns":
         return _from_nanoseconds(array)
     try:
+        if kind == pa.timestamp("us"):
+            return _from_microseconds(array)
         values = array.to_pylist()
     except OverflowError as error:
         raise QueryError("the result holds a time outside the years 1 to 9999") from error
@@ -166,6 +168,13 @@ def _structs(array: pa.StructArray, payload: PayloadHandler) -> Iterator[dict[st
     fields = [json_values(field, payload) for field in struct_fields(array)]
     for ok, *values in zip(valid, *fields, strict=True):
         yield dict(zip(names, values, strict=True)) if ok else None
+
+
+def _from_microseconds(times: pa.Array) -> list[str | None]:
+    """As `isoformat`, but several times faster. Python still refuses a year that it cannot hold."""
+    pc.min_max(times).as_py()
+    text = pc.replace_substring(times.cast(pa.string()), " ", "T")
+    return pc.replace_substring(text, ".000000", "").to_pylist()
 
 
 def _from_nanoseconds(array: pa.Array) -> Iterable[Any]:

@@ -39,7 +39,10 @@ impl Kept {
         };
         let copied = BATCH_BYTES.checked_div(row_bytes).unwrap_or(most).clamp(1, most);
         let (mut pieces, mut first, mut at) = (vec![], 0, 0);
-        for run in parents.chunk_by(|a, b| a == b).take_while(|_| !lists.is_empty()) {
+        if lists.is_empty() {
+            return cut(0..parents.len(), copied).collect();
+        }
+        for run in parents.chunk_by(|a, b| a == b) {
             let items: usize = lists.iter().map(|lists| lists.value_length(run[0] as usize) as usize).sum();
             if run.len() > 1 && items > SHORT_LIST && items * run.len() > OWN_BATCH_ITEMS {
                 let others = self

@@ -5,9 +5,9 @@ use std::any::Any;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, Float64Array, Int64Array, Scalar};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, Int64Array, PrimitiveArray, Scalar};
 use arrow::compute::kernels::cmp;
-use arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int64Type, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{
@@ -53,16 +53,27 @@ impl Compare {
     }
 
     /// Floats against one float, with the operator chosen outside the loop.
-    fn against_float(&self, floats: &Float64Array, other: f64, is_narrow: bool) -> BooleanArray {
-        let rounded = narrowed(other, 0.0);
-        let other = |float: f64| if is_narrow && f64::from(float as f32) == float { rounded } else { other };
+    fn against_float(&self, floats: &ArrayRef, other: f64) -> Result<BooleanArray> {
+        let rounded = if self.narrow[0] { narrowed(other, 0.0) } else { other };
+        if let Some(narrow) = floats.as_primitive_opt::<Float32Type>() {
+            return Ok(self.against(narrow, |it| (it.into(), rounded)));
+        }
+        let pair = |float: f64| (float, if f64::from(float as f32) == float { rounded } else { other });
+        Ok(self.against(exact_cast(floats, &DataType::Float64)?.as_primitive::<Float64Type>(), pair))
+    }
+
+    fn against<T: ArrowPrimitiveType>(
+        &self,
+        values: &PrimitiveArray<T>,
+        pair: impl Fn(T::Native) -> (f64, f64),
+    ) -> BooleanArray {
         match self.comparison {
-            Comparison::Equal => BooleanArray::from_unary(floats, |it| it == other(it)),
-            Comparison::NotEqual => BooleanArray::from_unary(floats, |it| it != other(it)),
-            Comparison::Less => BooleanArray::from_unary(floats, |it| it < other(it)),
-            Comparison::LessOrEqual => BooleanArray::from_unary(floats, |it| it <= other(it)),
-            Comparison::Greater => BooleanArray::from_unary(floats, |it| it > other(it)),
-            Comparison::GreaterOrEqual => BooleanArray::from_unary(floats, |it| it >= other(it)),
+            Comparison::Equal => BooleanArray::from_unary(values, |it| pair(it).0 == pair(it).1),
+            Comparison::NotEqual => BooleanArray::from_unary(values, |it| pair(it).0 != pair(it).1),
+            Comparison::Less => BooleanArray::from_unary(values, |it| pair(it).0 < pair(it).1),
+            Comparison::LessOrEqual => BooleanArray::from_unary(values, |it| pair(it).0 <= pair(it).1),
+            Comparison::Greater => BooleanArray::from_unary(values, |it| pair(it).0 > pair(it).1),
+            Comparison::GreaterOrEqual => BooleanArray::from_unary(values, |it| pair(it).0 >= pair(it).1),
         }
     }
 
@@ -156,8 +167,7 @@ impl ScalarUDFImpl for Compare {
                 && types[0].is_floating()
                 && !self.narrow[1]
             {
-                let floats = exact_cast(floats, &DataType::Float64)?;
-                return Ok(Arc::new(self.against_float(floats.as_primitive(), *other, self.narrow[0])));
+                return Ok(Arc::new(self.against_float(floats, *other)?));
             }
             if types.iter().any(|side| side.is_floating()) {
                 return Ok(Arc::new(self.fractions(&left.to_array(rows)?, &right.to_array(rows)?)?));

@@ -11,6 +11,9 @@ use super::{BATCH_ROWS, Expansion, Expansions, Operator, elements};
 use crate::guard::Guard;
 use crate::storage::{Adjacency, Walker, row_of};
 
+/// From this length on, a list is quicker to copy a column at a time.
+const LONG_LIST: usize = 8;
+
 /// Adds each neighbour of the argument node and, if `with_edges`, the edge to it.
 #[derive(Debug)]
 pub struct Hop {
@@ -40,6 +43,20 @@ fn next_links(walker: &Walker, nodes: &UInt64Array, first: usize, with_edges: bo
     let mut edges = vec![0; if with_edges { total } else { 0 }];
     for (row, lane, span) in lists {
         let node = nodes.value(row);
+        if lane.is_plain() && span.len() >= LONG_LIST {
+            let places = kept..kept + span.len();
+            parents[places.clone()].fill(row as u32);
+            let far = lane.csr.neighbours(span.clone());
+            neighbours[places.clone()].iter_mut().zip(far).for_each(|(out, &row)| *out = lane.node(row));
+            if with_edges {
+                edges[places.clone()]
+                    .iter_mut()
+                    .zip(lane.csr.edges(span))
+                    .for_each(|(out, &row)| *out = lane.edge(row));
+            }
+            kept = places.end;
+            continue;
+        }
         // Writing every link, and moving on only from those that count, spares a branch.
         for (&neighbour, edge) in lane.csr.neighbours(span.clone()).iter().zip(lane.csr.edges(span)) {
             (parents[kept], neighbours[kept]) = (row as u32, lane.node(neighbour));

@@ -202,10 +202,9 @@ impl Branch {
                 let mut sum = 0i64;
                 for lane in walker.lanes(node) {
                     let (pages, is_plain) = (&known.0[lane.far_table()][..], lane.is_plain());
-                    links += lane.neighbours(node).len();
-                    for &row in
-                        lane.neighbours(node).iter().filter(|&&row| is_plain || lane.admits(node, row))
-                    {
+                    let list = lane.neighbours(node);
+                    links += list.len();
+                    for &row in list.iter().filter(|&&row| is_plain || lane.admits(node, row)) {
                         match read(pages, row as usize) {
                             UNKNOWN => unknown.push(lane.node(row)),
                             weight => sum = sum.saturating_add(weight),

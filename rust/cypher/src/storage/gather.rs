@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::{Array, ArrayData, ArrayRef, UInt64Array, make_array, new_empty_array};
-use arrow::buffer::ScalarBuffer;
+use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::compute::{cast, concat, interleave, take};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use datafusion::common::exec_err;
@@ -65,14 +65,12 @@ impl Table {
         Ok(interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &places)?)
     }
 
-    /// Numbers or times as wide as `T`, in one pass, if every segment is resident and has no nulls.
+    /// Numbers or times as wide as `T`, in one pass, if every segment is resident.
     fn gather_plain<T: ArrowNativeType>(&self, column: usize, rows: &[usize]) -> Result<Option<ArrayRef>> {
         let resident = |segment: &Arc<Segment>| {
-            let values = segment[column].values.get().filter(|it| it.null_count() == 0)?.to_data();
-            Some((
-                segment.rows.start,
-                ScalarBuffer::<T>::new(values.buffers()[0].clone(), values.offset(), values.len()),
-            ))
+            let data = segment[column].values.get()?.to_data();
+            let values = ScalarBuffer::<T>::new(data.buffers()[0].clone(), data.offset(), data.len());
+            Some((segment.rows.start, values, data.nulls().filter(|it| it.null_count() > 0).cloned()))
         };
         let is_worthwhile = rows.len() > 64 * self.segments.len();
         let Some(parts) =
@@ -80,15 +78,28 @@ impl Table {
         else {
             return Ok(None);
         };
-        let read = |&row: &usize| {
-            let (first, values) = &parts[row / SEGMENT_ROWS];
-            values.get(row - first).copied().unwrap_or_else(|| {
-                let (first, values) = &parts[self.segment_of(row)];
-                values[row - first]
-            })
+        let part_of = |row: usize| match &parts[row / SEGMENT_ROWS] {
+            usual if row - usual.0 < usual.1.len() => usual,
+            _ => &parts[self.segment_of(row)],
         };
         let data = ArrayData::builder(self.fields[column].data_type().clone()).len(rows.len());
-        Ok(Some(make_array(data.add_buffer(rows.iter().map(read).collect::<Vec<_>>().into()).build()?)))
+        if parts.iter().all(|it| it.2.is_none()) {
+            let read = |&row: &usize| {
+                let (first, own, _) = part_of(row);
+                own[row - first]
+            };
+            return Ok(Some(make_array(
+                data.add_buffer(rows.iter().map(read).collect::<Vec<_>>().into()).build()?,
+            )));
+        }
+        let mut values = vec![T::default(); rows.len()];
+        let read = |at: usize| {
+            let (first, own, nulls) = part_of(rows[at]);
+            values[at] = own[rows[at] - first];
+            nulls.as_ref().is_none_or(|it| it.is_valid(rows[at] - first))
+        };
+        let nulls = NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), read));
+        Ok(Some(make_array(data.add_buffer(values.into()).nulls(Some(nulls)).build()?)))
     }
 
     /// Arrays that hold the rows, and each row's (array, place). Resident rows are not copied.
