@@ -63,6 +63,23 @@ def test_every_core_keeps_the_order_of_a_sort(rest):
         assert np.array_equal(np.hstack(column.to_numpy()) if rest[0] == "R" else column, due)
 
 
+@pytest.mark.parametrize("condition", ["o.id % 40 = 7", "o.id > 10", "7 / (o.id - 99) = -7"])
+@pytest.mark.parametrize("hop", ["-[:R]->", "-[:R]-"])
+def test_a_count_is_the_same_from_a_few_chosen_neighbours(condition, hop):
+    rng = np.random.default_rng(2)
+    sources, targets = rng.integers(100, 70_000, 90_000), rng.integers(99, size=90_000)
+    tables = {
+        "A": pa.table({"id": range(100, 70_000)}),
+        "B": pa.table({"id": range(100)}),
+        "R": pa.table({"_src": sources, "_dst": targets}),
+    }
+    engine = CypherEngine(config_of("AB", "R"), tables)
+    chosen = {"o.id % 40 = 7": targets % 40 == 7, "o.id > 10": targets > 10}
+    due = np.bincount(sources[chosen.get(condition, targets == 98)], minlength=70_000)[100:]
+    query = f"MATCH (a:A) RETURN COUNT {{ (a){hop}(o:B) WHERE {condition} }} ORDER BY a.id"
+    assert np.array_equal(engine.execute(query)[0], due)
+
+
 def test_an_error_comes_only_from_a_row_that_is_asked_for(engine):
     query = "UNWIND range(400000, 0, -1) AS n WITH 1 / n AS x WHERE x >= 0 RETURN x"
     assert engine.execute(f"{query} LIMIT 200000").num_rows == 200_000

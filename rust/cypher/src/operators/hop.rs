@@ -43,10 +43,10 @@ fn next_links(walker: &Walker, nodes: &UInt64Array, first: usize, with_edges: bo
     let mut edges = vec![0; if with_edges { total } else { 0 }];
     for (row, lane, span) in lists {
         let node = nodes.value(row);
-        if lane.is_plain() && span.len() >= LONG_LIST {
-            let places = kept..kept + span.len();
+        let far = lane.csr.neighbours(span.clone());
+        if far.len() >= LONG_LIST && lane.admits_all(node, far) {
+            let places = kept..kept + far.len();
             parents[places.clone()].fill(row as u32);
-            let far = lane.csr.neighbours(span.clone());
             neighbours[places.clone()].iter_mut().zip(far).for_each(|(out, &row)| *out = lane.node(row));
             if with_edges {
                 edges[places.clone()]
@@ -58,7 +58,7 @@ fn next_links(walker: &Walker, nodes: &UInt64Array, first: usize, with_edges: bo
             continue;
         }
         // Writing every link, and moving on only from those that count, spares a branch.
-        for (&neighbour, edge) in lane.csr.neighbours(span.clone()).iter().zip(lane.csr.edges(span)) {
+        for (&neighbour, edge) in far.iter().zip(lane.csr.edges(span)) {
             (parents[kept], neighbours[kept]) = (row as u32, lane.node(neighbour));
             if with_edges {
                 edges[kept] = lane.edge(*edge);

@@ -6,8 +6,9 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
 
+use ahash::AHashMap;
 use arrow::array::{ArrayRef, AsArray, UInt32Array, UInt64Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
@@ -21,10 +22,12 @@ use super::filter::true_rows;
 use super::{BATCH_ROWS, Compiler, Hop, Operator};
 use crate::expressions::{batch_of, compile};
 use crate::guard::Guard;
-use crate::storage::{ElementSet, row_of, table_of};
+use crate::storage::{ElementSet, Walker, row_of, table_of};
 
 const PAGE_ROWS: usize = 1024;
 const UNKNOWN: i64 = -1;
+/// Fewer nodes than this are summed sooner than the other side is looked at.
+const FEWEST_REVERSED_NODES: usize = 1024;
 
 type Page = OnceBox<[AtomicI64; PAGE_ROWS]>;
 
@@ -60,6 +63,21 @@ impl Known {
         let page = page.get_or_init(|| Box::new([const { AtomicI64::new(UNKNOWN) }; PAGE_ROWS]));
         page[row_of(node) % PAGE_ROWS].store(weight, Relaxed);
     }
+}
+
+/// What a run has found of counting a branch from its far side.
+#[derive(Default)]
+struct Reversal {
+    asked: AtomicUsize,
+    /// `None` if more than a few far nodes pass their conditions.
+    chosen: OnceBox<Option<Chosen>>,
+    sums: OnceBox<AHashMap<u64, i64>>,
+}
+
+struct Chosen {
+    nodes: Vec<u64>,
+    walker: Walker,
+    links: usize,
 }
 
 /// Conditions on a few columns of nodes and edges.
@@ -193,6 +211,10 @@ impl Branch {
             }
             return Ok(sums);
         }
+        let reversal = guard.local::<Reversal>(std::ptr::from_ref(self).addr());
+        if let Some(sums) = self.sums_from_far(&reversal, nodes.len(), guard)? {
+            return Ok(nodes.iter().map(|node| sums.get(node).copied().unwrap_or(0)).collect());
+        }
         let known = self.far.known(guard);
         let known = known.get_or_init(|| Box::new(Known::new(&self.far.nodes)));
         // A stretch of nodes that meets neighbours of unknown weight is summed again once they are known.
@@ -220,6 +242,53 @@ impl Branch {
             }
         }
         Ok(sums)
+    }
+
+    /// Every sum that is not zero, found from the other side once that is less work than the nodes
+    /// `asked` for so far. So a few chosen neighbours cost their own edges, and not those of every node.
+    fn sums_from_far<'r>(
+        &self,
+        reversal: &'r Reversal,
+        asked: usize,
+        guard: &Arc<Guard>,
+    ) -> Result<Option<&'r AHashMap<u64, i64>>> {
+        let asked = asked + reversal.asked.fetch_add(asked, Relaxed);
+        if asked < FEWEST_REVERSED_NODES || !self.far.branches.is_empty() || self.far.nodes.count()? > asked {
+            return Ok(None);
+        }
+        let choose = || -> Result<_> {
+            let mut chosen = vec![];
+            for part in &self.far.nodes.parts {
+                let nodes = part.elements()?;
+                // A condition may fail on a node that the pattern never reaches.
+                let Ok(weights) = self.far.of(nodes.values(), guard) else {
+                    return guard.check().map(|()| Box::new(None));
+                };
+                chosen.extend(nodes.values().iter().zip(weights).filter(|it| it.1 > 0).map(|it| *it.0));
+            }
+            if chosen.len() > self.far.nodes.count()?.div_ceil(8) {
+                return Ok(Box::new(None));
+            }
+            let walker = self.hop.adjacency.reversed().load()?;
+            let links = chosen
+                .iter()
+                .flat_map(|&node| walker.lanes(node).map(move |lane| lane.neighbours(node).len()))
+                .sum();
+            Ok(Box::new(Some(Chosen { nodes: chosen, walker, links })))
+        };
+        let Some(chosen) = reversal.chosen.get_or_try_init(choose)?.as_ref().filter(|it| it.links <= asked)
+        else {
+            return Ok(None);
+        };
+        let add_up = || -> Result<_> {
+            guard.admit(32 * chosen.links)?;
+            let mut sums = AHashMap::with_capacity(chosen.links);
+            for &node in &chosen.nodes {
+                chosen.walker.for_each_neighbour(node, |_, near| *sums.entry(near).or_insert(0) += 1);
+            }
+            Ok(Box::new(sums))
+        };
+        reversal.sums.get_or_try_init(add_up).map(Some)
     }
 
     fn sums_by_edge(&self, nodes: &[u64], guard: &Arc<Guard>) -> Result<Vec<i64>> {

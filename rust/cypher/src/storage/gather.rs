@@ -4,8 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{Array, ArrayData, ArrayRef, UInt64Array, make_array, new_empty_array};
-use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
+use arrow::array::{
+    Array, ArrayData, ArrayRef, BooleanBufferBuilder, UInt64Array, make_array, new_empty_array,
+};
+use arrow::buffer::ScalarBuffer;
 use arrow::compute::{cast, concat, interleave, take};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use datafusion::common::exec_err;
@@ -65,41 +67,40 @@ impl Table {
         Ok(interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &places)?)
     }
 
-    /// Numbers or times as wide as `T`, in one pass, if every segment is resident.
+    /// Numbers or times as wide as `T`, in one pass, if all the rows are resident.
     fn gather_plain<T: ArrowNativeType>(&self, column: usize, rows: &[usize]) -> Result<Option<ArrayRef>> {
-        let resident = |segment: &Arc<Segment>| {
-            let data = segment[column].values.get()?.to_data();
-            let values = ScalarBuffer::<T>::new(data.buffers()[0].clone(), data.offset(), data.len());
-            Some((segment.rows.start, values, data.nulls().filter(|it| it.null_count() > 0).cloned()))
-        };
-        let is_worthwhile = rows.len() > 64 * self.segments.len();
-        let Some(parts) =
-            is_worthwhile.then(|| self.segments.iter().map(resident).collect::<Option<Vec<_>>>()).flatten()
-        else {
+        if rows.len() <= 64 * self.segments.len() {
             return Ok(None);
-        };
-        let part_of = |row: usize| match &parts[row / SEGMENT_ROWS] {
-            usual if row - usual.0 < usual.1.len() => usual,
-            _ => &parts[self.segment_of(row)],
-        };
-        let data = ArrayData::builder(self.fields[column].data_type().clone()).len(rows.len());
-        if parts.iter().all(|it| it.2.is_none()) {
-            let read = |&row: &usize| {
-                let (first, own, _) = part_of(row);
-                own[row - first]
-            };
-            return Ok(Some(make_array(
-                data.add_buffer(rows.iter().map(read).collect::<Vec<_>>().into()).build()?,
-            )));
         }
-        let mut values = vec![T::default(); rows.len()];
-        let read = |at: usize| {
-            let (first, own, nulls) = part_of(rows[at]);
-            values[at] = own[rows[at] - first];
-            nulls.as_ref().is_none_or(|it| it.is_valid(rows[at] - first))
+        // A segment's first row, its values if they are resident, and its nulls if it has any.
+        let part = |segment: &Arc<Segment>| {
+            let Some(data) = segment[column].values.get().map(|it| it.to_data()) else {
+                return (segment.rows.start, ScalarBuffer::<T>::from(vec![]), None);
+            };
+            let values = ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len());
+            (segment.rows.start, values, data.nulls().filter(|it| it.null_count() > 0).cloned())
         };
-        let nulls = NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), read));
-        Ok(Some(make_array(data.add_buffer(values.into()).nulls(Some(nulls)).build()?)))
+        let parts: Vec<_> = self.segments.iter().map(part).collect();
+        let (mut values, mut missing) = (vec![T::default(); rows.len()], vec![]);
+        for (at, (value, &row)) in values.iter_mut().zip(rows).enumerate() {
+            let (first, own, nulls) = match &parts[row / SEGMENT_ROWS] {
+                usual if row - usual.0 < usual.1.len() => usual,
+                _ => &parts[self.segment_of(row)],
+            };
+            let Some(&found) = own.get(row - first) else { return Ok(None) };
+            *value = found;
+            if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row - first)) {
+                missing.push(at);
+            }
+        }
+        let nulls = (!missing.is_empty()).then(|| {
+            let mut is_valid = BooleanBufferBuilder::new(rows.len());
+            is_valid.append_n(rows.len(), true);
+            missing.into_iter().for_each(|at| is_valid.set_bit(at, false));
+            is_valid.finish().into()
+        });
+        let data = ArrayData::builder(self.fields[column].data_type().clone()).len(rows.len());
+        Ok(Some(make_array(data.add_buffer(values.into()).nulls(nulls).build()?)))
     }
 
     /// Arrays that hold the rows, and each row's (array, place). Resident rows are not copied.

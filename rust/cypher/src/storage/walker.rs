@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::buffer::BooleanBuffer;
 use datafusion::error::Result;
 use itertools::Itertools;
 use mmkg_index::Csr;
@@ -33,6 +34,14 @@ impl Lane {
     #[inline]
     pub fn admits(&self, node: u64, neighbour: u32) -> bool {
         self.far.has_row(neighbour as usize) && !(self.skip_loops && row_of(node) == neighbour as usize)
+    }
+
+    /// Whether the links from `node` to all of some rows count.
+    #[inline]
+    pub fn admits_all(&self, node: u64, neighbours: &[u32]) -> bool {
+        let in_set = |mask: &BooleanBuffer| neighbours.iter().all(|&row| mask.value(row as usize));
+        self.far.mask.as_ref().is_none_or(in_set)
+            && !(self.skip_loops && neighbours.contains(&(row_of(node) as u32)))
     }
 
     #[inline]
