@@ -53,7 +53,7 @@ def test_search_finds_the_slide_of_a_word(graph):
 
 
 def test_an_entity_in_a_later_frame_keeps_the_lines_that_are_still_shown(graph):
-    graph.tag("Ada", start=4.5, end=5.5)
+    graph.tag("Ada", video_id="talk.mp4", start=4.5, end=5.5)
     assert graph.search("Lisbon", entities=["Ada"])[0].score > 0.5
     assert all(moment.score < 0.5 for moment in graph.search("warehouse", entities=["Ada"]))
 

@@ -19,7 +19,7 @@ def add_knowledge(graph, video_id):
     ).to_pylist()
     # One line lasts, as ingest stores it, and the other is given for each frame.
     regions = {"taxi": (frames[0], 7.48, "TAXI", BOX | {"y": 0.1})}
-    regions |= {f"line-{n}": (frame, frame["time"], MARKUP, BOX) for n, frame in enumerate(frames)}
+    regions |= {f"line-1-{n}": (it, it["time"], MARKUP, BOX) for n, it in enumerate(frames)}
     graph.append(
         media=[
             node("laugh-1", "AUDIO_SEGMENT", 4, 5, video_id),
