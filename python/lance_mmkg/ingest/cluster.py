@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 import ray
@@ -67,7 +66,7 @@ def connected(address: str, **settings: Any) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    with mock.patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"):
+    with _variable("RAY_USAGE_STATS_ENABLED", "0"):
         try:
             if address == "local":
                 _start_on_loopback(settings)
@@ -97,15 +96,39 @@ def _start_on_loopback(settings: dict[str, Any]) -> None:
     On Linux it listens on the network, where anyone could run code on it. And its API server asks
     the cloud's metadata address where it is running, even with usage reporting and dashboard off.
     """
+    from ray._private import node, ray_constants
+
     with (
-        mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
-        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        mock.patch("ray._private.node.Node.start_api_server"),
+        _variable("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0"),
+        _attribute(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        _attribute(node.Node, "start_api_server", lambda *_, **__: None),
         warnings.catch_warnings(),
     ):
         # Ray forks only to run its own programs.
         warnings.filterwarnings("ignore", "lance is not fork-safe")
         ray.init("local", include_dashboard=False, logging_level=logging.ERROR, **settings)
+
+
+@contextmanager
+def _variable(name: str, value: str) -> Iterator[None]:
+    before, os.environ[name] = os.environ.get(name), value
+    try:
+        yield
+    finally:
+        del os.environ[name]
+        if before is not None:
+            os.environ[name] = before
+
+
+@contextmanager
+def _attribute(owner: object, name: str, value: object) -> Iterator[None]:
+    """Fails if there is no such attribute, so a Ray that has renamed it never starts."""
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
 
 
 def _require_resources(resources: dict[str, float]) -> None:
