@@ -68,11 +68,16 @@ class MissingExtraError(MmkgError, ImportError):
     """An optional dependency is not installed."""
 
 
+_TORCH_MODULES = ("open_clip", "timm", "torch", "torchvision", "transformers")
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Turn a missing optional dependency into the command that installs it."""
     try:
         yield
     except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] in _TORCH_MODULES:
+            extra = "torch"
         remedy = f'in your lance-mmkg clone, run: pip install ".[{extra}]"'
         raise MissingExtraError(f"{error.name} is not installed; {remedy}") from error

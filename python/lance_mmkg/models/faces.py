@@ -127,4 +127,6 @@ def _load(model: Published) -> Any:
 
     with loading(model.name):
         checkpoint = model.path()
-        return open_session(converted(model.name, "float32", convert) / model.name)
+        return open_session(
+            converted(model.name, "float32", convert) / model.name, prefers_gpu=True
+        )

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import wraps
+from importlib.util import find_spec
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -91,10 +92,10 @@ def prefers_int8() -> bool:
 
 @once
 def has_gpu() -> bool:
-    """Whether PyTorch finds a GPU. It is imported only on a machine that shows signs of one."""
+    """Whether the `torch` extra finds a GPU. It is imported only where there are signs of one."""
     signs = (sys.platform == "darwin", shutil.which("nvidia-smi"), Path("/dev/kfd").exists())
-    with needs_extra("ingest"):
-        return any(signs) and torch_device() != "cpu"
+    is_installed = all(map(find_spec, ("open_clip", "torch", "transformers")))
+    return any(signs) and is_installed and torch_device() != "cpu"
 
 
 def torch_device() -> str:

@@ -59,7 +59,7 @@ def _load(name: str) -> tuple[Any, Any]:
         tokenizer = Tokenizer.from_file(str(hub_file(_AS_ONNX, "tokenizer.json")))
         tokenizer.enable_truncation(_MAX_TOKENS)
         tokenizer.enable_padding()
-        return tokenizer, open_session(hub_file(_AS_ONNX, "onnx/model.onnx"))
+        return tokenizer, open_session(hub_file(_AS_ONNX, "onnx/model.onnx"), prefers_gpu=True)
 
 
 @once

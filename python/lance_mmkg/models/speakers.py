@@ -90,7 +90,7 @@ def _mel_filters() -> np.ndarray:
 @once
 def _segmenter() -> Any:
     with loading(_SEGMENTATION):
-        return open_session(hub_file(_SEGMENTATION, "onnx/model.onnx"))
+        return open_session(hub_file(_SEGMENTATION, "onnx/model.onnx"), prefers_gpu=True)
 
 
 @once

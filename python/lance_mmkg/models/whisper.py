@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lance_mmkg.errors import InvalidInputError, needs_extra
-from lance_mmkg.models.hub import cached_first, hub_file, model_source
-from lance_mmkg.models.loading import converted, loading, once, quiet_transformers
+from lance_mmkg.models.hub import cached_first, hub_file
+from lance_mmkg.models.loading import converted, loading, once
 
 DEFAULT_SPEECH_MODEL = "openai/whisper-base"
 DEFAULT_SOUND_MODEL = "openai/whisper-base"
@@ -206,11 +206,8 @@ def _in_ctranslate2_form(name: str) -> str:
         return source
 
     def convert(output: Path) -> None:
-        from ctranslate2.converters import TransformersConverter
+        from lance_mmkg.models.whisper_export import convert_with_torch, export_whisper
 
-        with quiet_transformers():
-            files = ["tokenizer.json", "preprocessor_config.json"]
-            converter = TransformersConverter(model_source(source), copy_files=files)
-            converter.convert(str(output), quantization="int8", force=True)
+        (export_whisper if source in _ORIGINALS.values() else convert_with_torch)(source, output)
 
     return str(converted(source, "ctranslate2", convert))
