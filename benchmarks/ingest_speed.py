@@ -1,10 +1,11 @@
 """Ingest beside the plain pipeline, a still meeting beside its own length, and a supercut.
 
-    python benchmarks/ingest_speed.py ../shared/media/tears_of_steel.webm
+    python benchmarks/ingest_speed.py VIDEO [--speech RECORDING]
 
 The plain pipeline is PySceneDetect, then ffmpeg for the clips, then float32 open_clip on the same
-frames, each with its defaults. It stores nothing and does not listen for speech; ours, with its
-defaults, does both. The two take turns, with their models loaded. Needs the ffmpeg program.
+frames, each with its defaults. With `--speech`, the recording takes the place of the video's sound,
+and the plain pipeline also runs faster-whisper on our int8 model. It stores nothing and marks no
+sounds; ours does both. The two take turns, with their models loaded. Needs the ffmpeg program.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import json
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from statistics import median
@@ -22,8 +24,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import scenedetect
+from faster_whisper import WhisperModel
 from lance_mmkg import MediaGraph, MediaIngestor
-from lance_mmkg.models import picture_model
+from lance_mmkg.models import DEFAULT_SPEECH_MODEL, picture_model, whisper
 from lance_mmkg.models.clip import Clip
 from lance_mmkg.store import MEDIA
 from PIL import Image
@@ -38,7 +41,19 @@ def ingest(video: Path, scratch: str) -> MediaGraph:
     return graph
 
 
-def plain_pipeline(video: Path, times: list[float], model: Clip, scratch: str) -> np.ndarray:
+def with_speech(video: Path, recording: Path, scratch: str) -> Path:
+    with av.open(video) as container:
+        seconds = container.duration / av.time_base
+    inputs = ["-i", video, "-stream_loop", -1, "-i", recording, "-map", "0:v", "-map", "1:a"]
+    ffmpeg(*inputs, "-t", seconds, "-c:v", "copy", spoken := Path(scratch, "spoken.mkv"))
+    return spoken
+
+
+def plain_pipeline(
+    video: Path, times: list[float], model: Clip, listener: WhisperModel | None, scratch: str
+) -> np.ndarray:
+    if listener and not list(listener.transcribe(str(video))[0]):
+        raise SystemExit("faster-whisper heard no speech")
     folder = Path(mkdtemp(dir=scratch))
     scenes = scenedetect.detect(str(video), scenedetect.ContentDetector(), start_in_scene=True)
     if scenedetect.split_video_ffmpeg(str(video), scenes, output_dir=folder):
@@ -71,7 +86,8 @@ def timed(work: Callable[[], object]) -> tuple[float, float, object]:
     return time.perf_counter() - started, sum(os.times()[:4]) - cpu, result
 
 
-def against_plain(video: Path, rounds: int, scratch: str) -> dict[str, float]:
+def against_plain(video: Path, has_speech: bool, rounds: int, scratch: str) -> dict[str, float]:
+    listener = whisper._load(DEFAULT_SPEECH_MODEL) if has_speech else None
     model = Clip(picture_model().name)
     model.encode_pictures([Image.new("RGB", (64, 64))])
     ours, plain = [], []
@@ -79,7 +95,9 @@ def against_plain(video: Path, rounds: int, scratch: str) -> dict[str, float]:
         ours.append(timed(lambda: ingest(video, scratch)))
         graph = ours[-1][2]
         frames = stored(graph, "IMAGE")
-        plain.append(timed(lambda f=frames: plain_pipeline(video, f["start_time"], model, scratch)))
+        plain.append(
+            timed(partial(plain_pipeline, video, frames["start_time"], model, listener, scratch))
+        )
     exact = plain[-1][2] / np.linalg.norm(plain[-1][2], axis=1, keepdims=True)
     figures = {
         f"{name}_{unit}": median(run[index] for run in runs)
@@ -119,12 +137,15 @@ def still_meeting(seconds: int, scratch: str) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("video", type=Path, nargs="?", default=SAMPLES / "bikes.mp4")
+    parser.add_argument("--speech", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--meeting-seconds", type=int, default=60)
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
         ingest(SAMPLES / "bigbuckbunny.mp4", scratch)  # Loads the picture and voice models.
-        figures = against_plain(arguments.video, arguments.rounds, scratch)
+        video, speech = arguments.video, arguments.speech
+        video = with_speech(video, speech, scratch) if speech else video
+        figures = against_plain(video, bool(speech), arguments.rounds, scratch)
         figures |= still_meeting(arguments.meeting_seconds, scratch)
     print(json.dumps({name: round(value, 3) for name, value in figures.items()}, indent=2))
 
