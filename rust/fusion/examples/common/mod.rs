@@ -10,16 +10,19 @@ use datafusion::prelude::SessionContext;
 use lance::Dataset;
 use lance::datafusion::LanceTableProvider;
 use lance_graph::{CypherQuery, GraphConfig};
-use rand::prelude::*;
 
 pub type Outcome<T> = Result<T, Box<dyn Error>>;
 
 pub const CLIPS: i64 = 400;
 
-/// Bytes that do not compress.
+/// Bytes that do not compress. `rand` is not optimised here, and would take minutes over gigabytes.
 pub fn payload(id: i64, size: usize) -> Vec<u8> {
     let mut bytes = vec![0; size];
-    StdRng::seed_from_u64(id as u64).fill_bytes(&mut bytes);
+    let mut state = id as u64;
+    bytes.fill_with(|| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 56) as u8
+    });
     bytes
 }
 
