@@ -169,7 +169,7 @@ def _is_noise(result: Any, words: list[Word]) -> bool:
     is_unsure, is_brief = result.scores[0] < -1, len({word.text for word in words}) <= 2
     is_weak = sum(word.probability for word in words) < 0.6 * len(words)
     # The likelier Whisper finds it that nobody speaks, the less else it takes.
-    doubts = {0.35: is_unsure and is_brief, 0.5: is_unsure or is_brief, 0.65: is_weak}
+    doubts = {0.25: is_unsure and is_brief, 0.5: is_unsure or is_brief, 0.6: is_weak}
     return any(result.no_speech_prob > least and doubt for least, doubt in doubts.items())
 
 
