@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from lance_mmkg import _native
 from lance_mmkg.errors import InvalidInputError
-from lance_mmkg.query.tables import arrow_table
+from lance_mmkg.query.tables import arrow_table, unwrap_lancedb
 
 
 class SqlEngine:
@@ -58,11 +58,10 @@ class SqlQuery:
 
 
 def _tables(datasets: Mapping[str, Any]) -> dict[str, pa.Table]:
-    def rows(name: str, data: Any) -> pa.Table:
-        dataset = data.to_lance() if hasattr(type(data), "to_lance") else data
-        return arrow_table(f"table {name}", dataset, keep=True)
-
-    return {name: rows(name, data) for name, data in datasets.items()}
+    return {
+        name: arrow_table(f"table {name}", unwrap_lancedb(data), keep=True)
+        for name, data in datasets.items()
+    }
 
 
 def _session(tables: Mapping[str, pa.Table]) -> _native.SqlSession:

@@ -40,10 +40,14 @@ class Borrowed:
 _last_bound: WeakKeyDictionary[Any, tuple["LanceSource", _native.Table]] = WeakKeyDictionary()
 
 
+def unwrap_lancedb(data: Any) -> Any:
+    """The Lance dataset under a LanceDB table; anything else as it is."""
+    return data.to_lance() if hasattr(type(data), "to_lance") else data
+
+
 def lance_source(data: Any) -> "LanceSource | None":
     """The current version of a Lance dataset or a LanceDB table; None for anything else."""
-    if hasattr(type(data), "to_lance"):
-        data = data.to_lance()
+    data = unwrap_lancedb(data)
     lance = sys.modules.get("lance")  # Queries over Arrow tables do not pay for importing it.
     if lance is None:
         return None
