@@ -117,6 +117,21 @@ def test_the_command_starts_without_what_it_does_not_use(footage):
     assert imported.isdisjoint({"pandas.core", "torch", "ftfy", "lance_mmkg.cli.ingest"})
 
 
+def test_the_command_can_still_load_pytorch(footage):
+    program = "from lance_mmkg.cli import main; main(); import lance_mmkg.models.clip"
+    command = [sys.executable, "-c", program, "search", footage.uri, "budget"]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "leaked" not in ran.stderr
+
+
+def test_a_query_starts_without_pandas(footage):
+    command = [sys.executable, "-X", "importtime", "-m", "lance_mmkg.cli", "query", footage.uri]
+    cypher = "MATCH (n:Media {id: 'said-1'}) RETURN n.start_time, n"
+    ran = subprocess.run([*command, cypher], capture_output=True, text=True, check=True)
+    assert "1970-01-01T00:00:05.500000" in ran.stdout
+    assert "pandas.core" not in ran.stderr
+
+
 def test_ingested_speech_is_found(tmp_path, shared_media):
     graph = MediaGraph.create(tmp_path / "library")
     for name in ("librivox_0880.wav", "librivox_0890.wav"):

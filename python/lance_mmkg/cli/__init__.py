@@ -61,8 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     named = [
         name for name in (sys.argv[1:] if arguments is None else arguments)[:1] if name in COMMANDS
     ]
-    if arguments is None and named == ["search"]:
-        _travel_light()
+    if arguments is None and named in (["query"], ["search"]):
+        _shorten_startup()
     try:
         build_app(named or COMMANDS)(arguments, prog_name="mmkg")
     except SystemExit as finished:
@@ -77,16 +77,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 class _WithoutPandas:
-    """pyarrow imports pandas wherever it is installed, which takes as long as loading a model."""
+    """An import hook under which pandas seems not to be installed."""
 
     def find_spec(self, fullname: str, path: object, target: object = None) -> None:
         if fullname == "pandas":
             raise ModuleNotFoundError("this command runs without pandas", name=fullname)
 
 
-def _travel_light() -> None:
-    """Spare a process that will end after one search the start-up work that it has no use for."""
+def _shorten_startup() -> None:
+    """Spare a process that will end after one answer the start-up work that it has no use for."""
     gc.disable()
-    atexit.register(gc.freeze)  # Python would collect once more as it exits.
-    sys.meta_path.insert(0, _WithoutPandas())
+    atexit.register(_skip_last_collection)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # pyarrow looks for pandas here, and importing it takes as long as loading a model. The hook
+    # must not stay, since it would fail PyTorch's own search for pandas.
+    sys.meta_path.insert(0, hook := _WithoutPandas())
+    try:
+        import_module("pyarrow.dataset")
+    finally:
+        sys.meta_path.remove(hook)
+
+
+def _skip_last_collection() -> None:
+    # PyTorch's compiler reports whatever is left uncollected as a leak.
+    if "torch" not in sys.modules:
+        gc.freeze()

@@ -4,8 +4,7 @@ import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote, urlsplit
 
 import lance
 import numpy as np
@@ -144,7 +143,7 @@ class LanceSource:
     def _data_folder(self) -> Path | None:
         uri = self.dataset.uri
         if uri.startswith("file:"):
-            return Path(url2pathname(urlsplit(uri).path), "data")
+            return Path(unquote(urlsplit(uri).path), "data")
         return None if "://" in uri else Path(uri, "data").expanduser().absolute()
 
 
