@@ -1,4 +1,4 @@
-"""Reading payloads without the query engine."""
+"""Payloads as writers, `check` and `compact` need them. Readers get theirs from the engine."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from lance import LanceDataset, LanceFragment
 
-from lance_mmkg.errors import NotFoundError
 from lance_mmkg.store.keys import ADDRESS, Keys
 from lance_mmkg.store.schema import BLOB_METADATA, MEDIA
 from lance_mmkg.store.snapshot import Snapshot
@@ -62,13 +61,3 @@ def read_columns(
         found = table.read_blobs(blob.name, addresses=addresses, preserve_order=True)
         rows = rows.append_column(blob, pa.array([value for _, value in found], blob.type))
     return rows
-
-
-def read_payloads(base: Snapshot, ids: Sequence[str]) -> list[bytes | None]:
-    wanted = pa.array(ids, pa.string())
-    rows = base.rows(MEDIA, "id", wanted)
-    addresses = rows[ADDRESS].take(pc.index_in(wanted, rows["id"])).to_pylist()
-    if None in addresses:
-        raise NotFoundError(f"no media node has the id {ids[addresses.index(None)]!r}")
-    blobs = base.table(MEDIA).read_blobs("blob_data", addresses=addresses, preserve_order=True)
-    return [payload for _, payload in blobs]

@@ -1,5 +1,6 @@
 """Reading a graph: a handle on one version, which moves only when told to."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
@@ -15,6 +16,7 @@ from lance_mmkg.errors import (
     InvalidInputError,
     MmkgError,
     ModelError,
+    NotFoundError,
     StoreError,
     UnreadableFileError,
 )
@@ -25,7 +27,6 @@ from lance_mmkg.store.info import describe
 from lance_mmkg.store.location import REPAIR_HINT, Location, Uri, plain_message
 from lance_mmkg.store.model_names import as_recorded, require_model
 from lance_mmkg.store.nearest import VectorReader
-from lance_mmkg.store.payloads import read_payloads
 from lance_mmkg.store.read_only import ReadOnlyTable
 from lance_mmkg.store.record import Record
 from lance_mmkg.store.resolving import resolve_asset, resolve_entity
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
     from lance_mmkg.query.search_models import SearchModels
 
 T = TypeVar("T")
+
+_PAYLOADS = "UNWIND $ids AS id MATCH (n:Media|Region {id: id}) RETURN id, n.blob_data"
 
 
 class NamedEmbedder(Protocol):
@@ -255,9 +258,15 @@ class GraphReader:
             return ReadOnlyTable.of(base.table(name), self.storage_options)
 
     def payloads(self, ids: Sequence[Id]) -> list[bytes | None]:
-        """Copies of media nodes' payloads, in the order of `ids`."""
-        with self._reading() as base:
-            return read_payloads(base, as_ids(ids))
+        """Copies of media nodes' payloads, in the order of `ids`. None where a node has none.
+
+        Raises `NotFoundError` for an unknown id.
+        """
+        wanted = as_ids(ids)
+        rows = self.query(_PAYLOADS, {"ids": wanted}, memory_limit=sys.maxsize)
+        if unknown := set(wanted).difference(rows["id"].to_pylist()):
+            raise NotFoundError(f"no media node has the id {min(unknown)!r}")
+        return rows["n.blob_data"].to_pylist()
 
     def assets(self) -> pa.Table:
         """The Assets table."""
