@@ -7,11 +7,10 @@ from html import escape
 from itertools import islice
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
-import filetype
 import pyarrow as pa
 
 from lance_mmkg.errors import MmkgError
-from lance_mmkg.query.results import to_json_rows, with_vector_sizes
+from lance_mmkg.query.results import content_type, to_json_rows, with_vector_sizes
 
 if TYPE_CHECKING:
     from lance_mmkg.search import Moment
@@ -141,7 +140,7 @@ class _Media:
         return self._payload(memoryview(payload)) if payload else ""
 
     def _payload(self, data: memoryview) -> str:
-        mime = (filetype.guess_mime(bytes(data[:8192])) or "").replace("/x-wav", "/wav")
+        mime = content_type(data)
         kind = mime.partition("/")[0]
         if kind in ("video", "audio") and len(data) <= self._playable_bytes:
             self._playable_bytes -= len(data)

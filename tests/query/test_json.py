@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 from lance_mmkg import CypherEngine, GraphConfig, json_text
-from lance_mmkg.query.results import payload_size, to_json_rows
+from lance_mmkg.query.results import payload_buffers, payload_size, to_json_rows, with_vector_sizes
 
 EXACT = "12345678901234567890.0000000001"
 
@@ -80,3 +80,12 @@ def test_a_binary_id_is_shown_and_a_payload_is_not():
     engine = CypherEngine(config, {"Doc": pa.table({"id": [b"\x01\xff"], "data": [b"bytes"]})})
     result = engine.execute("MATCH (n:Doc) RETURN n.id AS id, [n.id] AS ids, n.data AS data")
     assert to_json_rows(result) == [{"id": "01ff", "ids": ["01ff"], "data": {"bytes": 5}}]
+
+
+def test_sizing_vectors_copies_no_payload():
+    payloads = pa.chunked_array([[b"first"], [b"second"]], pa.large_binary())
+    nodes = pa.array([{"v": [1, 2]}] * 2, pa.struct([("v", pa.list_(pa.float32(), 2))]))
+    sized = with_vector_sizes(pa.table({"n": nodes, "payload": payloads}))
+    assert sized["n"].to_pylist() == [{"v": {"dimensions": 2}}] * 2
+    before, after = ([b.address for b in payload_buffers(c)] for c in (payloads, sized["payload"]))
+    assert after == before

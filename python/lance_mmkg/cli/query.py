@@ -99,7 +99,10 @@ def _free_names(folder: Path) -> Iterator[Path]:
 def _save(payload: "pa.Buffer", stem: Path) -> Path:
     import filetype
 
-    path = stem.with_suffix("." + (filetype.guess_extension(bytes(payload[:8192])) or "bin"))
+    from lance_mmkg.query.results import SIGNATURE_BYTES
+
+    extension = filetype.guess_extension(bytes(payload[:SIGNATURE_BYTES])) or "bin"
+    path = stem.with_suffix(f".{extension}")
     with path.open("xb") as file:
         file.write(payload)
     return path

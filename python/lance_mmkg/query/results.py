@@ -16,13 +16,8 @@ PayloadHandler = Callable[[pa.Buffer], Any]
 
 LIST_ARRAYS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 
-_AS_ISOFORMAT = (
-    (" ", "T"),
-    (r"\.0{9}", ""),
-    (r"(\.\d{6})000", r"\1"),
-    ("Z", "+0000"),
-    (r"([+-]\d\d)(\d\d)$", r"\1:\2"),
-)
+# Enough for `filetype` to tell every format that it knows.
+SIGNATURE_BYTES = 8192
 
 
 def payload_buffers(column: pa.ChunkedArray) -> list[pa.Buffer | None]:
@@ -42,9 +37,20 @@ def payload_size(payload: pa.Buffer) -> dict[str, int]:
     return {"bytes": payload.size}
 
 
+def content_type(payload: memoryview) -> str:
+    """The type of a picture, video or sound. Anything else is opaque, so no browser runs it."""
+    import filetype
+
+    found = filetype.guess_mime(bytes(payload[:SIGNATURE_BYTES])) or ""
+    if not found.startswith(("image/", "video/", "audio/")):
+        return "application/octet-stream"
+    return found.replace("/x-wav", "/wav")
+
+
 def with_vector_sizes(table: pa.Table) -> pa.Table:
     """The table with `{"dimensions": 768}` for each vector in a node. A column of them stays."""
-    columns = [_sized(column.combine_chunks()) for column in table.columns]
+    # Combining a column of payloads would copy them all.
+    columns = [_sized(c.combine_chunks()) if _holds_vector(c.type) else c for c in table.columns]
     return pa.table(columns, table.column_names)
 
 
@@ -116,11 +122,11 @@ def json_values(array: pa.Array, payload: PayloadHandler = payload_size) -> Iter
         if finite.false_count:
             numbers = pc.if_else(finite, numbers, pa.nulls(len(numbers), numbers.type))
         return numbers.to_pylist()
-    if getattr(kind, "unit", None) == "ns":
-        return _from_nanoseconds(array)
+    if kind == pa.duration("ns"):
+        return (None if n is None else n / 10**9 for n in array.cast(pa.int64()).to_pylist())
     try:
-        if kind == pa.timestamp("us"):
-            return _from_microseconds(array)
+        if kind == pa.timestamp("us") or getattr(kind, "unit", None) == "ns":
+            return _iso_times(array)
         values = array.to_pylist()
     except OverflowError as error:
         raise QueryError("the result holds a time outside the years 1 to 9999") from error
@@ -170,20 +176,18 @@ def _structs(array: pa.StructArray, payload: PayloadHandler) -> Iterator[dict[st
         yield dict(zip(names, values, strict=True)) if ok else None
 
 
-def _from_microseconds(times: pa.Array) -> list[str | None]:
-    """As `isoformat`, but several times faster. Python still refuses a year that it cannot hold."""
-    pc.min_max(times).as_py()
+def _iso_times(times: pa.Array) -> list[str | None]:
+    """As `isoformat`, but several times faster, and without stopping at microseconds."""
     text = pc.replace_substring(times.cast(pa.string()), " ", "T")
-    return pc.replace_substring(text, ".000000", "").to_pylist()
-
-
-def _from_nanoseconds(array: pa.Array) -> Iterable[Any]:
-    """Python's own times stop at microseconds, so these are written by Arrow, in the same form."""
-    if pa.types.is_duration(array.type):
-        return (None if n is None else n / 10**9 for n in array.cast(pa.int64()).to_pylist())
-    text = array.cast(pa.string())
-    for pattern, replacement in _AS_ISOFORMAT:
-        text = pc.replace_substring_regex(text, pattern, replacement)
+    if times.type.unit == "ns":
+        text = pc.replace_substring(text, ".000000000", "")
+        text = pc.replace_substring_regex(text, r"(\.\d{6})000", r"\1")
+    else:
+        pc.min_max(times).as_py()  # Raises for a year that Python cannot hold.
+        text = pc.replace_substring(text, ".000000", "")
+    if getattr(times.type, "tz", None):
+        text = pc.replace_substring(text, "Z", "+0000")
+        text = pc.replace_substring_regex(text, r"([+-]\d\d)(\d\d)$", r"\1:\2")
     return text.to_pylist()
 
 

@@ -3,29 +3,20 @@
 import re
 from typing import Any
 
-import filetype
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
+from lance_mmkg.query.results import content_type
 from lance_mmkg.server.limits import MIB
 
 # RFC 9110 lets a server ignore a Range that it does not serve, such as a list of ranges.
 _RANGE = re.compile(r"bytes=(?:([0-9]{1,20})-([0-9]{0,20})|-([0-9]{1,20}))", re.IGNORECASE)
-_SIGNATURE_BYTES = 8192
 
 
 def documented(*content_types: str) -> dict[str, Any]:
     """The OpenAPI entry of a response that is a file."""
     binary = {"schema": {"type": "string", "format": "binary"}}
     return {"content": dict.fromkeys(content_types, binary)}
-
-
-def content_type(payload: memoryview) -> str:
-    """The type of a picture, video or sound. Anything else is opaque, so no browser runs it."""
-    found = filetype.guess_mime(bytes(payload[:_SIGNATURE_BYTES])) or ""
-    if not found.startswith(("image/", "video/", "audio/")):
-        return "application/octet-stream"
-    return found.replace("/x-wav", "/wav")
 
 
 def payload_response(request: Request, payload: memoryview) -> Response:

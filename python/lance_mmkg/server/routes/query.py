@@ -11,10 +11,10 @@ from pydantic_core import to_json
 
 from lance_mmkg.errors import InvalidInputError, QueryLimitError, QueryTimeoutError
 from lance_mmkg.json_text import json_rows
-from lance_mmkg.query.results import with_vector_sizes
+from lance_mmkg.query.results import content_type, with_vector_sizes
 from lance_mmkg.server.bodies import Body
 from lance_mmkg.server.limits import Limits, size_text
-from lance_mmkg.server.payloads import bytes_response, content_type, documented
+from lance_mmkg.server.payloads import bytes_response, documented
 from lance_mmkg.server.state import LatestGraph, ThisServer, turn
 
 ARROW = "application/vnd.apache.arrow.stream"
