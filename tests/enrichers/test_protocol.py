@@ -144,6 +144,19 @@ def test_what_was_enriched_before_there_was_a_record_is_left_alone(tmp_path):
     assert (graph.enrich(entities=True).errors, graph.version) == ((), version)
 
 
+def test_a_graph_with_its_own_sentence_vectors_is_enriched_and_keeps_them(tmp_path):
+    graph = MediaGraph.create(tmp_path, embedding_dim=4)
+    frame = {"type": "IMAGE", "start_time": 0, "end_time": 0, "blob_data": b"\xff\xd8"}
+    graph.append(
+        [{"id": id_, "text": "a caption", **frame} for id_ in "ab"],
+        text_vectors=[{"node_id": "a", "text": "a caption", "vector": np.ones(384)}],
+        text_model="my-own",
+    )
+    report = graph.enrich(sizes=True)
+    assert (report.entity_links, report.text_vectors) == (2, 0)
+    assert (graph.text_model, graph.table("TextVectors").count_rows()) == ("my-own", 1)
+
+
 def test_a_photo_has_no_sound_to_enrich(tmp_path):
     Image.new("L", (8, 8)).save(tmp_path / "a.png")
     ingestor = quiet_ingestor(tmp_path / "graph", sizes=True, beeps=True)

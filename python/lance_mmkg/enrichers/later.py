@@ -9,7 +9,7 @@ from lance_mmkg.enrichers.running import run_enrichers, users_asset_columns
 from lance_mmkg.enrichers.stored import StoredAsset, stored_assets
 from lance_mmkg.enrichers.writer import AssetWriter
 from lance_mmkg.errors import MediaError
-from lance_mmkg.knowledge.texts import sentence_model_of
+from lance_mmkg.knowledge.texts import writable_text_model
 from lance_mmkg.store import ASSETS, SEMANTIC_EDGES, TEXT_VECTORS, GraphStore
 
 
@@ -53,7 +53,7 @@ def enrich(
         report.sounds += len(rows.segments) - rows.utterances
         report.regions += rows.regions
         report.captions += len(rows.described)
-        report.text_vectors += len(rows.to_embed)
+        report.text_vectors += len(rows.to_embed) if rows.transaction.text_model else 0
         report.entity_links += graph.table(SEMANTIC_EDGES).count_rows() - links_before
     return report
 
@@ -64,7 +64,7 @@ def _commit(
     record = None
     if asset.row and "enrichers" not in users_asset_columns(graph):
         record = asset.row.get("enrichers") or []
-    text_model = sentence_model_of(graph).name
+    text_model = writable_text_model(graph)
     with closing(asset.spool), graph.transaction(text_model=text_model) as transaction:
         rows = AssetWriter(asset, transaction, enrichers)
         unembedded = (node for node in asset.nodes.values() if node.id not in embedded)

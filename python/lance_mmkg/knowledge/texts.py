@@ -19,6 +19,12 @@ def sentence_model_of(graph: GraphStore | Record) -> SentenceModel:
     return _MODELS.get(graph.text_model or "") or _MODELS[usual.name]
 
 
+def writable_text_model(graph: GraphStore) -> str | None:
+    """The model for new sentence vectors. None if the graph's are the user's own."""
+    name = sentence_model_of(graph).name
+    return name if graph.text_model in (None, name) else None
+
+
 def add_text_vectors(
     transaction: Transaction, texts: Mapping[str, str], asset_id: str | None = None
 ) -> None:
