@@ -4,7 +4,8 @@ Everything goes through lance-context's own API, since its newest rows are not i
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -51,10 +52,8 @@ def open_context(uri: str, storage_options: Mapping[str, str] | None = None) -> 
     """Open the lance-context store at `uri`, creating it if need be."""
     with needs_extra("context"):
         from lance_context import Context
-    try:
+    with _errors("open", uri):
         return Context.create(uri, storage_options=dict(storage_options or {}))
-    except RuntimeError as error:
-        raise StoreError(f"cannot open the context at {uri}: {error}") from error
 
 
 def with_context(graph: GraphStore, context: "Context") -> CypherEngine:
@@ -64,7 +63,8 @@ def with_context(graph: GraphStore, context: "Context") -> CypherEngine:
     `relation` and `weight`, to the media node, entity, asset or record that has the target's id.
     `blob_data` is fetched from the context only for the rows that a query returns.
     """
-    records = context.list(include_binary=False, include_embedding=False)
+    with _errors("read", context.uri()):
+        records = context.list(include_binary=False, include_embedding=False)
     references = [
         {**edge, "source_id": record["id"]}
         for record in records
@@ -84,12 +84,20 @@ def save_turn(context: "Context", question: str, answer: "Answer") -> None:
         for source in answer.sources
     ]
     turn = {"session_id": answer.session_id, "source": "lance-mmkg"}
-    context.add_many(
-        [
-            {**turn, "role": "user", "content": question},
-            {**turn, "role": "assistant", "content": answer.answer, "relationships": citations},
-        ]
-    )
+    records = [
+        {**turn, "role": "user", "content": question},
+        {**turn, "role": "assistant", "content": answer.answer, "relationships": citations},
+    ]
+    with _errors("write to", context.uri()):
+        context.add_many(records)
+
+
+@contextmanager
+def _errors(action: str, uri: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise StoreError(f"cannot {action} the context at {uri}: {error}") from error
 
 
 class _Records:

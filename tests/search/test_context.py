@@ -1,7 +1,8 @@
 """A real lance-context store, joined to media."""
 
 import pytest
-from lance_mmkg.context import open_context, with_context
+from lance_mmkg.agent import Answer
+from lance_mmkg.context import open_context, save_turn, with_context
 from lance_mmkg.errors import StoreError
 from support.searching import ScriptedChat
 
@@ -71,3 +72,12 @@ def test_a_store_that_cannot_be_opened_is_named(tmp_path):
     (tmp_path / "file").write_text("")
     with pytest.raises(StoreError, match="cannot open the context"):
         open_context(str(tmp_path / "file" / "memory.lance"))
+
+
+def test_a_write_that_the_store_refuses_is_named(context, monkeypatch):
+    def refuse(records):
+        raise RuntimeError("Writer fenced")
+
+    monkeypatch.setattr(context, "add_many", refuse)
+    with pytest.raises(StoreError, match=r"cannot write to the context at .*: Writer fenced"):
+        save_turn(context, "Why?", Answer("Because.", [], "s1"))
