@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
@@ -108,8 +109,16 @@ class MediaGraph(GraphStore):
 
     def __reduce__(self) -> tuple[Callable[..., Self], tuple]:
         """A pickle holds no rows, only what it takes to open this version again."""
-        place = self.uri, self.version, self.id, self.storage_options
-        return self._reopen, (*place, self._embedder, self._hides_paths)
+        reopen = partial(
+            self._reopen,
+            uri=self.uri,
+            version=self.version,
+            graph_id=self.id,
+            storage_options=self.storage_options,
+            embedder=self._embedder,
+            hides_paths=self._hides_paths,
+        )
+        return reopen, ()
 
     @classmethod
     def _reopen(

@@ -7,7 +7,7 @@ from lance_mmkg import set_resident_budget
 from lance_mmkg.errors import InvalidInputError, ModelError
 from lance_mmkg.graph import MediaGraph
 from lance_mmkg.store import indexing, tuning
-from lance_mmkg.store.record import Effort
+from lance_mmkg.store.record import IndexTuning, Record, SearchParameters
 from support.rows import DIM, asset
 
 WIDTH = 64
@@ -46,7 +46,7 @@ def test_the_index_finds_the_top_ten_of_near_and_far_queries(tmp_path, monkeypat
     graph = MediaGraph.create(tmp_path, WIDTH)
     graph.append(frames("v", vectors))
     graph.index()
-    assert len(graph._view.snapshot.record.index.efforts) == 3
+    assert len(graph._view.snapshot.record.index.levels) == 3
     assert len(best(graph, vectors[0], 5000)) == 5000
     for queries in (clustered(150, 2), np.random.default_rng(3).normal(size=(150, WIDTH))):
         exact = np.argsort(-queries @ vectors.T)[:, :10]
@@ -58,15 +58,23 @@ def test_the_index_finds_the_top_ten_of_near_and_far_queries(tmp_path, monkeypat
 
 
 def test_tuning_stops_at_the_least_effort_that_is_enough():
-    def recall(effort):
-        return min(0.93, effort.probes / 8) + 0.06 * bool(effort.refine_factor)
+    def recall(level):
+        return min(0.93, level.probes / 8) + 0.06 * bool(level.refine_factor)
 
-    assert tuning._climb(Effort(1, 2, 0), recall, partitions=100) == Effort(1, 8, 2)
+    assert tuning._raise_until_recall(
+        SearchParameters(1, 2, 0), recall, partitions=100
+    ) == SearchParameters(1, 8, 2)
+
+
+def test_the_tuning_keeps_its_stored_form():
+    tuned = IndexTuning(5, 6, (SearchParameters(0.5, 8, 2),))
+    stored = Record("graph", "commit", {}, 4, index=tuned).as_schema().metadata[b"lance_mmkg"]
+    assert b'"index":{"trained_rows":5,"tuned_rows":6,"efforts":[[0.5,8,2]]}' in stored
 
 
 def test_an_index_past_the_budget_answers_within_it(tmp_path, monkeypatch):
     monkeypatch.setattr(indexing, "_ROWS_PER_PARTITION", 500)
-    monkeypatch.setattr(indexing, "tune", lambda media: (Effort(0, 40, 0),))
+    monkeypatch.setattr(indexing, "tune", lambda media: (SearchParameters(0, 40, 0),))
     vectors = clustered(20_000, 1)
     roomy = MediaGraph.create(tmp_path, WIDTH)
     roomy.append(frames("v", vectors))
@@ -84,7 +92,7 @@ def test_an_index_past_the_budget_answers_within_it(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("refine_factor", [0, 2])
 def test_the_index_gives_cosines_with_and_without_later_rows(tmp_path, monkeypatch, refine_factor):
-    monkeypatch.setattr(indexing, "tune", lambda media: (Effort(0, 1, refine_factor),))
+    monkeypatch.setattr(indexing, "tune", lambda media: (SearchParameters(0, 1, refine_factor),))
     vectors = clustered(100, 1)
     graph = MediaGraph.create(tmp_path, WIDTH)
     graph.append(frames("v", [None, np.zeros(WIDTH), *(3 * vectors)]))

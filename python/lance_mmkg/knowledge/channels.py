@@ -1,4 +1,4 @@
-"""Choosing the channels to hear voices in: their mix if it does them justice, or else each apart.
+"""Choosing the channels to hear voices in: their mix if each is clear in it, or else each apart.
 
 One voice is usually in several channels, at other volumes, delays and phases. Two channels are
 taken to carry the same voice while its loudness rises and falls alike in both, band by band.
@@ -54,9 +54,9 @@ def find_voices(channels: np.ndarray) -> list[list[Found]]:
         return [[voice] for voice in in_mix]
     mix, groups = _Channel.of(None, sound, spans), []
     for first, last in _stretches([mix, *voiced]):
-        shares = _share_out(voiced, first, last)
+        shares = _assign_frames(voiced, first, last)
         mixed = [voice for voice in in_mix if first <= voice.span[0] // _FRAME < last]
-        if mixed and _does_justice(mix, shares):
+        if mixed and _mix_suffices(mix, shares):
             groups.append(mixed)
         else:
             voices = (voice for channel, own in shares.items() for voice in channel.voices(own))
@@ -114,7 +114,9 @@ def _stretches(channels: Sequence[_Channel]) -> list[Span]:
     return _runs(np.any([channel.voiced for channel in channels], axis=0), 0)
 
 
-def _share_out(channels: Sequence[_Channel], first: int, last: int) -> dict[_Channel, np.ndarray]:
+def _assign_frames(
+    channels: Sequence[_Channel], first: int, last: int
+) -> dict[_Channel, np.ndarray]:
     """The frames of a stretch in which each channel has a voice, and none has it more clearly."""
     stretch = np.zeros_like(channels[0].voiced)
     stretch[first:last] = True
@@ -135,7 +137,7 @@ def _share_out(channels: Sequence[_Channel], first: int, last: int) -> dict[_Cha
     return shares
 
 
-def _does_justice(mix: _Channel, shares: dict[_Channel, np.ndarray]) -> bool:
+def _mix_suffices(mix: _Channel, shares: dict[_Channel, np.ndarray]) -> bool:
     """Whether the voices take turns, and the mix has each about as clearly as its own channel."""
     spoilt = np.sum([np.zeros_like(mix.voiced), *shares.values()], axis=0) > 1
     for channel, own in shares.items():

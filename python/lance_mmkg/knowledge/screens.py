@@ -99,8 +99,9 @@ def _areas(changed: np.ndarray, lines: list[Line]) -> tuple[list[_Area], list[Li
 
 
 def _cells(line: Line) -> _Area:
-    left, top, right, bottom = (edge // CELL for edge in line[2:])
-    return np.s_[top : bottom + 1, left : right + 1]
+    return np.s_[
+        line.top // CELL : line.bottom // CELL + 1, line.left // CELL : line.right // CELL + 1
+    ]
 
 
 def _scaled(area: _Area, by: int) -> _Area:

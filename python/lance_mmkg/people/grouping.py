@@ -51,16 +51,19 @@ def joined(groups: Sequence[Group], trait: Trait) -> list[Group]:
     are all somewhat alike, make no person of their own.
     """
     order = {id(each): at for at, group in enumerate(groups) for each in group.samples}
-    good = [group for group in groups if group.weights.max() >= trait.least]
-    poor = [group for group in groups if group.weights.max() < trait.least]
+    good = [group for group in groups if group.weights.max() >= trait.least_weight]
+    poor = [group for group in groups if group.weights.max() < trait.least_weight]
     # A video shows the same few people for a while, so blocks leave little for the last pass.
     blocks = (good[first : first + _BLOCK] for first in range(0, len(good), _BLOCK))
     linked = _linked([group for block in blocks for group in _linked(block, trait)], trait)
 
-    solid = [group for group in linked if group.weights.sum() >= trait.solid]
+    solid = [group for group in linked if group.weights.sum() >= trait.solid_weight]
     means, found = np.array([group.mean for group in solid]), [[*g.samples] for g in solid]
-    for group in (*(each for each in linked if each.weights.sum() < trait.solid), *poor):
-        if solid and (at := _nearest(group, solid, means @ group.mean, trait.near, trait)) >= 0:
+    for group in (*(each for each in linked if each.weights.sum() < trait.solid_weight), *poor):
+        if (
+            solid
+            and (at := _nearest(group, solid, means @ group.mean, trait.join_cosine, trait)) >= 0
+        ):
             found[at] += group.samples
         else:
             found.append(group.samples)
@@ -75,7 +78,7 @@ def _linked(groups: list[Group], trait: Trait) -> list[Group]:
         chain = chain or [min(waiting)]
         scores = means @ means[last := chain[-1]]
         scores[last] = 0
-        nearest = _nearest(groups[last], groups, scores, trait.same, trait)
+        nearest = _nearest(groups[last], groups, scores, trait.match_cosine, trait)
         if nearest >= 0 and nearest not in chain:
             chain.append(nearest)
             continue
@@ -95,6 +98,6 @@ def _nearest(
 ) -> int:
     """The place of the most alike that may be the same person, or -1."""
     for at in sorted(np.flatnonzero(scores >= least).tolist(), key=lambda at: -scores[at]):
-        if scores[at] >= trait.sure or group.frames.isdisjoint(others[at].frames):
+        if scores[at] >= trait.certain_cosine or group.frames.isdisjoint(others[at].frames):
             return at
     return -1

@@ -65,14 +65,14 @@ def people(graph: GraphStore) -> list[Person]:
         shown, said = seen.get(id_, {}), heard.get(id_, {})
         found.append(
             Person(
-                id_,
-                row["name"],
-                not UNNAMED_PERSON.fullmatch(row["name"]),
-                round(shown.get("seconds", 0.0), 3),
-                round(said.get("seconds", 0.0), 3),
-                tuple(sorted(row["assets"])),
-                faces.get(id_, {}).get("face"),
-                said.get("voice"),
+                id=id_,
+                name=row["name"],
+                is_named=not UNNAMED_PERSON.fullmatch(row["name"]),
+                seconds_seen=round(shown.get("seconds", 0.0), 3),
+                seconds_heard=round(said.get("seconds", 0.0), 3),
+                assets=tuple(sorted(row["assets"])),
+                face_id=faces.get(id_, {}).get("face"),
+                voice_id=said.get("voice"),
             )
         )
     return sorted(found, key=lambda p: (-p.seconds_seen - p.seconds_heard, -len(p.assets), p.name))

@@ -28,7 +28,7 @@ def sightings(
 
     The frames of assets that people were not looked for in are searched now, and nothing is kept.
     """
-    vector, least = _face_in(example), FACE.same if least is None else least
+    vector, least = _face_in(example), FACE.match_cosine if least is None else least
     edges = graph.table(SEMANTIC_EDGES)
     known = Gallery(edges, FACE).matches(vector, least)
     shown = f"""

@@ -44,7 +44,7 @@ class Recognition:
             # Subtitles or a user may have said who this is.
             known = Counter(linked[each.id] for each in group.samples if each.id in linked)
             people = [*dict(known.most_common()), *matches]
-            if not people and group.weights.max() >= self.trait.least:
+            if not people and group.weights.max() >= self.trait.least_weight:
                 people = [str(uuid.uuid4())]
                 entities.append({"id": people[0], "type": "PERSON", "name": next(names)})
             if people:
@@ -60,11 +60,13 @@ class Recognition:
     def _matches(self, base: Snapshot) -> Iterator[list[str]]:
         """Whom each group may be, the likeliest first. Of two in one frame, the more alike is."""
         gallery = Gallery(base.table(SEMANTIC_EDGES), self.trait)
-        found = [(group, gallery.matches(group.mean, self.trait.same)) for group in self.groups]
+        found = [
+            (group, gallery.matches(group.mean, self.trait.match_cosine)) for group in self.groups
+        ]
         best: dict[tuple[str, str], float] = defaultdict(float)
         for group, scores in found:
             for key in product(scores, group.frames):
-                best[key] = max(best[key], min(scores[key[0]], self.trait.sure))
+                best[key] = max(best[key], min(scores[key[0]], self.trait.certain_cosine))
         for group, scores in found:
             yield [p for p in scores if all(scores[p] >= best[p, f] for f in group.frames)]
 
@@ -72,7 +74,7 @@ class Recognition:
         centre = group.mean / np.linalg.norm(group.mean)
         samples = [each for each in group.samples if linked.get(each.id, person) == person]
         samples.sort(key=lambda each: -(each.vector @ centre))
-        kept = _exemplars([each for each in samples if each.weight >= self.trait.least])
+        kept = _exemplars([each for each in samples if each.weight >= self.trait.least_weight])
         for each in samples:
             confidence = float(np.clip(each.vector @ centre, 0, 1))
             edge = {"target_id": person, "confidence": confidence, "origin": self.origin}

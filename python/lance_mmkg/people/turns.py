@@ -51,7 +51,7 @@ def find_turns(segments: Iterable[tuple[str, np.ndarray]]) -> dict[str, list[Tur
             places[key] = id_, spans
     heard: dict[str, list[_Stretch]] = {id_: [] for id_, _ in places.values()}
     for speaker, group in enumerate(joined(pieces, VOICE)):
-        is_known = group.weights.sum() >= VOICE.least
+        is_known = group.weights.sum() >= VOICE.least_weight
         shortest = _SHORTEST_TURN_SECONDS if is_known else _SHORTEST_STRANGERS_TURN_SECONDS
         for piece in group.samples:
             id_, spans = places[piece.id]

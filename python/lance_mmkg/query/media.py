@@ -29,11 +29,13 @@ def media_config(types: MediaTypes) -> GraphConfig:
 
     def stored(edge: EdgeType) -> RelationshipMapping:
         # With whole tables for ends, one list of neighbours serves all the types between them.
-        source, target = (TABLE_LABELS[types.labels[end].table] for end in edge[2:])
+        source, target = (
+            TABLE_LABELS[types.labels[end].table] for end in (edge.source, edge.target)
+        )
         ends = _USUAL_ENDS.get(edge.name, ((edge.source, edge.target),))
         only = ("type", [edge.name])
         return RelationshipMapping(
-            edge.name, edge.table, "source_id", "target_id", source, target, only, ends
+            edge.name, edge.table, "source_id", "target_id", source, target, only=only, ends=ends
         )
 
     nodes = tuple(
@@ -48,7 +50,7 @@ def media_config(types: MediaTypes) -> GraphConfig:
     )
     owned = ("Media", "Asset"), ("Region", "Asset")
     in_asset = RelationshipMapping(
-        "IN_ASSET", MEDIA, "id", "asset_id", "Media", "Asset", None, owned, True
+        "IN_ASSET", MEDIA, "id", "asset_id", "Media", "Asset", ends=owned, is_implied=True
     )
     return GraphConfig(nodes, (*edges.values(), either, in_asset), is_media=True)
 

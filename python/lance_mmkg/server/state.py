@@ -25,8 +25,8 @@ class Server:
     jobs: Jobs
     limits: Limits
     token: Token | None
-    lanes: dict[str, anyio.Semaphore] = field(
-        default_factory=lambda: {lane: anyio.Semaphore(size) for lane, size in _AT_ONCE.items()}
+    semaphores: dict[str, anyio.Semaphore] = field(
+        default_factory=lambda: {kind: anyio.Semaphore(size) for kind, size in _AT_ONCE.items()}
     )
 
 
@@ -46,7 +46,7 @@ LatestGraph = Annotated[MediaGraph, Depends(_latest)]
 """The newest version, whoever wrote it, held steady for one request."""
 
 
-def turn(lane: str, until: Literal["function", "request"] = "function") -> Any:
+def turn(kind: str, until: Literal["function", "request"] = "function") -> Any:
     """A dependency that queues requests of one kind, so that load cannot multiply memory.
 
     A waiting request holds no thread. The turn ends with the route's function, or with the
@@ -58,7 +58,7 @@ def turn(lane: str, until: Literal["function", "request"] = "function") -> Any:
         with cancellable() as cancel:
             watcher = asyncio.create_task(_set_on_hangup(cancel, request))
             try:
-                async with server.lanes[lane]:
+                async with server.semaphores[kind]:
                     check_cancelled()
                     yield
             finally:
@@ -67,10 +67,13 @@ def turn(lane: str, until: Literal["function", "request"] = "function") -> Any:
     return Depends(wait, scope=until)
 
 
-async def write_turn(server: ThisServer) -> AsyncIterator[None]:
+async def _write_turn(server: ThisServer) -> AsyncIterator[None]:
     """As `turn`, for a write, which is wanted even if nobody waits for the response."""
-    async with server.lanes["write"]:
+    async with server.semaphores["write"]:
         yield
+
+
+WRITE_TURN = Depends(_write_turn, scope="function")
 
 
 async def _set_on_hangup(event: threading.Event, request: Request) -> None:

@@ -12,7 +12,7 @@ from lance_mmkg.store.location import Location
 from lance_mmkg.store.manifests import keep_spare, manifest_path, spare_path, tag
 from lance_mmkg.store.record import RECORDS
 from lance_mmkg.store.schema import TABLES
-from lance_mmkg.store.sealing import with_index_files
+from lance_mmkg.store.sealing import with_lance_indexes
 from lance_mmkg.store.snapshot import Snapshot, VersionRetiredError
 
 _UNFINISHED = "unfinished-backup"
@@ -91,7 +91,7 @@ def _record_path(base: Snapshot) -> str:
 def _version_files(base: Snapshot, name: str) -> set[str]:
     location, table = base.location, base.table(name)
     side_files = base.record.side_files.get(name, {})
-    paths = {manifest_path(table.version), *with_index_files(location, name, table, side_files)}
+    paths = {manifest_path(table.version), *with_lance_indexes(location, name, table, side_files)}
     for fragment in fragments_of(table):
         for path in fragment_files([fragment]):
             paths.add(path)

@@ -27,7 +27,7 @@ from lance_mmkg.store.manifests import keep_spare, manifest_path, past_unreadabl
 from lance_mmkg.store.probe import require_safe_store
 from lance_mmkg.store.record import FORMAT_VERSION, RECORDS, Record
 from lance_mmkg.store.schema import ASSETS, missing_columns, schemas, with_missing_columns
-from lance_mmkg.store.sealing import pin_files, seal_fragments, seal_manifest, with_index_files
+from lance_mmkg.store.sealing import pin_files, seal_fragments, seal_manifest, with_lance_indexes
 from lance_mmkg.store.snapshot import Snapshot
 
 GIVE_UP_SECONDS = 600
@@ -177,7 +177,7 @@ class Draft:
             return
         # With no lock to queue on, writers could undo each other's changes for ever.
         while self._location.folder is None and self._heads.may_be_live(name, head):
-            if self.outrun():
+            if self.has_lost_race():
                 raise CommitConflictError("a rival published first")
             time.sleep(random.uniform(0.01, 0.05))
         self._keep(name, _restore(self._location, name, pinned))
@@ -209,7 +209,9 @@ class Draft:
             sealed = [] if name in self._unsealed else fragments_of(self.base.table(name))
             seal_fragments(self._location, name, tables[name], set(fragment_files(sealed)))
             pinned = self.pinned(name)
-            self.pin_side_files(name, with_index_files(self._location, name, tables[name], pinned))
+            self.pin_side_files(
+                name, with_lance_indexes(self._location, name, tables[name], pinned)
+            )
         pins = {name: table.version for name, table in tables.items()}
         manifests = {name: seal_manifest(self._location, name, tables[name]) for name in tables}
         counts = {name: n for name, n in self.record.row_counts.items() if name not in tables}
@@ -228,10 +230,10 @@ class Draft:
             row_counts=counts,
         )
 
-    def outrun(self) -> bool:
+    def has_lost_race(self) -> bool:
         return self.base.records.latest_version != self.base.version
 
-    def landed(self) -> Snapshot | None:
+    def find_published(self) -> Snapshot | None:
         """This attempt's version, if it was published though the answer was lost."""
         records = self._location.find(RECORDS, self.base.version + 1)
         if records is None or Record.read(records).commit_id != self._id:
@@ -249,7 +251,7 @@ def commit(start: Snapshot, edit: Callable[[Draft], None]) -> Snapshot:
             while True:
                 start = start.latest(mend=True)
                 if published := _attempt(Draft(start, heads), edit):
-                    _secure(published, start)
+                    _make_durable(published, start)
                     return published
                 heads.attempts += 1
                 if time.monotonic() > deadline:
@@ -265,12 +267,12 @@ def _attempt(draft: Draft, edit: Callable[[Draft], None]) -> Snapshot | None:
         edit(draft)
         return draft.publish()
     except (OSError, StoreError) as error:
-        if not isinstance(error, CommitConflictError) and not draft.outrun():
+        if not isinstance(error, CommitConflictError) and not draft.has_lost_race():
             raise
-        return draft.landed()
+        return draft.find_published()
 
 
-def _secure(published: Snapshot, base: Snapshot) -> None:
+def _make_durable(published: Snapshot, base: Snapshot) -> None:
     """Flush a new record, and only then copy it: a spare shows that it was acknowledged."""
     location, record = published.location, published.record
     location.flush(RECORDS, [manifest_path(published.version)])

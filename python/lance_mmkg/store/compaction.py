@@ -214,17 +214,17 @@ def _swap_in(draft: Draft, groups: list[_Group]) -> None:
             else:
                 group.rewritten = None
         edit.apply(draft)
-    _let_go(draft)
+    _release_old_files(draft)
     # The next round may move the same rows again, and needs the room.
     draft.writes_index_files = False
 
 
 def _finish(draft: Draft) -> None:
-    _let_go(draft)
+    _release_old_files(draft)
     write_index_files(draft, thoroughly=True)
 
 
-def _let_go(draft: Draft) -> None:
+def _release_old_files(draft: Draft) -> None:
     for name in TABLES:
         # A dead writer's change must not keep its files, or show in plain Lance.
         draft.reset_head(name)

@@ -100,7 +100,7 @@ def _label(types: MediaTypes, given: str) -> Label:
             f"{', '.join(types.labels)}"
         )
     found = types.labels[name]
-    return next(it for it in types.labels.values() if it[1:] == found[1:])
+    return next(it for it in types.labels.values() if it._replace(name=name) == found)
 
 
 def _with_edge(types: MediaTypes, name: str, source: Label, target: Label) -> MediaTypes:

@@ -25,7 +25,7 @@ from lance_mmkg.store.merging import merge_tail
 from lance_mmkg.store.record import FORMAT_VERSION
 from lance_mmkg.store.schema import TABLES
 from lance_mmkg.store.snapshot import Snapshot
-from lance_mmkg.store.tails import hand_on, note_written
+from lance_mmkg.store.tails import carry_forward, note_written
 
 
 def write_rows(base: Snapshot, name: str, rows: pa.Table) -> list[FragmentMetadata]:
@@ -141,7 +141,7 @@ class TableEdit:
             return
         if self._keeps_numbers and not self._deleted:
             before, after = self.base.table(self.name), draft.current.table(self.name)
-            hand_on(before, after, self.added, self._edited_columns)
+            carry_forward(before, after, self.added, self._edited_columns)
 
     def _write_deletions(self) -> None:
         addresses = self.deleted

@@ -28,10 +28,10 @@ def refresh_index(base: Snapshot, retrain: bool = False) -> Snapshot:
         base = _build(base, tuning)
     elif indexed != present:
         base = commit(base, _extend)
-    if tuning.efforts and abs(vectors - tuning.tuned_rows) < 0.1 * vectors:
+    if tuning.levels and abs(vectors - tuning.tuned_rows) < 0.1 * vectors:
         return base
     # Only a committed index can be searched, so its tuning takes a second version.
-    tuned = replace(tuning, tuned_rows=vectors, efforts=tune(base.table(MEDIA)))
+    tuned = replace(tuning, tuned_rows=vectors, levels=tune(base.table(MEDIA)))
     return commit(base, lambda draft: _record(draft, tuned))
 
 

@@ -78,11 +78,11 @@ def merge_tail(
     Gives the ids of the old fragments and the new one, or nothing. New fragments go to the end of
     a table, so merging only its end keeps the rows in order.
     """
-    run = _piled_up(table, touched)
+    run = _mergeable_tail(table, touched)
     # A compact that is rewriting these fragments would have to start again.
     if not run or location.is_being_maintained():
         return [], []
-    run = _piled_up(table, touched | indexed_fragments(table))
+    run = _mergeable_tail(table, touched | indexed_fragments(table))
     for fragment in run[::-1]:
         try:
             verify_fragment(location, name, fragment)
@@ -98,7 +98,7 @@ def merge_tail(
     return [fragment.id for fragment in run], [with_checksums(location, name, merged, origin)]
 
 
-def _piled_up(table: LanceDataset, barriers: set[int]) -> list[FragmentMetadata]:
+def _mergeable_tail(table: LanceDataset, barriers: set[int]) -> list[FragmentMetadata]:
     """The longest run at the table's end that is worth merging."""
     tail: list[FragmentMetadata] = []
     total = largest = length = 0

@@ -10,7 +10,7 @@ from lance import LanceDataset, LanceFragment
 
 from lance_mmkg.errors import InvalidInputError
 from lance_mmkg.store.keys import ADDRESS
-from lance_mmkg.store.record import Effort, IndexTuning
+from lance_mmkg.store.record import IndexTuning, SearchParameters
 
 INDEX_NAME = "embedding_idx"
 TUNED_K = 10
@@ -39,7 +39,7 @@ class VectorReader:
         self._schema = pa.schema([*map(media.schema.field, _COLUMNS), ("similarity", pa.float32())])
         present, indexed = set(media.fragment_ids()), indexed_fragments(media)
         self._all_indexed = present <= indexed
-        self._efforts = tuning.efforts if tuning and present & indexed else ()
+        self._levels = tuning.levels if tuning and present & indexed else ()
         # Reading the hits' columns from Lance would take nearly as long as finding the hits.
         known = earlier._fragments.copy() if earlier else {}
         self._fragments: dict[int, tuple[np.ndarray, pa.Table]] = {
@@ -51,7 +51,7 @@ class VectorReader:
             raise InvalidInputError(f"k must be at least 1, not {k}")
         unit = self._unit(vector)
         # A filter changes which partitions hold the answer, so no tuning holds for it.
-        if self._efforts and where is None:
+        if self._levels and where is None:
             rows, similarity = self._approximate(unit, k)
             if len(rows) >= k:
                 described = pa.concat_tables(map(self._describe, rows["_rowid"][:k].to_pylist()))
@@ -59,7 +59,7 @@ class VectorReader:
         return self._exact(unit, k, where, query)
 
     def search(
-        self, unit: np.ndarray, k: int, effort: Effort, columns: list[str]
+        self, unit: np.ndarray, k: int, level: SearchParameters, columns: list[str]
     ) -> tuple[pa.Table, np.ndarray]:
         """The nearest rows that the index finds, and their similarities."""
         request = {
@@ -67,11 +67,11 @@ class VectorReader:
             "q": unit,
             "k": k,
             "metric": "cosine",
-            "nprobes": effort.probes,
+            "nprobes": level.probes,
         }
         scale = 0.5  # The index alone gives the squared distance between unit vectors.
-        if effort.refine_factor or not self._all_indexed:
-            request["refine_factor"], scale = effort.refine_factor or 1, 1.0
+        if level.refine_factor or not self._all_indexed:
+            request["refine_factor"], scale = level.refine_factor or 1, 1.0
         rows = self._media.to_table([*columns, "_distance"], nearest=request, with_row_id=True)
         similarity = 1 - scale * rows["_distance"].to_numpy()
         found = np.isfinite(similarity)  # A zero vector has no cosine.
@@ -92,17 +92,17 @@ class VectorReader:
         The neighbours of such a query are spread over many partitions.
         """
 
-        def search(effort: Effort) -> tuple[pa.Table, np.ndarray]:
-            wider = effort._replace(probes=effort.probes * ceil(k / TUNED_K))
+        def search(level: SearchParameters) -> tuple[pa.Table, np.ndarray]:
+            wider = level._replace(probes=level.probes * ceil(k / TUNED_K))
             return self.search(unit, max(k, TUNED_K), wider, [])
 
-        cheapest = self._efforts[0]
+        cheapest = self._levels[0]
         rows, similarity = search(cheapest)
         reached = similarity[TUNED_K - 1] if len(rows) >= TUNED_K else -1
-        effort = next((e for e in self._efforts if reached >= e.similarity), self._efforts[-1])
-        if (effort.probes, effort.refine_factor) == (cheapest.probes, cheapest.refine_factor):
+        level = next((e for e in self._levels if reached >= e.similarity), self._levels[-1])
+        if (level.probes, level.refine_factor) == (cheapest.probes, cheapest.refine_factor):
             return rows, similarity
-        return search(effort)
+        return search(level)
 
     def _describe(self, address: int) -> pa.Table:
         fragment = address >> 32

@@ -19,13 +19,15 @@ RECORDS = "_graph"
 
 _KEY = b"lance_mmkg"
 _CHECKSUM_KEY = b"lance_mmkg_crc32"
+_LEVELS_KEY = "efforts"
+"""What the stored formats call `IndexTuning.levels`."""
 
 
 class LaterFormatError(StoreError):
     """The graph was written by a later release."""
 
 
-class Effort(NamedTuple):
+class SearchParameters(NamedTuple):
     """How much of a vector index to read for one kind of query."""
 
     similarity: float
@@ -37,9 +39,11 @@ class Effort(NamedTuple):
 
 @dataclass(frozen=True)
 class IndexTuning:
+    """How many vectors the index was trained and tuned on, and how to search it."""
+
     trained_rows: int
     tuned_rows: int = 0
-    efforts: tuple[Effort, ...] = ()
+    levels: tuple[SearchParameters, ...] = ()
     """From queries near the data to those far from it. With none, searches are exact."""
 
 
@@ -78,7 +82,7 @@ class Record:
         return _types(self.entity_types, self.edge_types)
 
     def as_schema(self) -> pa.Schema:
-        text = json.dumps(self, default=vars, separators=(",", ":")).encode()
+        text = json.dumps(self, default=_stored_fields, separators=(",", ":")).encode()
         return pa.schema([("unused", pa.bool_())], {_KEY: text, _CHECKSUM_KEY: _checksum(text)})
 
     @classmethod
@@ -95,8 +99,8 @@ class Record:
             if has_checksum and metadata[_CHECKSUM_KEY] != _checksum(metadata[_KEY]):
                 raise ValueError("it has changed since it was written")
             if index := stored["index"]:
-                efforts = tuple(Effort(*effort) for effort in index["efforts"])
-                stored["index"] = IndexTuning(index["trained_rows"], index["tuned_rows"], efforts)
+                levels = tuple(SearchParameters(*level) for level in index[_LEVELS_KEY])
+                stored["index"] = IndexTuning(index["trained_rows"], index["tuned_rows"], levels)
             stored["entity_types"] = tuple(stored.get("entity_types", ()))
             stored["edge_types"] = tuple(map(tuple, stored.get("edge_types", ())))
             return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
@@ -107,6 +111,10 @@ class Record:
 @lru_cache(64)
 def _types(entities: tuple[str, ...], edges: tuple[tuple[str, str, str], ...]) -> MediaTypes:
     return MediaTypes(entities, {name: (source, target) for name, source, target in edges})
+
+
+def _stored_fields(value: Record | IndexTuning) -> dict[str, object]:
+    return {_LEVELS_KEY if name == "levels" else name: it for name, it in vars(value).items()}
 
 
 def _checksum(text: bytes) -> bytes:

@@ -21,7 +21,7 @@ from lance_mmkg.store.regions import orphaned_regions
 from lance_mmkg.store.rows import repeats
 from lance_mmkg.store.salvage import salvage_table
 from lance_mmkg.store.schema import ASSETS, MEDIA, TABLES, TEMPORAL_EDGES, UNIQUE, typed_key_columns
-from lance_mmkg.store.sealing import INDEX_FILES
+from lance_mmkg.store.sealing import LANCE_INDEXES
 from lance_mmkg.store.side_files import INDEX_KINDS
 from lance_mmkg.store.snapshot import Snapshot
 
@@ -80,7 +80,7 @@ def _drop_side_files(draft: Draft) -> None:
     for name, files in draft.record.side_files.items():
         changed = changed_side_files(draft.base.location, draft.record, name)
         draft.pin_side_files(name, files.keys() - changed.keys())
-        if any(path.startswith(INDEX_FILES) for path in changed):
+        if any(path.startswith(LANCE_INDEXES) for path in changed):
             drop_index(draft)
         unpin(draft, name, *INDEX_KINDS)
 

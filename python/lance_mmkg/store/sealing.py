@@ -19,7 +19,7 @@ from lance_mmkg.store.checksums import (
 from lance_mmkg.store.location import Location
 from lance_mmkg.store.manifests import manifest_path, tag
 
-INDEX_FILES = "_indices"
+LANCE_INDEXES = "_indices"
 """Where Lance keeps its own indexes, which are pinned as side files too."""
 
 
@@ -67,13 +67,13 @@ def pin_files(
     return pinned
 
 
-def with_index_files(
+def with_lance_indexes(
     location: Location, name: str, table: LanceDataset, side_files: Collection[str]
 ) -> list[str]:
     """A table's side files, with those of the indexes that it now has in place of any others."""
-    paths = [path for path in side_files if not path.startswith(INDEX_FILES)]
+    paths = [path for path in side_files if not path.startswith(LANCE_INDEXES)]
     for segment in (s for index in table.describe_indices() for s in index.segments):
-        folder = f"{INDEX_FILES}/{segment.uuid}"
+        folder = f"{LANCE_INDEXES}/{segment.uuid}"
         found = [p for p in side_files if p.startswith(folder)] or location.files(name).list(folder)
         paths += [path for path in found if not PurePosixPath(path).name.startswith(".")]
     return paths

@@ -1,6 +1,6 @@
 """The last values of the columns that commits check and index, so that they need not be read back.
 
-They are kept for one version of a table, and handed on to the next unless that deletes rows.
+They are kept for one version of a table, and carried forward to the next unless that deletes rows.
 """
 
 from collections import OrderedDict
@@ -40,7 +40,7 @@ def note_written(name: str, fragments: Sequence[FragmentMetadata], rows: pa.Tabl
             _uncommitted.popitem(last=False)
 
 
-def hand_on(
+def carry_forward(
     before: LanceDataset,
     after: LanceDataset,
     added: Sequence[FragmentMetadata],

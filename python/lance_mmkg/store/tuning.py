@@ -10,7 +10,7 @@ from lance import LanceDataset
 
 from lance_mmkg.store.nearest import INDEX_NAME, TUNED_K, VectorReader
 from lance_mmkg.store.payloads import READ_AHEAD_BYTES
-from lance_mmkg.store.record import Effort
+from lance_mmkg.store.record import SearchParameters
 
 TARGET_RECALL = 0.955
 """What the lower confidence bound of a sample's recall must reach. Users are promised 0.95."""
@@ -22,46 +22,50 @@ _MOST_REFINED = 128
 _K = TUNED_K + 1
 
 
-def tune(media: LanceDataset) -> tuple[Effort, ...]:
-    """The least effort that finds the top ten, for queries ever further from the data."""
+def tune(media: LanceDataset) -> tuple[SearchParameters, ...]:
+    """The cheapest parameters that find the top ten, for queries ever further from the data."""
     reader = VectorReader(media, None)
     kinds = _sample_queries(media)
     if not kinds:
         return ()
     partitions = len(media.centroids(index_name=INDEX_NAME))
     floors = _last_neighbours(media, np.stack(kinds))
-    effort, efforts = Effort(1.0, 2, 0), []
+    level, levels = SearchParameters(1.0, 2, 0), []
     for kind, (queries, floor) in enumerate(zip(kinds, floors, strict=True)):
-        effort = _climb(effort, partial(_recall, reader, queries, floor), partitions)
+        level = _raise_until_recall(level, partial(_recall, reader, queries, floor), partitions)
         # A search tells the kind by this similarity. Where kinds overlap, it assumes the harder.
         least = max(floors[: kind + 1].min(), floors[kind + 1 :].max(initial=-1))
-        efforts.append(effort._replace(similarity=float(least)))
-    # One effort serves the three kinds near the data, so that such a query takes one search.
-    return tuple(efforts[2:])
+        levels.append(level._replace(similarity=float(least)))
+    # One set of parameters serves the three kinds near the data, so that such a query takes one search.
+    return tuple(levels[2:])
 
 
-def _climb(effort: Effort, recall: Callable[[Effort], float], partitions: int) -> Effort:
+def _raise_until_recall(
+    level: SearchParameters, recall: Callable[[SearchParameters], float], partitions: int
+) -> SearchParameters:
     """Read more partitions or rank more rows again, whichever helps more, until recall is met."""
-    reached = recall(effort)
+    reached = recall(level)
     while reached < TARGET_RECALL:
         tried = []
-        if effort.probes < partitions:
-            wider = effort._replace(probes=2 * effort.probes)
+        if level.probes < partitions:
+            wider = level._replace(probes=2 * level.probes)
             tried.append((recall(wider), wider))
-        if effort.refine_factor < _MOST_REFINED and (not tried or tried[0][0] < reached + 0.02):
-            deeper = effort._replace(refine_factor=2 * effort.refine_factor or 2)
+        if level.refine_factor < _MOST_REFINED and (not tried or tried[0][0] < reached + 0.02):
+            deeper = level._replace(refine_factor=2 * level.refine_factor or 2)
             tried.append((recall(deeper), deeper))
         if not tried:
             break
-        reached, effort = max(tried)
-    return effort
+        reached, level = max(tried)
+    return level
 
 
-def _recall(reader: VectorReader, queries: np.ndarray, floors: np.ndarray, effort: Effort) -> float:
+def _recall(
+    reader: VectorReader, queries: np.ndarray, floors: np.ndarray, level: SearchParameters
+) -> float:
     """A lower confidence bound. Hits go by similarity, so any of several equal vectors will do."""
     hits = []
     for query, floor in zip(queries, floors, strict=True):
-        found, _ = reader.search(query, _K, effort, ["embedding"])
+        found, _ = reader.search(query, _K, level, ["embedding"])
         hits.append((_unit_vectors(found) @ query >= floor - 1e-6).sum())
     recalls = (np.array(hits) - 1) / TUNED_K
     return float(recalls.mean() - _STANDARD_ERRORS * recalls.std(ddof=1) / len(recalls) ** 0.5)

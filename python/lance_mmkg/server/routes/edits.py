@@ -2,19 +2,18 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from lance_mmkg.errors import InvalidInputError
 from lance_mmkg.knowledge.tag import TagReport
 from lance_mmkg.server.bodies import Body
-from lance_mmkg.server.state import LatestGraph, ThisServer, turn, write_turn
+from lance_mmkg.server.state import WRITE_TURN, LatestGraph, ThisServer, turn
 
 NodeTable = Literal["MediaNodes", "Entities", "Assets"]
 AnyTable = Literal[NodeTable, "TemporalEdges", "SemanticEdges"]
 Rows = list[dict[str, Any]]
 
-_WRITING = [Depends(write_turn, scope="function")]
 # They hold local paths, and whether an update changed one would tell what it was.
 _HIDDEN_COLUMNS = {"source_url", "metadata"}
 
@@ -88,13 +87,13 @@ def schema(graph: LatestGraph) -> dict[str, Any]:
     return graph.schema()
 
 
-@router.post("/add-types", dependencies=_WRITING)
+@router.post("/add-types", dependencies=[WRITE_TURN])
 def add_types(body: TypesRequest, server: ThisServer) -> Committed:
     """Declare entity and edge types."""
     return Committed(version=server.graph.add_types(body.entities, body.edges))
 
 
-@router.post("/link", dependencies=_WRITING)
+@router.post("/link", dependencies=[WRITE_TURN])
 def link(body: LinkRequest, server: ThisServer) -> Committed:
     """Add the entities and the edges that the graph lacks."""
     with server.graph.transaction() as transaction:
@@ -102,13 +101,13 @@ def link(body: LinkRequest, server: ThisServer) -> Committed:
     return Committed(version=transaction.version)
 
 
-@router.post("/unlink", dependencies=_WRITING)
+@router.post("/unlink", dependencies=[WRITE_TURN])
 def unlink(body: UnlinkRequest, server: ThisServer) -> Committed:
     """Delete edges."""
     return Committed(version=server.graph.unlink([edge.model_dump() for edge in body.edges]))
 
 
-@router.post("/update", dependencies=_WRITING)
+@router.post("/update", dependencies=[WRITE_TURN])
 def update(body: UpdateRequest, server: ThisServer) -> Committed:
     """Set the given properties of nodes or edges. `null` clears one."""
     if hidden := _HIDDEN_COLUMNS.intersection(column for row in body.rows for column in row):
@@ -116,31 +115,31 @@ def update(body: UpdateRequest, server: ThisServer) -> Committed:
     return Committed(version=server.graph.update(body.table, body.rows))
 
 
-@router.post("/delete", dependencies=_WRITING)
+@router.post("/delete", dependencies=[WRITE_TURN])
 def delete(body: DeleteRequest, server: ThisServer) -> Committed:
     """Delete nodes with their edges. An asset takes its media along."""
     return Committed(version=server.graph.delete(body.node_ids, table=body.table))
 
 
-@router.post("/merge", dependencies=_WRITING)
+@router.post("/merge", dependencies=[WRITE_TURN])
 def merge(body: MergeRequest, server: ThisServer) -> Committed:
     """Make entities into the first, which keeps every edge."""
     return Committed(version=server.graph.merge(*body.entity_ids))
 
 
-@router.post("/drop-columns", dependencies=_WRITING)
+@router.post("/drop-columns", dependencies=[WRITE_TURN])
 def drop_columns(body: DropColumnsRequest, server: ThisServer) -> Committed:
     """Drop columns that a user added."""
     return Committed(version=server.graph.drop_columns(body.table, *body.columns))
 
 
-@router.post("/tag", dependencies=_WRITING)
+@router.post("/tag", dependencies=[WRITE_TURN])
 def tag(body: TagRequest, server: ThisServer) -> TagReport:
     """Name an entity on nodes, or on a video from `start` to `end` seconds."""
     return server.graph.tag(**body.model_dump())
 
 
-@router.post("/untag", dependencies=_WRITING)
+@router.post("/untag", dependencies=[WRITE_TURN])
 def untag(body: UntagRequest, server: ThisServer) -> TagReport:
     """Take a name off nodes, or off a video from `start` to `end` seconds."""
     return server.graph.untag(**body.model_dump())

@@ -1,12 +1,12 @@
 """GET /people, a person's face, and naming a person."""
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from lance_mmkg.people.listing import Person
 from lance_mmkg.server.bodies import Body
 from lance_mmkg.server.payloads import documented
-from lance_mmkg.server.state import LatestGraph, ThisServer, turn, write_turn
+from lance_mmkg.server.state import WRITE_TURN, LatestGraph, ThisServer, turn
 
 router = APIRouter(tags=["people"])
 
@@ -40,7 +40,7 @@ def portrait(id: str, graph: LatestGraph) -> Response:
     return Response(graph.portrait(id), media_type="image/jpeg")
 
 
-@router.put("/people/{id:path}/name", dependencies=[Depends(write_turn, scope="function")])
+@router.put("/people/{id:path}/name", dependencies=[WRITE_TURN])
 def name_person(id: str, body: NameRequest, server: ThisServer) -> Named:
     """Name a person everywhere. One who has that name already becomes the same person."""
     return Named(id=server.graph.name_person(id, body.name))

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from fastapi import APIRouter, Depends, Request, Response, UploadFile
+from fastapi import APIRouter, Request, Response, UploadFile
 from pydantic import BaseModel, Field
 
 from lance_mmkg.errors import InvalidInputError, NotFoundError
 from lance_mmkg.graph import MediaGraph
 from lance_mmkg.server.jobs import Job
-from lance_mmkg.server.state import LatestGraph, ThisServer, write_turn
+from lance_mmkg.server.state import WRITE_TURN, LatestGraph, ThisServer
 
 _TIMELINE = """
 MATCH (n:Media {asset_id: $video}) WHERE $is_photo OR NOT n:Frame OR n.text IS NOT NULL
@@ -20,7 +20,6 @@ RETURN n.id AS id, n.type AS type, n.start_time AS start, n.end_time AS stop, n.
 ORDER BY start, id
 """
 _ASSET_COLUMNS = ["id", "name", "kind", "duration", "ingested_at"]
-_WRITING = Depends(write_turn, scope="function")
 
 router = APIRouter(prefix="/videos", tags=["videos"])
 
@@ -57,7 +56,7 @@ def list_videos(graph: LatestGraph) -> Videos:
     return Videos(videos=[Video(video_id=row["id"], **row) for row in _assets(graph).to_pylist()])
 
 
-@router.post("/ingest", status_code=202, dependencies=[_WRITING])
+@router.post("/ingest", status_code=202, dependencies=[WRITE_TURN])
 def ingest(file: UploadFile, server: ThisServer, request: Request, response: Response) -> Job:
     """Upload a video, sound file or photo. It is ingested in the background."""
     name = re.split(r"[/\\]", file.filename or "")[-1] or "upload"
@@ -89,7 +88,7 @@ def timeline(video_id: str, graph: LatestGraph) -> Timeline:
     return Timeline(video_id=video_id, chunks=pa.table(chunks).to_pylist(), **asset)
 
 
-@router.delete("/{video_id:path}", status_code=204, dependencies=[_WRITING])
+@router.delete("/{video_id:path}", status_code=204, dependencies=[WRITE_TURN])
 def delete_video(video_id: str, graph: LatestGraph, server: ThisServer) -> None:
     """Remove a video with its nodes and edges. `mmkg compact` later frees the space."""
     server.graph.remove(find_asset(graph, video_id)["id"])
