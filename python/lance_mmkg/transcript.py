@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Callable
-from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from lance_mmkg.errors import InvalidInputError
@@ -12,15 +11,15 @@ from lance_mmkg.store.ids import Id
 _SPEECH = """
 MATCH (s:AudioSegment {asset_id: $asset}) WHERE s.text <> ''
 OPTIONAL MATCH (s)-[:SPOKEN_BY]->(p:Person)
-RETURN s.id AS id, s.start_time AS start, s.end_time AS stop, s.text AS text,
+RETURN s.id AS id, toFloat(s.start_time) AS start, toFloat(s.end_time) AS stop, s.text AS text,
        collect(DISTINCT p.name) AS speakers
 ORDER BY start, stop, id
 """
 
 
 class _Line(NamedTuple):
-    start: datetime
-    end: datetime
+    start: float
+    end: float
     text: str
     speaker: str
 
@@ -70,8 +69,8 @@ def _txt(lines: list[_Line]) -> str:
     return "".join(f"{line.labelled}\n" for line in lines)
 
 
-def _clock(time: datetime, point: str) -> str:
-    milliseconds = max(round((time - datetime(1970, 1, 1)) / timedelta(milliseconds=1)), 0)
+def _clock(seconds: float, point: str) -> str:
+    milliseconds = max(round(round(seconds * 1e6) / 1000), 0)
     minutes, rest = divmod(milliseconds, 60_000)
     return f"{minutes // 60:02}:{minutes % 60:02}:{rest // 1000:02}{point}{rest % 1000:03}"
 

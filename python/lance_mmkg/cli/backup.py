@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
-from lance_mmkg.cli.output import print_json, print_lines
+from lance_mmkg.cli.output import print_commit
 
 
 def backup(
@@ -16,7 +16,4 @@ def backup(
 ) -> None:
     """Copy the latest version, and verify the copy. Others may go on writing."""
     version = open_graph(graph, storage_option).backup(target)
-    if as_json:
-        print_json({"version": version, "uri": target})
-    else:
-        print_lines(f"version {version}: copied to {target}")
+    print_commit(version, f"copied to {target}", as_json, uri=target)

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
-from lance_mmkg.cli.editing import TableArgument, print_commit
+from lance_mmkg.cli.editing import TableArgument
+from lance_mmkg.cli.output import print_commit
 
 
 def drop_columns(

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lance_mmkg.cli.common import parse_pairs
-from lance_mmkg.cli.output import print_json, print_lines
 
 if TYPE_CHECKING:
     from lance_mmkg.graph import MediaGraph
@@ -61,11 +60,3 @@ def parse_values(graph: "MediaGraph", table: str, pairs: list[str] | None) -> di
             with suppress(ValueError):
                 values[field.name] = json.loads(values[field.name])
     return values
-
-
-def print_commit(version: int, what: str, as_json: bool) -> None:
-    """Say which version an edit made."""
-    if as_json:
-        print_json({"version": version})
-    else:
-        print_lines(f"version {version}: {what}")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
-from lance_mmkg.cli.output import print_json, print_lines
+from lance_mmkg.cli.output import print_commit
 
 
 def index(
@@ -16,7 +16,4 @@ def index(
 ) -> None:
     """Build or refresh the vector index for approximate search. Cypher stays exact."""
     version = open_graph(graph, storage_option).index(retrain=retrain)
-    if as_json:
-        print_json({"version": version})
-    else:
-        print_lines(f"version {version}: the vector index is up to date")
+    print_commit(version, "the vector index is up to date", as_json)

@@ -7,8 +7,8 @@ from lance_mmkg.cli.editing import (
     TargetArgument,
     TypeArgument,
     parse_values,
-    print_commit,
 )
+from lance_mmkg.cli.output import print_commit
 
 
 def link(

@@ -29,6 +29,14 @@ def print_json(value: Any, indent: int | None = 2) -> None:
     _write(_LEFT_BY_JSON.sub(lambda code: f"\\u{ord(code[0]):04x}", text))
 
 
+def print_commit(version: int, what: str, as_json: bool, **details: Any) -> None:
+    """Say which version a command made. JSON has the `details` in place of `what`."""
+    if as_json:
+        print_json({"version": version, **details})
+    else:
+        print_lines(f"version {version}: {what}")
+
+
 def print_error(message: str) -> None:
     """Report a failure on one line."""
     print_lines(" ".join(["error:", *message.splitlines()]), stderr=True)

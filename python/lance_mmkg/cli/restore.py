@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
-from lance_mmkg.cli.output import print_json, print_lines
+from lance_mmkg.cli.output import print_commit
 
 
 def restore(
@@ -16,7 +16,4 @@ def restore(
 ) -> None:
     """Make a new version with the contents of an earlier one."""
     made = open_graph(graph, storage_option).restore(version)
-    if as_json:
-        print_json({"version": made, "restored": version})
-    else:
-        print_lines(f"version {made}: restored version {version}")
+    print_commit(made, f"restored version {version}", as_json, restored=version)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
-from lance_mmkg.cli.output import print_json, print_lines
+from lance_mmkg.cli.output import print_commit
 
 
 def rm(
@@ -18,7 +18,4 @@ def rm(
     library = open_graph(graph, storage_option)
     ids = list(dict.fromkeys(map(library.resolve_asset, assets)))
     version = library.remove(*ids)
-    if as_json:
-        print_json({"version": version, "removed": ids})
-    else:
-        print_lines(f"version {version}: removed {', '.join(ids)}")
+    print_commit(version, f"removed {', '.join(ids)}", as_json, removed=ids)

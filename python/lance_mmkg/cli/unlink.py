@@ -1,7 +1,8 @@
 """`mmkg unlink`."""
 
 from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
-from lance_mmkg.cli.editing import SourceArgument, TargetArgument, TypeArgument, print_commit
+from lance_mmkg.cli.editing import SourceArgument, TargetArgument, TypeArgument
+from lance_mmkg.cli.output import print_commit
 
 
 def unlink(

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from lance_mmkg.cli.common import GraphArgument, JsonOption, StorageOptions, open_graph
-from lance_mmkg.cli.editing import SetOptions, TableArgument, parse_values, print_commit
+from lance_mmkg.cli.editing import SetOptions, TableArgument, parse_values
+from lance_mmkg.cli.output import print_commit
 from lance_mmkg.errors import InvalidInputError
 
 

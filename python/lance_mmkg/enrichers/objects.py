@@ -20,15 +20,14 @@ class Objects(Enricher):
     model = DETECTOR_MODEL
 
     def enrich(self, asset: "Asset", rows: "AssetWriter") -> None:
+        from lance_mmkg.knowledge.entities import shown_edge
         from lance_mmkg.knowledge.objects import objects_in
 
         scenes = [s for s in asset.scenes if not any(self.model in frame.origins for frame in s)]
         frames = [frame for scene in scenes for frame in scene]
         for frame, found in zip(frames, objects_in(map(asset.payload, frames)), strict=True):
             for name, confidence, box in found:
-                edge, kind = (
-                    ("APPEARS_IN", "PERSON") if name == "person" else ("CONTAINS", "OBJECT")
-                )
-                rows.link(frame, edge, kind, name, confidence)
+                kind = "PERSON" if name == "person" else "OBJECT"
+                rows.link(frame, shown_edge(kind), kind, name, confidence)
                 region = rows.add_region(frame, "DETECTION", box, confidence)
                 rows.link(region, "DEPICTS", kind, name, confidence)

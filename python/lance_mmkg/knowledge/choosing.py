@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from lance_mmkg.errors import InvalidInputError, NotFoundError
 from lance_mmkg.store import GraphStore
 from lance_mmkg.store.ids import Id, as_ids
@@ -75,17 +73,17 @@ class _Scope(NamedTuple):
         # The range holds its start but not its end, so a range that is one clip tags no neighbour.
         if start is not None:
             conditions.append("(n.end_time > $start OR n.start_time >= $start)")
-            parameters["start"] = _moment(start)
+            parameters["start"] = _checked_seconds(start)
         if end is not None:
             conditions.append("n.start_time <= $end" if end == start else "n.start_time < $end")
-            parameters["end"] = _moment(end)
+            parameters["end"] = _checked_seconds(end)
         return cls(" AND ".join(conditions), parameters)
 
 
-def _moment(seconds: float) -> Any:
+def _checked_seconds(seconds: float) -> float:
     if not 0 <= seconds < 1e11:
         raise InvalidInputError(f"{seconds} is not a number of seconds into a video")
-    return pa.scalar(round(seconds * 1e6), pa.timestamp("us")).as_py()
+    return float(seconds)
 
 
 def _matches(graph: GraphStore, cypher: str, parameters: dict[str, Any]) -> list[Match]:

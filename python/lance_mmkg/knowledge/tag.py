@@ -16,7 +16,7 @@ from lance_mmkg.store import ENTITIES, MEDIA, SEMANTIC_EDGES, TEMPORAL_EDGES, Gr
 from lance_mmkg.store.commit import Draft
 from lance_mmkg.store.edits import Edits
 from lance_mmkg.store.ids import Id, is_named
-from lance_mmkg.store.keys import ADDRESS, Keys
+from lance_mmkg.store.keys import ADDRESS, Keys, joined
 from lance_mmkg.store.references import has_type, is_absent
 from lance_mmkg.store.regions import regions_only_of
 from lance_mmkg.store.rows import key_tuples
@@ -104,7 +104,7 @@ class Untagging:
         base, type = edits.base, self._type and _checked_type(edits.types, self._type)
         entities = self._entities(base.table(ENTITIES), type)
         clips = _parts(base, "source_id", self._ids)["target_id"]
-        edges = _tags(base, pa.chunked_array([self._ids, *clips.chunks]), entities["id"])
+        edges = _tags(base, joined(self._ids, clips), entities["id"])
         if not self._is_by_id:
             # That the name is said there stays true, whoever is shown.
             is_read = pc.not_equal(edges["origin"].fill_null(""), TAG_ORIGIN)

@@ -24,7 +24,13 @@ def resident_bytes() -> int:
     return _native.resident_bytes()
 
 
-if _mebibytes := os.environ.get("MMKG_RESIDENT_MIB", "").strip():
-    if not _mebibytes.isdecimal():
-        raise InvalidInputError(f"MMKG_RESIDENT_MIB must be a whole number, not {_mebibytes!r}")
-    set_resident_budget(int(_mebibytes) << 20)
+def mebibytes_from(variable: str) -> int | None:
+    """The bytes that an environment variable gives in MiB. None if it is not set."""
+    given = os.environ.get(variable, "").strip()
+    if given and not given.isdecimal():
+        raise InvalidInputError(f"{variable} must be a whole number, not {given!r}")
+    return int(given) << 20 if given else None
+
+
+if (_size := mebibytes_from("MMKG_RESIDENT_MIB")) is not None:
+    set_resident_budget(_size)

@@ -15,12 +15,12 @@ from tempfile import TemporaryDirectory
 
 from platformdirs import user_cache_path
 
-from lance_mmkg.errors import InvalidInputError
+from lance_mmkg.query.budget import mebibytes_from
 from lance_mmkg.store.location import Location, file_lock
 from lance_mmkg.store.record import Record
 from lance_mmkg.store.side_files import INDEX_KINDS, SIDE_FILES, side_files
 
-_DEFAULT_MIB = 10 << 10
+_DEFAULT_BYTES = 10 << 30
 _READ_BYTES = 8 << 20
 _LOCK = ".lock"
 
@@ -30,7 +30,8 @@ class IndexCache:
 
     def __init__(self, location: Location, graph_id: str) -> None:
         self._location, self._graph = location, _digest(graph_id)
-        self._most_bytes = _most_bytes()
+        size = mebibytes_from("MMKG_INDEX_CACHE_MIB")
+        self._most_bytes = _DEFAULT_BYTES if size is None else size
         parent = os.environ.get("MMKG_INDEX_CACHE") or user_cache_path("lance-mmkg")
         self._root = Path(parent, f"indexes-{os.getuid()}")
         self._folder = self._root / _digest(location.uri)
@@ -112,13 +113,6 @@ class IndexCache:
             _delete(file)
             excess -= size
         return True
-
-
-def _most_bytes() -> int:
-    given = os.environ.get("MMKG_INDEX_CACHE_MIB") or str(_DEFAULT_MIB)
-    if not given.strip().isdecimal():
-        raise InvalidInputError(f"MMKG_INDEX_CACHE_MIB must be a whole number, not {given!r}")
-    return int(given) << 20
 
 
 @contextmanager

@@ -109,7 +109,7 @@ def _forget_unlinked(
 
 def _mentions(edges: pa.Table) -> pa.Table:
     """The edges that were read from words. A tag on speech is `MENTIONED` too, but a user's own."""
-    mentioned = edges.filter(pc.equal(edges["type"].cast(pa.string()), "MENTIONED"))
+    mentioned = edges.filter(has_type(edges, ["MENTIONED"]))
     return mentioned.filter(pc.not_equal(mentioned["origin"].fill_null(""), TAG_ORIGIN))
 
 

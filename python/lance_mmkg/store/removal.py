@@ -47,7 +47,7 @@ class Deletion:
         edits, wanted = Edits(draft), pa.array(self.ids, pa.string())
         tables = [self.table] if self.table else NODE_TABLES
         found = {name: edits.base.rows(name, "id", wanted)["id"] for name in tables}
-        named = pa.chunked_array([c for ids in found.values() for c in ids.chunks], pa.string())
+        named = joined(*found.values())
         for id_ in wanted.filter(is_absent(wanted, named))[:1].to_pylist():
             raise NotFoundError(
                 f"no node{f' in {self.table}' if self.table else ''} has the id {id_!r}"

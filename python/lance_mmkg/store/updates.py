@@ -13,7 +13,7 @@ from lance_mmkg.store.edits import Edits
 from lance_mmkg.store.keys import ADDRESS
 from lance_mmkg.store.mentions import forget_texts
 from lance_mmkg.store.payloads import read_columns
-from lance_mmkg.store.references import has_type, references
+from lance_mmkg.store.references import has_type, is_absent, references
 from lance_mmkg.store.rows import Key, first_true, key_tuples, repeats, shown_key
 from lance_mmkg.store.schema import ASSETS, MEDIA, TEXT_VECTORS, row_key
 from lance_mmkg.store.snapshot import Snapshot
@@ -100,7 +100,7 @@ def _check_times(nodes: pa.Table) -> None:
 
 def _check_hashes(base: Snapshot, assets: pa.Table) -> None:
     holders = base.rows(ASSETS, "content_hash", assets["content_hash"], ["id"])
-    others = holders.filter(pc.invert(pc.is_in(holders["id"], assets["id"])))
+    others = holders.filter(is_absent(holders["id"], assets["id"]))
     both = pa.concat_tables(rows.select(["id", "content_hash"]) for rows in (others, assets))
     if (row := first_true(repeats(both["content_hash"]))) is not None:
         id_ = both["id"][row].as_py()

@@ -1,7 +1,6 @@
 """Small pictures of videos and of nodes."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -47,8 +46,7 @@ def thumbnail(
     t: Annotated[float, Query(ge=0, le=1e9, description="Seconds into the video.")] = 0,
 ) -> Response:
     """A small picture of the first stored frame from `t` on, or else of the last one."""
-    time = datetime(1970, 1, 1) + timedelta(seconds=t)
-    for picture in _pictures(graph, _FRAME_AT, _LAST_FRAME, video=video_id, time=time):
+    for picture in _pictures(graph, _FRAME_AT, _LAST_FRAME, video=video_id, time=t):
         return _small(picture, request)
     raise NotFoundError(f"no frame belongs to a video with the id {video_id!r}")
 

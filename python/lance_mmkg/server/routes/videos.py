@@ -16,8 +16,9 @@ from lance_mmkg.server.state import WRITE_TURN, LatestGraph, ThisServer
 
 _TIMELINE = """
 MATCH (n:Media {asset_id: $video}) WHERE $is_photo OR NOT n:Frame OR n.text IS NOT NULL
-RETURN n.id AS id, n.type AS type, n.start_time AS start, n.end_time AS stop, n.text AS text
-ORDER BY start, id
+RETURN n.id AS chunk_id, n.type AS type, toFloat(n.start_time) AS timestamp_start,
+       toFloat(n.end_time) AS timestamp_end, coalesce(n.text, '') AS content
+ORDER BY timestamp_start, chunk_id
 """
 _ASSET_COLUMNS = ["id", "name", "kind", "duration", "ingested_at"]
 
@@ -78,14 +79,7 @@ def timeline(video_id: str, graph: LatestGraph) -> Timeline:
     """One video, with the clips that play it and its transcript."""
     asset = find_asset(graph, video_id)
     nodes = graph.query(_TIMELINE, {"video": video_id, "is_photo": asset["kind"] == "image"})
-    chunks = {
-        "chunk_id": nodes["id"],
-        "type": nodes["type"],
-        "timestamp_start": _seconds(nodes["start"]),
-        "timestamp_end": _seconds(nodes["stop"]),
-        "content": nodes["text"].fill_null(""),
-    }
-    return Timeline(video_id=video_id, chunks=pa.table(chunks).to_pylist(), **asset)
+    return Timeline(video_id=video_id, chunks=nodes.to_pylist(), **asset)
 
 
 @router.delete("/{video_id:path}", status_code=204, dependencies=[WRITE_TURN])
@@ -104,7 +98,3 @@ def find_asset(graph: MediaGraph, video_id: str) -> dict[str, Any]:
     if not found:
         raise NotFoundError(f"no video has the id {video_id!r}")
     return found[0]
-
-
-def _seconds(times: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.divide(times.cast(pa.int64()), 1e6)
