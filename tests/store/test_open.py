@@ -162,3 +162,8 @@ def test_sentence_models_are_never_mixed(graph):
     graph.append(text_vectors=rows, text_model="one")
     with pytest.raises(ModelError, match="were made by one"):
         graph.append(text_vectors=rows, text_model="two")
+
+
+def test_the_dimension_may_be_a_numpy_integer(tmp_path):
+    MediaGraph.create(tmp_path, np.int64(4))
+    assert MediaGraph.open(tmp_path).embedding_dim == 4

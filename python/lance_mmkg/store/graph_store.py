@@ -66,8 +66,8 @@ class GraphStore(GraphReader):
         if embedding_dim is None:
             described = cls._picture_model(model)
             name, dim = described.name, described.dim
-        elif isinstance(embedding_dim, int) and 1 <= embedding_dim <= MAX_EMBEDDING_DIM:
-            name, dim = model, embedding_dim
+        elif isinstance(embedding_dim, Integral) and 1 <= embedding_dim <= MAX_EMBEDDING_DIM:
+            name, dim = model, int(embedding_dim)
         else:
             raise InvalidInputError(
                 f"embedding_dim must be from 1 to {MAX_EMBEDDING_DIM:,}, not {embedding_dim!r}"

@@ -40,10 +40,12 @@ class PinnedSource(LanceSource):
         return pa.schema([*super().schema, *missing_columns(self._name, self.dataset.schema)])
 
     def scan(self, column: str, start: int, length: int) -> pa.Table:
-        return self._nulls(column, length) or super().scan(column, start, length)
+        nulls = self._nulls(column, length)
+        return super().scan(column, start, length) if nulls is None else nulls
 
     def take(self, column: str, rows: pa.UInt64Array) -> pa.Table:
-        return self._nulls(column, len(rows)) or super().take(column, rows)
+        nulls = self._nulls(column, len(rows))
+        return super().take(column, rows) if nulls is None else nulls
 
     def _nulls(self, column: str, length: int) -> pa.Table | None:
         """The values of a built-in column that the table has yet to get."""
