@@ -94,7 +94,11 @@ class MediaGraph(GraphStore):
         return transaction
 
     def delete(self, node_ids: Id | Iterable[Id], *, table: str | None = None) -> int:
-        """As `GraphStore.delete`. It also erases the conversations that drew on the nodes."""
+        """Delete media nodes, entities or assets, with their edges. An asset takes its media along.
+
+        Name the `table` where nodes of different tables share an id. Raises `NotFoundError` for an
+        unknown id. Conversations that drew on the nodes are erased, and `compact` frees the bytes.
+        """
         from lance_mmkg.agent.conversations import forget_removed
 
         version = super().delete(node_ids, table=table)
@@ -148,7 +152,11 @@ class MediaGraph(GraphStore):
         return version
 
     def compact(self, keep: timedelta = DEFAULT_KEEP) -> CompactReport:
-        """As `GraphStore.compact`. It also erases what conversations quote of removed text."""
+        """Merge small files, refresh the index, and retire versions replaced over `keep` ago.
+
+        A reader of a retired version gets `VersionRetiredError`. What conversations quote of
+        removed text is erased too.
+        """
         from lance_mmkg.agent.conversations import forget_removed
 
         report = super().compact(keep)
@@ -156,7 +164,12 @@ class MediaGraph(GraphStore):
         return report
 
     def backup(self, uri: Uri, *, storage_options: Mapping[str, str] | None = None) -> int:
-        """As `GraphStore.backup`. A local copy also gets the conversations in the folder."""
+        """Copy this version to a new folder or address, as a graph of its own. Give its number.
+
+        Others may write and compact meanwhile. If the version has been retired, the latest is
+        copied. `storage_options` are those of the copy, by default the graph's own. A local copy
+        also gets the conversations in the graph's folder.
+        """
         from lance_mmkg.agent.conversations import copy_conversations
 
         version = super().backup(uri, storage_options=storage_options)

@@ -30,10 +30,10 @@ class AssetWriter:
         self.transaction = transaction
         """For rows that the methods here do not cover."""
         self.enricher: Enricher | None = None
-        """The one that is running."""
+        """The enricher that is running."""
         self.warnings: list[str] = []
         self.segments: list[Node] = []
-        """Those that enrichers have added."""
+        """The audio segments that enrichers have added."""
         self.described: dict[str, str] = {}
         """By id, the texts that enrichers have given to nodes."""
         self.to_embed: dict[str, str] = {}
@@ -56,7 +56,7 @@ class AssetWriter:
 
     @property
     def regions(self) -> int:
-        """How many have been added."""
+        """How many regions have been added."""
         return len(self._regions)
 
     def add_segment(

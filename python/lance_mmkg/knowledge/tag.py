@@ -100,6 +100,7 @@ class Untagging:
         self._is_by_id = choice.node_ids is not None
 
     def apply(self, draft: Draft) -> None:
+        """Delete the edges, and fill in `report`."""
         edits = Edits(draft)
         base, type = edits.base, self._type and _checked_type(edits.types, self._type)
         entities = self._entities(base.table(ENTITIES), type)

@@ -26,8 +26,11 @@ _KEPT_CRITERIA = 32
 class Embedder(Protocol):
     """A model that turns text and pictures into vectors: one matrix row for each input."""
 
-    def embed_texts(self, texts: list[str], /) -> np.ndarray: ...
-    def embed_images(self, images: list[bytes], /) -> np.ndarray: ...
+    def embed_texts(self, texts: list[str], /) -> np.ndarray:
+        """A vector for each text."""
+
+    def embed_images(self, images: list[bytes], /) -> np.ndarray:
+        """A vector for each picture file's bytes, in the same space as those of texts."""
 
 
 class QueryOptions(TypedDict, total=False):

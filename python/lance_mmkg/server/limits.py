@@ -16,8 +16,11 @@ class Limits:
     waiting_jobs: int = 100
     """Uploads that are queued or being ingested."""
     query_seconds: float = 30.0
+    """A Cypher query, with the writing of its JSON."""
     query_memory_bytes: int = 1024 * MIB
+    """The working memory of a Cypher query."""
     result_rows: int = 100_000
+    """The rows of a query's result."""
     result_bytes: int = 64 * MIB
     """A query's result, counted as Arrow data with its payloads."""
 

@@ -26,8 +26,7 @@ def serve(
 ) -> None:
     """Print the server's address and answer requests until interrupted. Port 0 picks a free one.
 
-    Raises:
-        InvalidInputError: `host` is not loopback and there is no token, or the port is taken.
+    Raises `InvalidInputError` if the port is taken, or `host` is not loopback and has no token.
     """
     if token is None and not is_loopback(host):
         raise InvalidInputError(

@@ -50,11 +50,18 @@ class NamedEmbedder(Protocol):
     """A model that can make a graph's vectors."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """What the graph records as its model."""
+
     @property
-    def dim(self) -> int: ...
-    def embed_texts(self, texts: Any, /) -> "np.ndarray": ...
-    def embed_images(self, images: Any, /) -> "np.ndarray": ...
+    def dim(self) -> int:
+        """The length of its vectors."""
+
+    def embed_texts(self, texts: Any, /) -> "np.ndarray":
+        """A matrix with a row for each text of a list."""
+
+    def embed_images(self, images: Any, /) -> "np.ndarray":
+        """A matrix with a row for each picture file's bytes in a list."""
 
 
 @dataclass

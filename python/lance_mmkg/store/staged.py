@@ -30,6 +30,7 @@ class Staged:
 
     @property
     def additions(self) -> list[Additions]:
+        """The steps that add rows."""
         return [step for step in self.steps if isinstance(step, Additions)]
 
     def apply(self, draft: Draft) -> None:
