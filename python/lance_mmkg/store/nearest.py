@@ -99,7 +99,7 @@ class VectorReader:
         cheapest = self._levels[0]
         rows, similarity = search(cheapest)
         reached = similarity[TUNED_K - 1] if len(rows) >= TUNED_K else -1
-        level = next((e for e in self._levels if reached >= e.similarity), self._levels[-1])
+        level = next((it for it in self._levels if reached >= it.similarity), self._levels[-1])
         if (level.probes, level.refine_factor) == (cheapest.probes, cheapest.refine_factor):
             return rows, similarity
         return search(level)

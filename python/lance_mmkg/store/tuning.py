@@ -36,7 +36,7 @@ def tune(media: LanceDataset) -> tuple[SearchParameters, ...]:
         # A search tells the kind by this similarity. Where kinds overlap, it assumes the harder.
         least = max(floors[: kind + 1].min(), floors[kind + 1 :].max(initial=-1))
         levels.append(level._replace(similarity=float(least)))
-    # One set of parameters serves the three kinds near the data, so that such a query takes one search.
+    # One level serves the three kinds near the data, so that such a query takes one search.
     return tuple(levels[2:])
 
 
