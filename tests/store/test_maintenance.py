@@ -73,12 +73,12 @@ def test_compacting_twice_changes_nothing(graph):
 
 
 def test_a_retired_version_is_a_clear_error(graph):
-    reader = MediaGraph.open(graph.uri)
+    reader, unused = MediaGraph.open(graph.uri), MediaGraph.open(graph.uri)
     assert_holds(reader, "ab")
     assert graph.compact(NOW).versions_retired == 3
     for read in (
         lambda: MediaGraph.open(graph.uri, version=2),
-        lambda: reader.payloads(["a-f0"]),
+        lambda: unused.payloads(["a-f0"]),
         reader.check,
     ):
         with pytest.raises(VersionRetiredError, match="was retired by compact"):
