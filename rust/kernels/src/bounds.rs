@@ -21,6 +21,12 @@ impl Bounds {
     /// The measure may be anything, or null.
     pub const UNKNOWN: Self = Self { low: f32::NEG_INFINITY, high: f32::INFINITY };
 
+    /// The bounds of a positive multiple of a cosine.
+    #[inline]
+    pub fn times(self, factor: f32) -> Self {
+        Self { low: factor * self.low - ROUNDING, high: factor * self.high + ROUNDING }
+    }
+
     /// From the bounds of a cosine to those of a measure, for vectors of these lengths.
     #[inline(always)]
     pub(crate) fn of_measure(self, measure: Measure, [a, b]: [f32; 2]) -> Self {
@@ -67,16 +73,13 @@ impl Direction {
         Ok(Bounds { low: cosine - ROUNDING, high: cosine + ROUNDING })
     }
 
-    /// The direction of this one plus `sign` times another, and a function from the bounds of a cosine with
-    /// that to those of the same sum of the two cosines. `None` if they cancel out, or differ in dimension.
-    pub fn plus(&self, sign: f32, other: &Self) -> Option<(Self, impl Fn(Bounds) -> Bounds + use<>)> {
+    /// The direction and length of this one plus `sign` times another. That length times a cosine with it is
+    /// the same sum of the two cosines. `None` if they cancel out, or differ in dimension.
+    pub fn plus(&self, sign: f32, other: &Self) -> Option<(Self, f32)> {
         let sum: Vec<_> = self.unit.iter().zip(&other.unit).map(|(own, other)| own + sign * other).collect();
         let sum = Self::of(&sum).filter(|_| self.dimension() == other.dimension())?;
         let length = sum.length;
-        Some((sum, move |it: Bounds| Bounds {
-            low: length * it.low - ROUNDING,
-            high: length * it.high + ROUNDING,
-        }))
+        Some((sum, length))
     }
 
     /// The direction whose highest cosines are this one's lowest.

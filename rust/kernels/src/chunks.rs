@@ -68,14 +68,31 @@ pub(crate) fn each<T: Send>(
     })
 }
 
-/// Adds the places, counted from `first`, of the values that reach a floor.
 #[inline(always)]
-pub(crate) fn reaching(values: &[f32], floor: f32, first: usize, places: &mut Vec<u32>) {
-    let (groups, rest) = values.as_chunks::<GROUP_ROWS>();
+pub(crate) fn are_consecutive<T: Copy + Into<u64>>(rows: &[T]) -> bool {
+    let (first, mut gaps) = (rows.first().map_or(0, |&row| row.into()), 0);
+    for (&row, due) in rows.iter().zip(first..) {
+        gaps |= row.into() ^ due;
+    }
+    gaps == 0
+}
+
+#[inline(always)]
+pub(crate) fn gathered<T: Copy>(values: &[T], places: &[u32]) -> Vec<T> {
+    places.iter().map(|&at| values[at as usize]).collect()
+}
+
+/// The places, counted from `first`, of the values that reach a floor.
+#[inline(always)]
+pub(crate) fn reaching(values: &[f32], floor: f32, first: usize) -> Vec<u32> {
+    let ((groups, rest), mut places) = (values.as_chunks::<GROUP_ROWS>(), vec![]);
     for (group, first) in groups.iter().zip((first as u32..).step_by(GROUP_ROWS)) {
         let mut bits = 0u32;
         for (at, &value) in group.iter().enumerate() {
             bits |= u32::from(value >= floor) << at;
+        }
+        if bits != 0 && places.is_empty() {
+            places.reserve(values.len());
         }
         while bits != 0 {
             places.push(first + bits.trailing_zeros());
@@ -84,6 +101,7 @@ pub(crate) fn reaching(values: &[f32], floor: f32, first: usize, places: &mut Ve
     }
     let first = first + groups.len() * GROUP_ROWS;
     places.extend(rest.iter().positions(|&value| value >= floor).map(|at| (first + at) as u32));
+    places
 }
 
 impl Chunk<'_> {
@@ -182,8 +200,7 @@ impl Chunk<'_> {
         self.read_codes(
             #[inline(always)]
             |query, first, ceilings| {
-                let mut places = vec![];
-                reaching(ceilings, floors[query], first, &mut places);
+                let places = reaching(ceilings, floors[query], first);
                 if !places.is_empty() {
                     floors[query] = self.offer(&self.pick(places), query, &candidates[query], &mut products);
                 }

@@ -1,8 +1,8 @@
 //! Sharing a scan between the calling thread and the pool.
 
 use std::cell::Cell;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use crate::Result;
@@ -13,6 +13,8 @@ const CHUNK_VALUES: usize = 1 << 18;
 /// Below this, waking another thread takes longer than the work.
 const CHUNKS_PER_THREAD: usize = 4;
 const LAST_CHUNK: Duration = Duration::from_micros(100);
+/// Work that takes longer hardly notices a wait for a thread to wake.
+const LONGEST_VIGIL: Duration = Duration::from_millis(1);
 
 /// A forked child has the pool's state but none of its threads.
 static POOL_OWNER: LazyLock<u32> = LazyLock::new(std::process::id);
@@ -39,6 +41,32 @@ pub fn with_pool<T>(has_pool: bool, work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// How many of the pool's threads are worth waking for so many values of work.
+fn helpers_for(values: usize) -> usize {
+    let wanted = values / CHUNK_VALUES / CHUNKS_PER_THREAD;
+    if wanted < 2 || !HAS_POOL.get() || *POOL_OWNER != std::process::id() {
+        return 0;
+    }
+    wanted.min(threads()) - 1
+}
+
+/// Runs `work` with the pool's threads awake. It is for a few short parallel steps of about so many
+/// values each, since a thread takes about as long to wake as such a step to run.
+pub(crate) fn with_pool_awake<T>(values: usize, work: impl FnOnce() -> T) -> T {
+    let (running, start) = (Arc::new(()), Instant::now());
+    for _ in 0..helpers_for(values) {
+        let running = Arc::downgrade(&running);
+        rayon::spawn(move || {
+            while running.strong_count() > 0 && start.elapsed() < LONGEST_VIGIL {
+                if rayon::yield_now() == Some(rayon::Yield::Idle) {
+                    std::thread::yield_now();
+                }
+            }
+        });
+    }
+    work()
+}
+
 /// Calls `fill(first, chunk)` over `out`, where each item costs `width` values of work.
 /// The caller works too, so a busy pool only makes it slower. `fill` must not wait for a query.
 pub fn fill_in_parallel<T: Send>(
@@ -47,8 +75,8 @@ pub fn fill_in_parallel<T: Send>(
     fill: impl Fn(usize, &mut [T]) -> Result<()> + Sync,
 ) -> Result<()> {
     let chunk = (CHUNK_VALUES / width.max(1)).max(1);
-    let wanted = (out.len().saturating_mul(width) / CHUNK_VALUES / CHUNKS_PER_THREAD).min(out.len());
-    if wanted < 2 || !HAS_POOL.get() || *POOL_OWNER != std::process::id() {
+    let helpers = helpers_for(out.len().saturating_mul(width)).min(out.len().saturating_sub(1));
+    if helpers == 0 {
         return fill(0, out);
     }
     let chunks = Mutex::new(out.chunks_mut(chunk).enumerate());
@@ -62,7 +90,6 @@ pub fn fill_in_parallel<T: Send>(
             }
         }
     };
-    let helpers = wanted.min(threads()) - 1;
     let working = AtomicUsize::new(helpers);
     rayon::in_place_scope(|scope| {
         for _ in 0..helpers {

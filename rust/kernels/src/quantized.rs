@@ -11,6 +11,7 @@ use arrow::buffer::{Buffer, ScalarBuffer};
 use itertools::{Itertools, izip};
 
 use crate::bounds::{ROUNDING, to_unit};
+use crate::chunks::are_consecutive;
 use crate::exact::{dot, sum_of};
 use crate::products::{LINE, Rounded, round, step_for};
 use crate::sketch::Sketch;
@@ -61,13 +62,10 @@ impl<'a> Factors<&'a [f32]> {
     /// What bounds the cosines of some rows, side by side.
     #[inline(always)]
     pub fn of_rows(&self, rows: &[u32]) -> Factors<Cow<'a, [f32]>> {
-        let (first, mut gaps) = (rows.first().copied().unwrap_or(0), 0);
-        for (row, due) in rows.iter().zip(first..) {
-            gaps |= row ^ due;
-        }
-        let own = |all: &'a [f32]| match gaps {
-            0 => Cow::Borrowed(&all[first as usize..][..rows.len()]),
-            _ => rows.iter().map(|&row| all[row as usize]).collect(),
+        let first = rows.first().filter(|_| are_consecutive(rows));
+        let own = |all: &'a [f32]| match first {
+            Some(&first) => Cow::Borrowed(&all[first as usize..][..rows.len()]),
+            None => rows.iter().map(|&row| all[row as usize]).collect(),
         };
         Factors::from_array([own(self.scale), own(self.residue), own(self.reach), Cow::default()])
     }

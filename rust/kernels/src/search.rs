@@ -3,11 +3,14 @@
 //! A search is a cascade, in which each step reads only the rows that the last left: the blocks of the
 //! sketch, the codes with a coarsely rounded query, and the codes with a finely rounded one.
 
+use std::cmp::Reverse;
+
 use arrow::error::ArrowError;
 use itertools::{Itertools, izip};
 use parking_lot::Mutex;
 
-use crate::chunks::{Chunk, GROUP_ROWS, chunks, each, reaching, weigh};
+use crate::chunks::{Chunk, GROUP_ROWS, Picked, chunks, each, gathered, reaching, weigh};
+use crate::parallel::with_pool_awake;
 use crate::products::Products;
 use crate::quantized::Weights;
 use crate::sketch::{BLOCKS, SketchQuery};
@@ -21,6 +24,8 @@ const FEWEST_SKETCHED_ROWS: usize = 512;
 /// A chunk in a search for one query, with the most that each row's cosine can be.
 struct Surveyed<'a> {
     chunk: Chunk<'a>,
+    /// Whether it opens its segment.
+    is_first: bool,
     /// What gave the ceilings, unless the codes did.
     sketch: Option<&'a SketchQuery<'a>>,
     ceilings: Option<Vec<f32>>,
@@ -30,7 +35,7 @@ struct Surveyed<'a> {
 
 fn sketch_queries<'a>(
     segments: &'a [Segment],
-    query: &Direction,
+    query: &'a Direction,
     weights: &[Vec<Weights>],
 ) -> Vec<Option<SketchQuery<'a>>> {
     let of = |(segment, weights): (&'a Segment, &Vec<Weights>)| {
@@ -46,8 +51,9 @@ fn unsurveyed<'a>(
     sketches: &'a [Option<SketchQuery>],
 ) -> Vec<Surveyed<'a>> {
     let of = |(segment, weights, sketch): (_, &'a Vec<Weights>, &'a Option<SketchQuery>)| {
-        chunks(segment, weights).map(|chunk| Surveyed {
+        chunks(segment, weights).enumerate().map(|(at, chunk)| Surveyed {
             chunk,
+            is_first: at == 0,
             sketch: sketch.as_ref(),
             ceilings: None,
             peaks: vec![],
@@ -61,6 +67,13 @@ fn work(surveyed: &[Surveyed], dimension: usize) -> usize {
     SKETCH_WORK + dimension * surveyed.iter().filter(|it| it.sketch.is_none()).count() / surveyed.len().max(1)
 }
 
+/// An integer that orders as a ceiling does, and whose greatest is quicker to find: the bits of a float
+/// from zero up. `max` passes over the NaN of a row with no cosine.
+#[inline(always)]
+fn order(ceiling: f32) -> i32 {
+    (ceiling + 2.0).max(0.0).to_bits() as i32
+}
+
 impl Surveyed<'_> {
     /// Finds the ceilings by the first block of the sketch or, `if_need_be`, by the codes.
     fn survey(&mut self, if_need_be: bool) {
@@ -68,6 +81,9 @@ impl Surveyed<'_> {
             #[inline(always)]
             || {
                 if let Some(sketch) = self.sketch {
+                    if self.is_first {
+                        sketch.prepare();
+                    }
                     self.ceilings = sketch.ceilings(self.chunk.rows, self.chunk.origin);
                 }
                 self.sketch = self.sketch.filter(|_| self.ceilings.is_some());
@@ -76,11 +92,9 @@ impl Surveyed<'_> {
                     self.chunk.read_codes(|_, _, ceilings| all.extend_from_slice(ceilings));
                 }
                 for group in self.ceilings.as_deref().unwrap_or_default().chunks(GROUP_ROWS) {
-                    // Floats from zero up order as their bits do, and the greatest integer is quicker to
-                    // find. `max` passes over the NaN of a row with no cosine.
                     let mut peak = 0;
                     for ceiling in group {
-                        peak = peak.max((ceiling + 2.0).max(0.0).to_bits() as i32);
+                        peak = peak.max(order(*ceiling));
                     }
                     self.peaks.push(f32::from_bits(peak as u32) - 2.0);
                 }
@@ -88,32 +102,36 @@ impl Surveyed<'_> {
         );
     }
 
-    /// Offers the rows whose ceilings reach `first_floor`, and then `floor` by the sketch's other blocks.
-    fn offer(&self, [first_floor, floor]: [f32; 2], candidates: &Mutex<Candidates>) -> Option<()> {
+    /// The places of the few rows whose ceilings reach `least`.
+    fn highest(&self, least: f32) -> Vec<u32> {
+        let groups = self.ceilings.iter().flat_map(|all| all.chunks(GROUP_ROWS)).enumerate();
+        let high = groups.zip(&self.peaks).filter(|it| *it.1 >= least);
+        high.flat_map(|((at, group), _)| reaching(group, least, at * GROUP_ROWS)).collect()
+    }
+
+    /// Offers the rows whose ceilings reach `floor`, and still do by the sketch's other blocks.
+    fn offer(&self, floor: f32, candidates: &Mutex<Candidates>) -> Option<()> {
         let (all, mut products) = (self.ceilings.as_ref()?, Products::default());
-        let mut places = Vec::with_capacity(all.len());
-        vectorised(
+        let picked = vectorised(
             #[inline(always)]
-            || reaching(all, first_floor, 0, &mut places),
-        );
-        let mut ceilings = places.iter().map(|&at| all[at as usize]).collect_vec();
-        let mut picked = self.chunk.pick(places);
-        for (sketch, block) in
-            self.sketch.filter(|_| floor > f32::NEG_INFINITY).into_iter().cartesian_product(1..BLOCKS)
-        {
-            vectorised(
-                #[inline(always)]
-                || sketch.lower(block, &picked.rows, &mut ceilings, &mut products),
-            )?;
-            let mut kept = 0;
-            for at in 0..ceilings.len() {
-                (ceilings[kept], picked.rows[kept], picked.places[kept]) =
-                    (ceilings[at], picked.rows[at], picked.places[at]);
-                kept += usize::from(ceilings[at] >= floor);
-            }
-            ceilings.truncate(kept);
-            picked.rows.truncate(kept);
-        }
+            || {
+                let mut picked = self.chunk.pick(reaching(all, floor, 0));
+                let Some(sketch) = self.sketch.filter(|_| floor > f32::NEG_INFINITY) else {
+                    return Some(picked);
+                };
+                let mut ceilings = gathered(all, &picked.places);
+                for block in 1..BLOCKS {
+                    sketch.lower(block, &picked.rows, &mut ceilings, &mut products)?;
+                    let kept = reaching(&ceilings, floor, 0);
+                    ceilings = gathered(&ceilings, &kept);
+                    picked = Picked {
+                        places: gathered(&picked.places, &kept),
+                        rows: gathered(&picked.rows, &kept),
+                    };
+                }
+                Some(picked)
+            },
+        )?;
         self.chunk.offer(&picked, 0, candidates, &mut products);
         Some(())
     }
@@ -121,7 +139,7 @@ impl Surveyed<'_> {
     /// Offers each query's candidates every row that may reach their floor.
     fn search(&self, candidates: &[Mutex<Candidates>]) {
         let floor = candidates[0].lock().floor();
-        if self.offer([floor; 2], &candidates[0]).is_none() {
+        if self.offer(floor, &candidates[0]).is_none() {
             vectorised(
                 #[inline(always)]
                 || self.chunk.search_codes(candidates),
@@ -160,14 +178,24 @@ fn first_floor(surveyed: &[Surveyed], k: usize) -> f32 {
     let groups = (2 * k + 8).min(peaks.len());
     let least = *peaks.select_nth_unstable_by(groups - 1, |a, b| b.total_cmp(a)).1;
     let likeliest = Mutex::new(Candidates::for_top(k));
-    for chunk in surveyed.iter().filter(|chunk| chunk.peaks.iter().any(|&peak| peak >= least)) {
-        chunk.offer([least, f32::NEG_INFINITY], &likeliest);
+    let mut products = Products::default();
+    for it in surveyed.iter().filter(|it| it.peaks.iter().any(|&peak| peak >= least)) {
+        it.chunk.offer(&it.chunk.pick(it.highest(least)), 0, &likeliest, &mut products);
     }
     likeliest.into_inner().floor()
 }
 
 /// Offers each query's candidates every row of the segments whose cosine may matter.
 pub fn search(
+    segments: &[Segment],
+    queries: &[Direction],
+    candidates: Vec<Candidates>,
+) -> Result<Vec<Candidates>> {
+    let rows: usize = segments.iter().map(|segment| segment.rows.len()).sum();
+    with_pool_awake(rows * SKETCH_WORK, || cascade(segments, queries, candidates))
+}
+
+fn cascade(
     segments: &[Segment],
     queries: &[Direction],
     candidates: Vec<Candidates>,
@@ -186,6 +214,8 @@ pub fn search(
         let mut candidates = candidates[0].lock();
         let floor = first_floor(&surveyed, candidates.k());
         candidates.raise_floor(floor);
+        // The best rows raise the floor for the rest.
+        surveyed.sort_by_cached_key(|chunk| Reverse(chunk.peaks.iter().map(|&peak| order(peak)).max()));
     }
     let work = work(&surveyed, queries.iter().map(Direction::dimension).sum());
     each(&mut surveyed, segments, work, |chunk| chunk.search(&candidates))?;

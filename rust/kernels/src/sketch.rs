@@ -4,10 +4,13 @@
 //! axes. That last term is at most `|q'||y'|`. A block holds 62 numbers of `Py`, and `|y'|` before and
 //! after them. So one product with 64 bytes bounds a cosine from above, or lowers the last block's bound.
 
+use std::sync::OnceLock;
+
 use arrow::buffer::{Buffer, ScalarBuffer};
 
 use crate::axes::{principal_axes, row_products};
 use crate::bounds::ROUNDING;
+use crate::chunks::are_consecutive;
 use crate::exact::{dot, length};
 use crate::products::{
     Codes, LINE, Products, Rounded, STRIPE_BYTES, STRIPE_ROWS, Spread, interleave, round, step_for,
@@ -42,8 +45,7 @@ struct Block {
 pub(crate) struct Sketch(Vec<Block>);
 
 /// A query, in the form that one block is multiplied by.
-struct BlockQuery<'a> {
-    codes: &'a Flat<i8>,
+struct BlockQuery {
     terms: [Rounded; 2],
     /// What is added to a product to make an upper bound.
     base: f32,
@@ -51,8 +53,13 @@ struct BlockQuery<'a> {
 
 /// A query, in the form that a sketch is multiplied by.
 pub(crate) struct SketchQuery<'a> {
-    blocks: [BlockQuery<'a>; BLOCKS],
+    blocks: &'a [Block],
+    unit: &'a [f32],
+    /// Its squared length off the first block's axes.
+    left: f32,
+    /// For the first block.
     spread: Spread,
+    later: OnceLock<Option<Vec<BlockQuery>>>,
 }
 
 /// Copies a block's share of `along` to `line`, and ends it with the length left before and after.
@@ -115,28 +122,39 @@ impl Sketch {
     }
 
     /// `None` unless the sketch is of use for this unit vector, whose product with the mean is `base`.
-    pub fn query(&self, unit: &[f32], mut base: f32) -> Option<SketchQuery<'_>> {
-        let (mut blocks, mut left) = (vec![], 1.0);
-        for block in &self.0 {
-            let axes = block.axes.get(0..block.axes.count())?.chunks(unit.len());
-            let mut line = vec![0.0; LINE];
-            fill_line(&mut line, &Vec::from_iter(axes.map(|axis| dot(axis, unit) as f32)), &mut left);
-            if left > MOST_OFF_AXES {
-                return None;
-            }
-            // The earlier block's term for the rest gives way to this one's.
-            line[BLOCK_AXES] *= if blocks.is_empty() { 0.0 } else { -1.0 };
-            let (terms, [_, miss]) =
-                Rounded::terms(line.iter().zip(&block.steps).map(|(a, b)| a * b).collect());
-            let [error, reach] = block.worst;
-            let base = std::mem::take(&mut base) + length(&line) as f32 * error + miss * reach + ROUNDING;
-            blocks.push(BlockQuery { codes: &block.codes, terms, base });
-        }
-        Some(SketchQuery { spread: Spread::new(&blocks.first()?.terms), blocks: blocks.try_into().ok()? })
+    pub fn query<'a>(&'a self, unit: &'a [f32], base: f32) -> Option<SketchQuery<'a>> {
+        let (mut left, first) = (1.0, self.0.first()?);
+        let BlockQuery { terms, base: own } = first.query(unit, &mut left, true)?;
+        let spread = Spread::new(&terms, base + own);
+        (left <= MOST_OFF_AXES).then(|| SketchQuery {
+            blocks: &self.0,
+            unit,
+            left,
+            spread,
+            later: OnceLock::new(),
+        })
     }
 }
 
 impl Block {
+    /// `None` if the axes are damaged. It takes the query's squared length along them from `left`.
+    fn query(&self, unit: &[f32], left: &mut f32, is_first: bool) -> Option<BlockQuery> {
+        let axes = self.axes.get(0..self.axes.count())?.chunks(unit.len());
+        let mut line = [0.0; LINE];
+        fill_line(&mut line, &Vec::from_iter(axes.map(|axis| dot(axis, unit) as f32)), left);
+        // The earlier block's term for the rest gives way to this one's.
+        line[BLOCK_AXES] *= if is_first { 0.0 } else { -1.0 };
+        let weights: Vec<_> = line.iter().zip(&self.steps).map(|(a, b)| a * b).collect();
+        let [error, reach] = self.worst;
+        // A row's rounding is at most so long, and at most half a step at each place.
+        let lost = (length(&line) as f32 * error).min(weights.iter().map(|it| it.abs() / 2.0).sum());
+        let (terms, [_, miss]) = vectorised(
+            #[inline(always)]
+            || Rounded::terms(weights),
+        );
+        Some(BlockQuery { terms, base: lost + miss * reach + ROUNDING })
+    }
+
     #[inline(always)]
     fn new(axes: &[f32], lines: impl ExactSizeIterator<Item = [f32; LINE]> + Clone, is_first: bool) -> Self {
         let widen =
@@ -160,36 +178,30 @@ impl Block {
 }
 
 impl SketchQuery<'_> {
+    /// Makes it ready for the later blocks, which one thread can do while others read the first.
+    pub fn prepare(&self) {
+        self.later();
+    }
+
+    fn later(&self) -> Option<&[BlockQuery]> {
+        let mut left = self.left;
+        let query = |block: &Block| block.query(self.unit, &mut left, false);
+        self.later.get_or_init(|| self.blocks[1..].iter().map(query).collect()).as_deref()
+    }
+
     /// The most that the cosine of some ascending rows, which count from `origin`, can be by the first
     /// block. `None` if it is damaged, or the rows are too far apart for it to be worth reading.
     #[inline(always)]
     pub fn ceilings(&self, rows: &[u64], origin: u64) -> Option<Vec<f32>> {
         let [first, last] = [rows.first()?, rows.last()?].map(|row| (row - origin) as usize / STRIPE_ROWS);
         ((last - first) * STRIPE_ROWS <= MOST_SPACING * rows.len()).then_some(())?;
-        let (BlockQuery { codes, base, .. }, mut products) = (&self.blocks[0], vec![]);
-        self.spread.times(codes.get(first * STRIPE_BYTES..(last + 1) * STRIPE_BYTES)?, &mut products);
-        let (products, origin) = (products.as_flattened(), origin + (first * STRIPE_ROWS) as u64);
-        let mut ceilings = vec![0.0; rows.len()];
-        let ((whole, last), (stripes, rest)) =
-            (ceilings.as_chunks_mut::<STRIPE_ROWS>(), rows.as_chunks::<STRIPE_ROWS>());
-        let gather = |ceilings: &mut [f32], rows: &[u64]| {
-            ceilings
-                .iter_mut()
-                .zip(rows)
-                .for_each(|(out, row)| *out = base + products[(row - origin) as usize]);
-        };
-        for (ceilings, rows) in whole.iter_mut().zip(stripes) {
-            let mut gaps = 0;
-            for (at, row) in (0..).zip(rows) {
-                gaps |= row ^ (rows[0] + at);
-            }
-            match products[(rows[0] - origin) as usize..].first_chunk::<STRIPE_ROWS>() {
-                Some(products) if gaps == 0 => *ceilings = products.map(|product| base + product),
-                _ => gather(ceilings, rows),
-            }
+        let stripes = self.blocks[0].codes.get(first * STRIPE_BYTES..(last + 1) * STRIPE_BYTES)?;
+        let (mut all, origin) = (self.spread.times(stripes), origin + (first * STRIPE_ROWS) as u64);
+        if rows[0] == origin && are_consecutive(rows) {
+            all.truncate(rows.len());
+            return Some(all);
         }
-        gather(last, rest);
-        Some(ceilings)
+        Some(rows.iter().map(|row| all[(row - origin) as usize]).collect())
     }
 
     /// Lowers those ceilings by a later block, unless it is damaged.
@@ -201,8 +213,9 @@ impl SketchQuery<'_> {
         ceilings: &mut [f32],
         products: &mut Products,
     ) -> Option<()> {
-        let BlockQuery { codes, terms: [coarse, fine], base } = &self.blocks[block];
-        products.compute(Codes { matrix: codes.with_rows(rows, LINE)?, width: LINE, rows }, &[coarse, fine]);
+        let BlockQuery { terms: [coarse, fine], base } = &self.later()?[block - 1];
+        let matrix = self.blocks[block].codes.with_rows(rows, LINE)?;
+        products.compute(Codes { matrix, width: LINE, rows }, &[coarse, fine]);
         for (ceiling, &by_coarse, &by_fine) in itertools::izip!(ceilings, products.of(0), products.of(1)) {
             *ceiling += base + by_coarse as f32 * coarse.step + by_fine as f32 * fine.step;
         }

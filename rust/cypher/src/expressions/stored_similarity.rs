@@ -10,7 +10,7 @@ use datafusion::common::DFSchema;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ScalarUDFImpl, Volatility};
 use datafusion::physical_expr::PhysicalExpr;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use mmkg_fusion::{Formula, Similarity, as_call};
 use mmkg_kernels::{Bounds, Direction, Measure, PairSide, Query, Vectors, bound_pairs, fill_in_parallel};
 
@@ -147,6 +147,26 @@ pub struct Scorer {
     added: Option<(Queries, f32)>,
 }
 
+/// A [`Scorer`]'s queries for the runs of a batch.
+struct QueryVectors {
+    own: Vectors,
+    added: Option<(Vectors, f32)>,
+}
+
+impl QueryVectors {
+    /// What a run's codes are compared with, and its length if it is a sum. Or else the bounds of all its rows.
+    fn direction(&self, run: usize) -> std::result::Result<(Direction, Option<f32>), Bounds> {
+        let of = |vectors: &Vectors| {
+            Direction::of(vectors.get(run.min(vectors.count() - 1)).ok_or(Bounds::NULL)?)
+                .ok_or(Bounds::UNKNOWN)
+        };
+        let own = of(&self.own)?;
+        let Some((added, sign)) = &self.added else { return Ok((own, None)) };
+        let (sum, length) = own.plus(*sign, &of(added)?).ok_or(Bounds::UNKNOWN)?;
+        Ok((sum, Some(length)))
+    }
+}
+
 fn are_long(runs: &[Range<usize>], batch: &RecordBatch) -> bool {
     runs.len() * FEWEST_CODED_ROWS <= batch.num_rows()
 }
@@ -207,50 +227,41 @@ impl Scorer {
     /// The bounds of each one's measure for each row. They share their stored side, which is read once.
     pub fn bounds(scorers: &[Self], batch: &RecordBatch) -> Result<Vec<Vec<Bounds>>> {
         let queries =
-            || scorers.iter().flat_map(|it| once(&it.queries).chain(it.added.as_ref().map(|it| &it.0)));
-        let (stored, runs) = (&scorers[0].stored, Queries::runs(queries(), batch)?);
+            scorers.iter().flat_map(|it| once(&it.queries).chain(it.added.as_ref().map(|it| &it.0)));
+        let (stored, runs) = (&scorers[0].stored, Queries::runs(queries, batch)?);
         if !are_long(&runs, batch) {
             return scorers.iter().map(|scorer| scorer.bounds_of_pairs(batch)).collect();
         }
-        let vectors: Vec<_> = queries().map(|it| it.of(batch, &runs)).try_collect()?;
+        let vectors: Vec<_> = scorers.iter().map(|it| it.query_vectors(batch, &runs)).try_collect()?;
         let (elements, mut all) = (stored.elements(batch)?, vec![vec![]; scorers.len()]);
         for (number, run) in runs.iter().enumerate() {
             let (mut directions, mut measures, mut outputs) = (vec![], vec![], vec![]);
-            // Each query's direction, or else the bounds of all its rows.
-            let mut given = vectors.iter().map(|vectors| {
-                let vector = vectors.get(number.min(vectors.count() - 1)).ok_or(Bounds::NULL)?;
-                Direction::of(vector).ok_or(Bounds::UNKNOWN)
-            });
-            let mut next = || given.next().unwrap_or(Err(Bounds::UNKNOWN));
-            for (scorer, out) in scorers.iter().zip(&mut all) {
-                let found = match (next(), scorer.added.as_ref().map(|it| (it.1, next()))) {
-                    (Err(bounds), _) | (_, Some((_, Err(bounds)))) => Err(bounds),
-                    (Ok(only), None) => Ok((only, None)),
-                    (Ok(first), Some((sign, Ok(second)))) => first
-                        .plus(sign, &second)
-                        .map(|(sum, scale)| (sum, Some(scale)))
-                        .ok_or(Bounds::UNKNOWN),
-                };
-                match found {
+            for (scorer, vectors, out) in izip!(scorers, &vectors, &mut all) {
+                match vectors.direction(number) {
                     Err(bounds) => out.resize(run.end, bounds),
-                    Ok((direction, scale)) => {
+                    Ok((direction, length)) => {
                         directions.push(direction);
                         measures.push(scorer.formula.measure);
-                        outputs.push((out, scale));
+                        outputs.push((out, length));
                     }
                 }
             }
             let elements = CodedElements::new(elements.slice(run.start, run.len()))?;
-            for ((out, scale), mut bounds) in
+            for ((out, length), mut bounds) in
                 outputs.into_iter().zip(elements.bounds(&stored.property, &directions, &measures)?)
             {
-                if let Some(scale) = scale {
-                    bounds.iter_mut().for_each(|it| *it = scale(*it));
+                if let Some(length) = length {
+                    bounds.iter_mut().for_each(|it| *it = it.times(length));
                 }
                 if out.is_empty() { *out = bounds } else { out.extend(bounds) }
             }
         }
         Ok(all)
+    }
+
+    fn query_vectors(&self, batch: &RecordBatch, runs: &[Range<usize>]) -> Result<QueryVectors> {
+        let added = self.added.as_ref().map(|(queries, sign)| queries.of(batch, runs).map(|it| (it, *sign)));
+        Ok(QueryVectors { own: self.queries.of(batch, runs)?, added: added.transpose()? })
     }
 
     fn bounds_of_pairs(&self, batch: &RecordBatch) -> Result<Vec<Bounds>> {

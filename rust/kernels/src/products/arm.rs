@@ -13,8 +13,8 @@ use super::{
 
 pub(super) fn available() -> impl Iterator<Item = InstructionSet> {
     let dot_product =
-        is_aarch64_feature_detected!("dotprod").then_some(compiled_for!(Neon<true>, 4, "dotprod"));
-    dot_product.into_iter().chain([compiled_for!(Neon<false>, 4)])
+        is_aarch64_feature_detected!("dotprod").then_some(compiled_for!(Neon<true>, 4 by 4, "dotprod"));
+    dot_product.into_iter().chain([compiled_for!(Neon<false>, 4 by 4)])
 }
 
 /// Its intrinsic is not stable.

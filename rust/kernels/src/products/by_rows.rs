@@ -6,54 +6,59 @@ use super::{Codes, LINE, Register, Rounded, TILE_ROWS};
 const PREFETCH_BYTES: usize = 8192;
 const FEWEST_STREAMED_ROWS: usize = 128;
 
-/// Multiplies a tile of rows by `QUERIES` queries at a time, which is as many as the registers hold.
+/// Where each of some codes starts.
+type Tile = [*const i8; TILE_ROWS];
+
+/// Multiplies `ROWS` rows by `QUERIES` queries at a time, which is as many as the registers hold.
 #[inline(always)]
-pub(super) unsafe fn multiply<R: Register, const QUERIES: usize>(
+pub(super) unsafe fn multiply<R: Register, const ROWS: usize, const QUERIES: usize>(
     codes: Codes,
     queries: &[&Rounded],
     out: &mut [[i32; TILE_ROWS]],
 ) {
-    let (tiles, lines) = (codes.rows.len().div_ceil(TILE_ROWS), codes.width.div_ceil(LINE));
+    let (tiles, lines) = (codes.tiles(), codes.width.div_ceil(LINE));
     let is_streamed = R::PREFERS_STREAMS && codes.are_dense();
     // SAFETY: `Products::compute_with` has checked the rows, and the caller the instructions.
     unsafe {
-        // With their sizes known, the commonest loops keep everything in registers.
+        // For so few queries memory is the limit, and it is read fastest a row at a time.
         match (queries, lines) {
-            (&[query], 1) => return stream::<R, 1>(codes, 1, [query], out),
-            (&[query], _) if is_streamed => return streams::<R, 1>(codes, lines, [query], out),
-            (&[a, b], 2..) if is_streamed => return streams::<R, 2>(codes, lines, [a, b], out),
-            (&[query], _) => return stream::<R, 1>(codes, lines, [query], out),
-            (&[a, b], _) => return stream::<R, 2>(codes, lines, [a, b], out),
+            (&[query], 2..) if is_streamed => return by_quarters::<R, 1>(codes, lines, [query], out),
+            (&[a, b], 2..) if is_streamed => return by_quarters::<R, 2>(codes, lines, [a, b], out),
+            // With its size known, a sketch's query stays in registers.
+            (&[a, b], 1) => return in_order::<R, 1, 2>(codes, 1, &[[a, b]], out),
             _ => {}
         }
-        for number in 0..tiles {
-            let (rows, next) = (codes.tile(number), codes.tile(number + codes.tiles_ahead()));
-            let mut first = 0;
-            while first < queries.len() {
-                let (rest, out) = (&queries[first..], &mut out[first * tiles + number..]);
-                let next = (first == 0).then_some(next);
-                first += match rest.len() {
-                    left if left >= QUERIES => tile::<R, QUERIES>(rows, next, rest, out, tiles),
-                    _ => tile::<R, 1>(rows, next, rest, out, tiles),
-                };
-            }
-        }
+        let (groups, rest) = queries.as_chunks::<QUERIES>();
+        let (pairs, last) = rest.as_chunks::<2>();
+        let done = |left: &[&Rounded]| (queries.len() - left.len()) * tiles;
+        in_order::<R, ROWS, QUERIES>(codes, lines, groups, out);
+        in_order::<R, 1, 2>(codes, lines, pairs, &mut out[done(rest)..]);
+        in_order::<R, 1, 1>(codes, lines, last.as_chunks().0, &mut out[done(last)..]);
     }
 }
 
 impl Codes<'_> {
-    /// Where a code starts. Past the end of the rows, the last is repeated.
     #[inline(always)]
-    fn start(&self, at: usize) -> *const i8 {
-        self.matrix.as_ptr().wrapping_add(self.rows[at.min(self.rows.len() - 1)] as usize * self.width)
+    fn tiles(&self) -> usize {
+        self.rows.len().div_ceil(TILE_ROWS)
     }
 
     #[inline(always)]
-    fn tile(&self, number: usize) -> [*const i8; TILE_ROWS] {
-        let start = |row: u32| self.matrix.as_ptr().wrapping_add(row as usize * self.width);
+    fn start(&self, row: u32) -> *const i8 {
+        self.matrix.as_ptr().wrapping_add(row as usize * self.width)
+    }
+
+    /// The codes at some places. Past the end of the rows, the last is repeated.
+    #[inline(always)]
+    fn spaced(&self, first: usize, step: usize) -> Tile {
+        std::array::from_fn(|at| self.start(self.rows[(first + at * step).min(self.rows.len() - 1)]))
+    }
+
+    #[inline(always)]
+    fn tile(&self, number: usize) -> Tile {
         match self.rows.as_chunks().0.get(number) {
-            Some(&[a, b, c, d]) => [start(a), start(b), start(c), start(d)],
-            None => std::array::from_fn(|at| self.start(number * TILE_ROWS + at)),
+            Some(&[a, b, c, d]) => [self.start(a), self.start(b), self.start(c), self.start(d)],
+            None => self.spaced(number * TILE_ROWS, 1),
         }
     }
 
@@ -64,124 +69,129 @@ impl Codes<'_> {
         count >= FEWEST_STREAMED_ROWS
             && self.rows[count - 1].abs_diff(self.rows[0]) as usize <= count + count / 2
     }
+}
 
-    #[inline(always)]
-    fn tiles_ahead(&self) -> usize {
-        PREFETCH_BYTES.div_ceil(self.width * TILE_ROWS)
+/// Takes the tiles one after another, and fetches those that are to come.
+#[inline(always)]
+unsafe fn in_order<R: Register, const ROWS: usize, const QUERIES: usize>(
+    codes: Codes,
+    lines: usize,
+    groups: &[[&Rounded; QUERIES]],
+    out: &mut [[i32; TILE_ROWS]],
+) {
+    let Some((&first, others)) = groups.split_first() else { return };
+    let (tiles, ahead) = (codes.tiles(), PREFETCH_BYTES.div_ceil(codes.width * TILE_ROWS));
+    for &row in codes.rows.iter().take(ahead * TILE_ROWS) {
+        for line in 0..lines {
+            // SAFETY: as in `multiply`.
+            unsafe { R::prefetch(codes.start(row).add(line * LINE)) };
+        }
+    }
+    for number in 0..tiles {
+        let (rows, next) = (codes.tile(number), codes.tile(number + ahead));
+        // SAFETY: as in `multiply`.
+        unsafe {
+            let products_of_first = products::<R, ROWS, QUERIES>(rows, Some(next), lines, first);
+            scatter(products_of_first, &mut out[number..], tiles);
+            for (group, &queries) in (1..).zip(others) {
+                let products = products::<R, ROWS, QUERIES>(rows, None, lines, queries);
+                scatter(products, &mut out[group * QUERIES * tiles + number..], tiles);
+            }
+        }
     }
 }
 
-/// For so few queries that memory is the limit, which is read fastest in order: a row at a time.
 #[inline(always)]
-unsafe fn stream<R: Register, const QUERIES: usize>(
+fn scatter<T: Copy, const N: usize>(values: [T; N], out: &mut [T], stride: usize) {
+    for at in 0..N {
+        out[at * stride] = values[at];
+    }
+}
+
+/// Makes each tile of a row from each quarter of the rows, so that four runs of memory are read at once.
+#[inline(always)]
+unsafe fn by_quarters<R: Register, const QUERIES: usize>(
     codes: Codes,
     lines: usize,
     queries: [&Rounded; QUERIES],
     out: &mut [[i32; TILE_ROWS]],
 ) {
-    let (tiles, ahead) = (codes.rows.len().div_ceil(TILE_ROWS), codes.tiles_ahead());
-    let (starts, offsets) = (queries.map(Rounded::start), queries.map(Rounded::offset::<R>));
-    // SAFETY: as in `multiply`.
-    unsafe {
-        for number in 0..tiles {
-            let (rows, next) = (codes.tile(number), codes.tile(number + ahead));
-            let sums = row_by_row::<R, QUERIES>(rows, Some(next), lines, starts);
-            for query in 0..QUERIES {
-                out[query * tiles + number] = less(R::totals(sums[query]), offsets[query]);
-            }
-        }
-    }
-}
-
-/// As [`stream`], but a tile has a row from each quarter of the rows.
-#[inline(always)]
-unsafe fn streams<R: Register, const QUERIES: usize>(
-    codes: Codes,
-    lines: usize,
-    queries: [&Rounded; QUERIES],
-    out: &mut [[i32; TILE_ROWS]],
-) {
-    let (tiles, out) = (codes.rows.len().div_ceil(TILE_ROWS), out.as_flattened_mut());
-    let (starts, offsets) = (queries.map(Rounded::start), queries.map(Rounded::offset::<R>));
-    // SAFETY: as in `multiply`.
-    unsafe {
-        for number in 0..tiles {
-            let rows = std::array::from_fn(|quarter| codes.start(quarter * tiles + number));
-            let sums = row_by_row::<R, QUERIES>(rows, None, lines, starts);
-            for query in 0..QUERIES {
-                for (quarter, product) in less(R::totals(sums[query]), offsets[query]).into_iter().enumerate()
-                {
-                    out[(query * TILE_ROWS + quarter) * tiles + number] = product;
-                }
-            }
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn row_by_row<R: Register, const QUERIES: usize>(
-    rows: [*const i8; TILE_ROWS],
-    next: Option<[*const i8; TILE_ROWS]>,
-    lines: usize,
-    queries: [*const i8; QUERIES],
-) -> [[R; TILE_ROWS]; QUERIES] {
-    // SAFETY: as in `multiply`.
-    unsafe {
-        let mut sums = [[R::zero(); TILE_ROWS]; QUERIES];
-        for row in 0..TILE_ROWS {
-            for line in 0..lines {
-                if let Some(next) = next {
-                    R::prefetch(next[row].add(line * LINE));
-                }
-                for part in 0..LINE / R::BYTES {
-                    let at = line * LINE + part * R::BYTES;
-                    for query in 0..QUERIES {
-                        sums[query][row] = sums[query][row]
-                            .add_products(R::load(rows[row].add(at)), R::load(queries[query].add(at)));
-                    }
-                }
-            }
-        }
-        sums
-    }
-}
-
-/// Gives the number of queries that it took.
-#[inline(always)]
-unsafe fn tile<R: Register, const QUERIES: usize>(
-    rows: [*const i8; TILE_ROWS],
-    next: Option<[*const i8; TILE_ROWS]>,
-    queries: &[&Rounded],
-    out: &mut [[i32; TILE_ROWS]],
-    stride: usize,
-) -> usize {
-    // SAFETY: as in `multiply`.
-    unsafe {
-        let (queries, mut sums) = (&queries[..QUERIES], [[R::zero(); TILE_ROWS]; QUERIES]);
-        for line in 0..queries[0].lines.len() {
-            if let Some(next) = next {
-                for row in next {
-                    R::prefetch(row.add(line * LINE));
-                }
-            }
-            for part in 0..LINE / R::BYTES {
-                let at = line * LINE + part * R::BYTES;
-                for query in 0..QUERIES {
-                    let weights = R::load(queries[query].start().add(at));
-                    for row in 0..TILE_ROWS {
-                        sums[query][row] = sums[query][row].add_products(R::load(rows[row].add(at)), weights);
-                    }
-                }
-            }
-        }
+    let (tiles, out) = (codes.tiles(), out.as_flattened_mut());
+    for number in 0..tiles {
+        // SAFETY: as in `multiply`.
+        let products =
+            unsafe { products::<R, 1, QUERIES>(codes.spaced(number, tiles), None, lines, queries) };
         for query in 0..QUERIES {
-            out[query * stride] = less(R::totals(sums[query]), queries[query].offset::<R>());
+            scatter(products[query], &mut out[query * TILE_ROWS * tiles + number..], tiles);
         }
     }
-    QUERIES
 }
 
+/// The product of each query with each row of a tile, `ROWS` rows at a time.
 #[inline(always)]
-fn less([a, b, c, d]: [i32; TILE_ROWS], offset: i32) -> [i32; TILE_ROWS] {
-    [a.wrapping_sub(offset), b.wrapping_sub(offset), c.wrapping_sub(offset), d.wrapping_sub(offset)]
+unsafe fn products<R: Register, const ROWS: usize, const QUERIES: usize>(
+    rows: Tile,
+    next: Option<Tile>,
+    lines: usize,
+    queries: [&Rounded; QUERIES],
+) -> [[i32; TILE_ROWS]; QUERIES] {
+    let (starts, step) = (queries.map(Rounded::start), R::RUN_BYTES.max(LINE));
+    let whole = lines * LINE / step * step;
+    // SAFETY: as in `multiply`.
+    unsafe {
+        let mut all = [[R::zero(); TILE_ROWS]; QUERIES];
+        for first in (0..TILE_ROWS).step_by(ROWS) {
+            let mut sums = [[R::zero(); ROWS]; QUERIES];
+            let (rows, next) = (&rows[first..], next.as_ref().map(|next| &next[first..]));
+            for at in (0..whole).step_by(step) {
+                add_lines(&mut sums, rows, next, starts, at, step);
+            }
+            if whole < lines * LINE {
+                add_lines(&mut sums, rows, next, starts, whole, LINE);
+            }
+            for query in 0..QUERIES {
+                all[query][first..][..ROWS].copy_from_slice(&sums[query]);
+            }
+        }
+        let mut products = [[0; TILE_ROWS]; QUERIES];
+        for query in 0..QUERIES {
+            let (totals, offset) = (R::totals(all[query]), R::CODE_OFFSET.wrapping_mul(queries[query].sum));
+            for row in 0..TILE_ROWS {
+                products[query][row] = totals[row].wrapping_sub(offset);
+            }
+        }
+        products
+    }
+}
+
+/// Adds the products of so many bytes from `start` on.
+#[inline(always)]
+unsafe fn add_lines<R: Register, const ROWS: usize, const QUERIES: usize>(
+    sums: &mut [[R; ROWS]; QUERIES],
+    rows: &[*const i8],
+    next: Option<&[*const i8]>,
+    queries: [*const i8; QUERIES],
+    start: usize,
+    bytes: usize,
+) {
+    let run = R::RUN_BYTES.min(bytes);
+    // SAFETY: as in `multiply`.
+    unsafe {
+        if let Some(next) = next {
+            for row in 0..ROWS {
+                for line in 0..bytes / LINE {
+                    R::prefetch(next[row].add(start + line * LINE));
+                }
+            }
+        }
+        for part in 0..bytes / run {
+            let at = start + part * run;
+            for query in 0..QUERIES {
+                for row in 0..ROWS {
+                    sums[query][row] =
+                        sums[query][row].add_run(rows[row].add(at), queries[query].add(at), run);
+                }
+            }
+        }
+    }
 }

@@ -25,10 +25,12 @@ pub(crate) struct Spread {
     lines: [[Line; 2]; STRIPE_ROWS],
     sums: [i32; 2],
     steps: [f32; 2],
+    base: f32,
 }
 
 impl Spread {
-    pub fn new(terms: &[Rounded; 2]) -> Self {
+    /// `base` is added to each product.
+    pub fn new(terms: &[Rounded; 2], base: f32) -> Self {
         let line = |group: usize, term: &Rounded| {
             Line(std::array::from_fn(|at| term.lines[0].0[4 * group + at % 4]))
         };
@@ -36,14 +38,14 @@ impl Spread {
             lines: std::array::from_fn(|group| terms.each_ref().map(|term| line(group, term))),
             sums: terms.each_ref().map(|term| term.sum),
             steps: terms.each_ref().map(|term| term.step),
+            base,
         }
     }
 
     /// Its product with each row of some stripes.
-    pub fn times(&self, stripes: &[i8], out: &mut Vec<[f32; STRIPE_ROWS]>) {
-        out.clear();
+    pub fn times(&self, stripes: &[i8]) -> Vec<f32> {
         // SAFETY: the processor has these instructions.
-        unsafe { (instruction_sets()[0].by_stripes)(self, stripes.as_chunks().0, out) }
+        unsafe { (instruction_sets()[0].by_stripes)(self, stripes.as_chunks().0) }.into_flattened()
     }
 }
 
@@ -53,9 +55,8 @@ pub(super) type Stripe = [i8; STRIPE_BYTES];
 pub(super) unsafe fn multiply_stripes<R: Register>(
     query: &Spread,
     stripes: &[Stripe],
-    out: &mut Vec<[f32; STRIPE_ROWS]>,
-) {
-    out.reserve(stripes.len());
+) -> Vec<[f32; STRIPE_ROWS]> {
+    let mut out = Vec::with_capacity(stripes.len());
     for stripe in stripes {
         let mut sums = [[0i32; STRIPE_ROWS]; 2];
         // SAFETY: every load lies in the stripe or the query, and the caller has checked the instructions.
@@ -75,7 +76,7 @@ pub(super) unsafe fn multiply_stripes<R: Register>(
                 }
             }
         }
-        let mut products = [0.0; STRIPE_ROWS];
+        let mut products = [query.base; STRIPE_ROWS];
         for row in 0..STRIPE_ROWS {
             for term in 0..2 {
                 products[row] +=
@@ -84,4 +85,5 @@ pub(super) unsafe fn multiply_stripes<R: Register>(
         }
         out.push(products);
     }
+    out
 }

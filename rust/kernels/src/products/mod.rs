@@ -34,16 +34,16 @@ impl Rounded {
     /// Two terms whose sum is very nearly `weights`, and the length of what the first misses and both do.
     #[inline(always)]
     pub fn terms(mut weights: Vec<f32>) -> ([Self; 2], [f32; 2]) {
-        let largest = instruction_sets()[0].largest_weight;
-        let (coarse, coarse_miss) = (Self::take_from(&mut weights, largest), length(&weights) as f32);
-        ([coarse, Self::take_from(&mut weights, largest)], [coarse_miss, length(&weights) as f32])
+        let set = &instruction_sets()[0];
+        let (coarse, coarse_miss) = (Self::take_from(&mut weights, set), length(&weights) as f32);
+        ([coarse, Self::take_from(&mut weights, set)], [coarse_miss, length(&weights) as f32])
     }
 
-    /// Rounds `weights` to at most `largest` steps, and leaves in them what the rounding lost.
+    /// Rounds `weights` as finely as the instructions allow, and leaves in them what the rounding lost.
     #[inline(always)]
-    fn take_from(weights: &mut [f32], largest: i8) -> Self {
+    fn take_from(weights: &mut [f32], set: &InstructionSet) -> Self {
         let mut lines = vec![Line([0; LINE]); weights.len().div_ceil(LINE)];
-        let step = step_for(weights) * (127.0 / f32::from(largest));
+        let step = step_for(weights).max((set.least_step)(weights));
         for (line, weights) in lines.iter_mut().zip(weights.chunks_mut(LINE)) {
             round(weights, step, &mut line.0);
         }
@@ -54,12 +54,6 @@ impl Rounded {
     #[inline(always)]
     fn start(&self) -> *const i8 {
         self.lines.as_ptr().cast()
-    }
-
-    /// What [`Register::CODE_OFFSET`] adds to each of its products.
-    #[inline(always)]
-    fn offset<R: Register>(&self) -> i32 {
-        R::CODE_OFFSET.wrapping_mul(self.sum)
     }
 }
 
@@ -123,23 +117,23 @@ type Multiply = unsafe fn(Codes, &[&Rounded], &mut [[i32; TILE_ROWS]]);
 
 /// The kernels, compiled for some instructions.
 struct InstructionSet {
-    largest_weight: i8,
+    least_step: fn(&[f32]) -> f32,
     by_rows: Multiply,
-    by_stripes: unsafe fn(&Spread, &[Stripe], &mut Vec<[f32; STRIPE_ROWS]>),
+    by_stripes: unsafe fn(&Spread, &[Stripe]) -> Vec<[f32; STRIPE_ROWS]>,
 }
 
-/// The kernels on a [`Register`], of which there are enough for so many queries at a time.
+/// The kernels on a [`Register`], of which there are enough for so many rows by so many queries at a time.
 macro_rules! compiled_for {
-    ($register:ty, $queries:literal $(, $features:literal)?) => {{
+    ($register:ty, $rows:literal by $queries:literal $(, $features:literal)?) => {{
         $(#[target_feature(enable = $features)])?
         unsafe fn by_rows(codes: Codes, queries: &[&Rounded], out: &mut [[i32; TILE_ROWS]]) {
-            unsafe { multiply::<$register, $queries>(codes, queries, out) }
+            unsafe { multiply::<$register, $rows, $queries>(codes, queries, out) }
         }
         $(#[target_feature(enable = $features)])?
-        unsafe fn by_stripes(query: &Spread, stripes: &[Stripe], out: &mut Vec<[f32; STRIPE_ROWS]>) {
-            unsafe { multiply_stripes::<$register>(query, stripes, out) }
+        unsafe fn by_stripes(query: &Spread, stripes: &[Stripe]) -> Vec<[f32; STRIPE_ROWS]> {
+            unsafe { multiply_stripes::<$register>(query, stripes) }
         }
-        InstructionSet { largest_weight: <$register>::LARGEST_WEIGHT, by_rows, by_stripes }
+        InstructionSet { least_step: <$register>::least_step, by_rows, by_stripes }
     }};
 }
 use compiled_for;
@@ -153,7 +147,7 @@ fn instruction_sets() -> &'static [InstructionSet] {
         found.extend(x86::available());
         #[cfg(target_arch = "aarch64")]
         found.extend(arm::available());
-        found.push(compiled_for!(Portable, 1));
+        found.push(compiled_for!(Portable, 4 by 1));
         found
     })
 }
@@ -163,12 +157,16 @@ trait Register: Copy {
     const BYTES: usize;
     /// What `add_products` adds to each code, for instructions that take one side unsigned.
     const CODE_OFFSET: i32 = 0;
-    /// The most that a number of a query may be.
-    const LARGEST_WEIGHT: i8 = 127;
+    /// The bytes that `add_run` takes at most.
+    const RUN_BYTES: usize = Self::BYTES;
     /// Whether its processors read several runs of memory side by side faster than one that is prefetched.
     /// On Zen 3 that gains a third.
     const PREFERS_STREAMS: bool = false;
 
+    /// The finest step to which a query can be rounded without overflow in `add_run`.
+    fn least_step(_: &[f32]) -> f32 {
+        0.0
+    }
     unsafe fn zero() -> Self;
     unsafe fn load(bytes: *const i8) -> Self;
     /// Writes its lanes, each of which stands for four bytes.
@@ -178,6 +176,12 @@ trait Register: Copy {
         unsafe { lanes.cast::<Self>().write_unaligned(self) }
     }
     unsafe fn add_products(self, code: Self, query: Self) -> Self;
+    /// Adds the products of so many bytes, which start at a multiple of `RUN_BYTES` in the query.
+    #[inline(always)]
+    unsafe fn add_run(self, code: *const i8, query: *const i8, _bytes: usize) -> Self {
+        // SAFETY: the caller gives a register's bytes of each.
+        unsafe { self.add_products(Self::load(code), Self::load(query)) }
+    }
     unsafe fn totals(sums: [Self; TILE_ROWS]) -> [i32; TILE_ROWS];
     unsafe fn prefetch(_: *const i8) {}
 }
@@ -220,7 +224,7 @@ mod tests {
 
     fn query(set: &InstructionSet, width: usize, first: usize) -> Rounded {
         let mut weights = Vec::from_iter((first..first + width).map(|at| f32::from(number(at))));
-        Rounded::take_from(&mut weights, set.largest_weight)
+        Rounded::take_from(&mut weights, set)
     }
 
     fn product(code: &[i8], query: &Rounded) -> i32 {
@@ -230,7 +234,7 @@ mod tests {
 
     #[test]
     fn every_instruction_set_multiplies_rows() {
-        for (width, count) in [(1, 1), (3, 2), (64, 3), (100, 5), (130, 1), (768, 2), (768, 11)] {
+        for (width, count) in [(1, 1), (3, 2), (64, 3), (100, 5), (130, 1), (190, 9), (768, 2), (768, 19)] {
             let matrix: Vec<_> = (0..200 * width + LINE).map(number).collect();
             let choices = [vec![19, 0, 7, 7, 3, 12, 1], Vec::from_iter((1..200).filter(|row| row % 9 > 0))];
             for (set, rows) in itertools::iproduct!(instruction_sets(), &choices) {
@@ -251,17 +255,29 @@ mod tests {
     }
 
     #[test]
+    fn no_query_overflows_with_the_largest_codes() {
+        let (width, rows) = (192, &[0, 1]);
+        let matrix = [vec![127; width], vec![-127; width + LINE]].concat();
+        // Weights of one sign, of which so many are large, and the rest just round up.
+        for (set, sign, large) in itertools::iproduct!(instruction_sets(), [1.0, -1.0], 1..=width) {
+            let weight = |at| sign * if at < large { 1.0 } else { 0.3 / large as f32 };
+            let query = Rounded::take_from(&mut Vec::from_iter((0..width).map(weight)), set);
+            let mut products = Products::default();
+            products.compute_with(set.by_rows, Codes { matrix: &matrix, width, rows }, &[&query]);
+            assert_eq!(products.of(0), [127 * query.sum, -127 * query.sum]);
+        }
+    }
+
+    #[test]
     fn every_instruction_set_multiplies_stripes() {
         let matrix = Vec::from_iter((0..37 * LINE).map(number));
         for set in instruction_sets() {
             let terms = [query(set, LINE, 0), query(set, LINE, 5)];
             let due = |code| terms.iter().map(|it| product(code, it) as f32 * it.step).sum();
             let due: Vec<f32> = matrix.chunks(LINE).map(due).collect();
-            let mut products = vec![];
             // SAFETY: the processor has these instructions.
-            unsafe {
-                (set.by_stripes)(&Spread::new(&terms), interleave(&matrix).as_chunks().0, &mut products)
-            };
+            let products =
+                unsafe { (set.by_stripes)(&Spread::new(&terms, 0.0), interleave(&matrix).as_chunks().0) };
             assert_eq!(products.as_flattened()[..37], due);
         }
     }

@@ -14,13 +14,13 @@ pub(super) fn available() -> impl Iterator<Item = InstructionSet> {
     let has_avx2 = is_x86_feature_detected!("avx2");
     let has_avx512 = is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512bw");
     let sets = [
-        has_avx512.then_some(compiled_for!(Avx512, 4, "avx512vnni,avx512bw")),
+        has_avx512.then_some(compiled_for!(Avx512, 4 by 4, "avx512vnni,avx512bw")),
         (has_avx2 && is_x86_feature_detected!("avxvnni")).then_some(compiled_for!(
             Avx2<true>,
-            2,
+            4 by 2,
             "avx2,avxvnni"
         )),
-        has_avx2.then_some(compiled_for!(Avx2<false>, 2, "avx2")),
+        has_avx2.then_some(compiled_for!(Avx2<false>, 1 by 8, "avx2")),
     ];
     sets.into_iter().flatten()
 }
@@ -66,12 +66,41 @@ impl Register for Avx512 {
 #[repr(transparent)]
 struct Avx2<const VNNI: bool>(__m256i);
 
+impl<const VNNI: bool> Avx2<VNNI> {
+    #[inline(always)]
+    unsafe fn unsigned(self) -> __m256i {
+        _mm256_xor_si256(self.0, _mm256_set1_epi8(i8::MIN))
+    }
+
+    #[inline(always)]
+    unsafe fn add_widened(self, narrow: __m256i) -> Self {
+        Self(_mm256_add_epi32(self.0, _mm256_madd_epi16(narrow, _mm256_set1_epi16(1))))
+    }
+}
+
 impl<const VNNI: bool> Register for Avx2<VNNI> {
     const BYTES: usize = 32;
     const CODE_OFFSET: i32 = 128;
-    // Without VNNI, a pair of products must fit in 16 bits.
-    const LARGEST_WEIGHT: i8 = if VNNI { 127 } else { 64 };
+    // Without VNNI, widening takes a second multiplication, so four registers' products share one.
+    const RUN_BYTES: usize = if VNNI { 32 } else { 128 };
     const PREFERS_STREAMS: bool = !VNNI;
+
+    /// A 16-bit lane sums two products from each register of a run. Codes are then from 1 to 255, so it
+    /// holds them if its weights of each sign add up to at most 128, with half a step each for rounding.
+    fn least_step(weights: &[f32]) -> f32 {
+        let mut most = 0.0f32;
+        for run in weights.chunks(Self::RUN_BYTES).filter(|_| !VNNI) {
+            let mut sums = [[0.0; 32]; 2];
+            for register in run.chunks(32) {
+                for (at, weight) in register.iter().enumerate() {
+                    sums[0][at] += weight.max(0.0);
+                    sums[1][at] += (-weight).max(0.0);
+                }
+            }
+            most = sums.as_flattened().chunks(2).fold(most, |most, lane| most.max(lane[0] + lane[1]));
+        }
+        most / 124.0
+    }
 
     #[inline(always)]
     unsafe fn zero() -> Self {
@@ -85,12 +114,23 @@ impl<const VNNI: bool> Register for Avx2<VNNI> {
 
     #[inline(always)]
     unsafe fn add_products(self, code: Self, query: Self) -> Self {
-        let unsigned = _mm256_xor_si256(code.0, _mm256_set1_epi8(i8::MIN));
-        if VNNI {
-            return Self(_mm256_dpbusd_avx_epi32(self.0, unsigned, query.0));
+        match VNNI {
+            true => Self(_mm256_dpbusd_avx_epi32(self.0, code.unsigned(), query.0)),
+            false => self.add_widened(_mm256_maddubs_epi16(code.unsigned(), query.0)),
         }
-        let pairs = _mm256_maddubs_epi16(unsigned, query.0);
-        Self(_mm256_add_epi32(self.0, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))))
+    }
+
+    #[inline(always)]
+    unsafe fn add_run(self, code: *const i8, query: *const i8, bytes: usize) -> Self {
+        if VNNI {
+            return self.add_products(Self::load(code), Self::load(query));
+        }
+        let mut sums = _mm256_setzero_si256();
+        for register in 0..bytes / 32 {
+            let (code, query) = (Self::load(code.add(32 * register)), Self::load(query.add(32 * register)));
+            sums = _mm256_add_epi16(sums, _mm256_maddubs_epi16(code.unsigned(), query.0));
+        }
+        self.add_widened(sums)
     }
 
     #[inline(always)]
