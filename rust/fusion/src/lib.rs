@@ -21,14 +21,12 @@ mod functions;
 mod late_fetch;
 mod lazy_scans;
 mod rule;
-mod runtime;
 mod structs;
 mod take_rows;
 mod window_joins;
 
 pub use functions::{Formula, Similarity, as_call, microseconds, one_value_or_all, span, udfs};
 pub use late_fetch::LateFetch;
-pub use runtime::wait;
 
 /// Registers the similarity functions, `temporal_window`, and the rules that read a Lance table's
 /// payloads, plain or blob-encoded, only for the rows that a plan returns.

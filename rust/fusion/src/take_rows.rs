@@ -12,14 +12,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
-use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use lance::Dataset;
-
-use crate::wait;
-
-/// Each blob that is being read holds a file open.
-const BLOBS_AT_ONCE: usize = 16;
 
 /// Reads one column at the given row ids.
 #[derive(Debug)]
@@ -47,10 +41,9 @@ impl TakeRows {
         }
         let places: UInt64Array =
             row_ids.iter().map(|id| id.map(|id| wanted.partition_point(|&it| it < id) as u64)).collect();
-        let (dataset, rows) = (self.dataset.clone(), wanted.clone());
-        let projection = dataset.schema().project(&[self.field.name()])?;
+        let projection = self.dataset.schema().project(&[self.field.name()])?;
         let is_blob = projection.fields[0].is_blob();
-        let batch = wait(async move { dataset.take_rows(&rows, projection).await })?;
+        let batch = mmkg_reads::take_rows(self.dataset.clone(), wanted.clone(), projection)?;
         if batch.num_rows() != wanted.len() {
             return exec_err!("{} gave {} rows, not {}", self.name, batch.num_rows(), wanted.len());
         }
@@ -75,14 +68,9 @@ impl TakeRows {
         };
         let sizes = part("position")?.iter().zip(part("size")?).enumerate().map(size).collect_vec();
         let stored = row_ids.iter().zip(&sizes).filter(|it| *it.1 > Some(0)).map(|it| *it.0).collect_vec();
-        let (dataset, column) = (self.dataset.clone(), self.field.name().clone());
-        let read = wait(async move {
-            let files = if stored.is_empty() { vec![] } else { dataset.take_blobs(&stored, column).await? };
-            let reads: Vec<_> = files.into_iter().map(|file| async move { file.read().await }).collect();
-            stream::iter(reads).buffered(BLOBS_AT_ONCE).try_collect::<Vec<_>>().await
-        })?;
+        let read = mmkg_reads::take_blobs(self.dataset.clone(), stored, self.field.name().clone())?;
         let mut blobs = LargeBinaryBuilder::with_capacity(sizes.len(), read.iter().map(|it| it.len()).sum());
-        let mut read = read.into_iter();
+        let mut read = read.iter().map(|it| it.as_slice());
         for size in sizes {
             match size {
                 Some(0) => blobs.append_value(b""),

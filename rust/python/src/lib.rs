@@ -1,5 +1,6 @@
 //! `lance_mmkg._native`. Each binding converts its arguments, releases the GIL and calls the core.
 
+use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 
 mod errors;
@@ -29,6 +30,10 @@ fn resident_bytes() -> usize {
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     mmkg_cypher::locate_panics();
+    if cfg!(debug_assertions) {
+        let (py, message) = (module.py(), c"lance-mmkg was built with the dev profile, so it is slow");
+        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), message, 1)?;
+    }
     module.add("RULES", mmkg_cypher::RULES)?;
     module.add_class::<table::Table>()?;
     module.add_class::<graph::Graph>()?;

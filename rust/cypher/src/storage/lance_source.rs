@@ -10,7 +10,6 @@ use datafusion::error::Result;
 use lance::Dataset;
 
 use crate::storage::Source;
-use mmkg_fusion::wait;
 
 /// Reads a dataset through the `lance` crate that lance-graph links.
 #[derive(Debug)]
@@ -53,7 +52,6 @@ impl Source for LanceSource {
             );
         }
         let projection = self.dataset.schema().project_by_ids(&[field.id], true);
-        let (dataset, rows) = (self.dataset.clone(), rows.clone());
-        Ok(wait(async move { dataset.take(rows.values(), projection).await })?.columns().to_vec())
+        Ok(mmkg_reads::take(self.dataset.clone(), rows.values().to_vec(), projection)?.columns().to_vec())
     }
 }
