@@ -19,7 +19,7 @@ use rapidhash::v3::rapidhash_v3;
 /// It changes with the layout of any structure. A file with another is not used.
 const MAGIC: u64 = u64::from_le_bytes(*b"mmkgidx2");
 const ALIGNMENT: usize = 64;
-/// Writes this large are cached in huge pages, which a first query maps sooner.
+/// Bytes that are written at a time. Some file systems cache so large a write in huge pages.
 const WRITE_BYTES: usize = 1024 * BLOCK_BYTES;
 
 type Directory = BTreeMap<Vec<String>, Vec<Range<usize>>>;

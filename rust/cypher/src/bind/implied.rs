@@ -15,7 +15,7 @@ use super::functions::{temporal_gap, temporal_overlaps};
 use super::query_graph::{Node, Predicate};
 use super::{Binder, Origin, Typed};
 use crate::error::Result;
-use crate::expressions::{Compare, Timed, Timing, microseconds};
+use crate::expressions::{Compare, Timed, Timing, whole_microseconds};
 use crate::syntax::{Arithmetic, Binary, Expr, Kind, Span};
 use crate::value::{Comparison, Kinds, Type, Value};
 
@@ -39,7 +39,7 @@ fn difference(expr: &Expr) -> Option<([&Expr; 2], bool)> {
 /// Numbers as floats, and times and durations as their microseconds.
 fn floats(values: &ArrayRef) -> Result<Float64Array> {
     let floats = match values.data_type().is_temporal() {
-        true => cast(&microseconds(values)?, &DataType::Float64),
+        true => cast(&whole_microseconds(values)?, &DataType::Float64),
         false => cast(values, &DataType::Float64),
     };
     Ok(floats?.as_primitive().clone())

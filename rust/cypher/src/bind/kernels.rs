@@ -119,15 +119,19 @@ pub(crate) fn list_keys(lists: &ArrayRef) -> Option<ArrayRef> {
     let (floats, texts) =
         (lists.values().as_primitive_opt::<Float64Type>(), lists.values().as_string_opt::<i32>());
     let [start, end] = Value::List(vec![]).sort_key().try_into().ok()?;
-    Guard::admit_current(4 * array_bytes(lists)).ok()?;
-    let (mut keys, mut lengths) = (vec![], vec![]);
+    let bytes = 3 * array_bytes(lists);
+    Guard::admit_current(bytes + array_bytes(lists)).ok()?;
+    let (mut keys, mut lengths) = (Vec::with_capacity(bytes), vec![]);
     for ends in lists.offsets().windows(2) {
         let before = keys.len();
         keys.push(start);
-        for at in ends[0] as usize..ends[1] as usize {
-            match floats {
-                Some(floats) => Value::Float(floats.value(at)).write_key(&mut keys),
-                None => Value::Text(texts?.value(at).into()).write_key(&mut keys),
+        let items = ends[0] as usize..ends[1] as usize;
+        match floats {
+            Some(floats) => Value::write_float_keys(&floats.values()[items], &mut keys),
+            None => {
+                for at in items {
+                    Value::Text(texts?.value(at).into()).write_key(&mut keys);
+                }
             }
         }
         keys.push(end);

@@ -10,7 +10,7 @@ use mmkg_fusion::as_call;
 
 use super::{Binder, Typed};
 use crate::error::Result;
-use crate::expressions::{Property, microseconds};
+use crate::expressions::{Property, whole_microseconds};
 use crate::syntax::{Arithmetic, Span};
 use crate::value::time::{SECOND, seconds};
 use crate::value::{Kinds, Type, Value};
@@ -73,7 +73,7 @@ impl Typed {
         let arrow = to.arrow();
         Self::of_arrays("seconds", vec![self], to.clone(), move |arrays| {
             let micros: Int64Array = match arrays[0].data_type().is_temporal() {
-                true => microseconds(&arrays[0])?,
+                true => whole_microseconds(&arrays[0])?,
                 false => {
                     cast(&arrays[0], &DataType::Float64)?.as_primitive::<Float64Type>().unary_opt(micros)
                 }

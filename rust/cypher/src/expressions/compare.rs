@@ -67,13 +67,19 @@ impl Compare {
         values: &PrimitiveArray<T>,
         pair: impl Fn(T::Native) -> (f64, f64),
     ) -> BooleanArray {
+        fn by<V>(pair: impl Fn(V) -> (f64, f64), holds: impl Fn(&f64, &f64) -> bool) -> impl Fn(V) -> bool {
+            move |value| {
+                let (left, right) = pair(value);
+                holds(&left, &right)
+            }
+        }
         match self.comparison {
-            Comparison::Equal => BooleanArray::from_unary(values, |it| pair(it).0 == pair(it).1),
-            Comparison::NotEqual => BooleanArray::from_unary(values, |it| pair(it).0 != pair(it).1),
-            Comparison::Less => BooleanArray::from_unary(values, |it| pair(it).0 < pair(it).1),
-            Comparison::LessOrEqual => BooleanArray::from_unary(values, |it| pair(it).0 <= pair(it).1),
-            Comparison::Greater => BooleanArray::from_unary(values, |it| pair(it).0 > pair(it).1),
-            Comparison::GreaterOrEqual => BooleanArray::from_unary(values, |it| pair(it).0 >= pair(it).1),
+            Comparison::Equal => BooleanArray::from_unary(values, by(pair, f64::eq)),
+            Comparison::NotEqual => BooleanArray::from_unary(values, by(pair, f64::ne)),
+            Comparison::Less => BooleanArray::from_unary(values, by(pair, f64::lt)),
+            Comparison::LessOrEqual => BooleanArray::from_unary(values, by(pair, f64::le)),
+            Comparison::Greater => BooleanArray::from_unary(values, by(pair, f64::gt)),
+            Comparison::GreaterOrEqual => BooleanArray::from_unary(values, by(pair, f64::ge)),
         }
     }
 
@@ -104,7 +110,7 @@ impl Compare {
 }
 
 /// Times or durations in any unit as whole microseconds, which keeps their order.
-pub fn microseconds(array: &ArrayRef) -> Result<Int64Array> {
+pub fn whole_microseconds(array: &ArrayRef) -> Result<Int64Array> {
     if let DataType::Timestamp(TimeUnit::Microsecond, _) | DataType::Duration(TimeUnit::Microsecond) =
         array.data_type()
     {

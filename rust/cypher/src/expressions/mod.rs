@@ -21,7 +21,7 @@ pub use accumulators::{Accumulator, Compaction, collects, lists_all, takes_first
 pub use captured::{Captured, rows_of, runs};
 pub use closure::Closure;
 pub use coded_elements::{CodedElements, FEWEST_CODED_ROWS};
-pub use compare::{Compare, microseconds};
+pub use compare::{Compare, whole_microseconds};
 pub use compiled::{batch_of, column, compile, expanded, is_repeated, repeat, repeated_list};
 pub use elements::{in_set, shares_no_edge};
 pub use in_list::InList;

@@ -40,7 +40,7 @@ pub fn temporal_window(
         let (mut meter, is_left_out) = (guard.meter(), left_out.tester()?);
         let mut windows = ListBuilder::new(UInt64Builder::with_capacity(16));
         for (at, node) in arrays[0].as_primitive::<UInt64Type>().iter().enumerate() {
-            let reach = Reach { before: microseconds(before, at)?, after: microseconds(after, at)? };
+            let reach = Reach { before: reach_at(before, at)?, after: reach_at(after, at)? };
             let complete = reach.before.is_some() == has_before && reach.after.is_some() == has_after;
             let window = node.filter(|_| complete).and_then(|node| {
                 let (table, timeline, ids) = loaded.iter().find(|(table, ..)| *table == table_of(node))?;
@@ -58,7 +58,8 @@ pub fn temporal_window(
     })
 }
 
-fn microseconds(seconds: Option<&Float64Array>, at: usize) -> Result<Option<i64>> {
+/// In microseconds.
+fn reach_at(seconds: Option<&Float64Array>, at: usize) -> Result<Option<i64>> {
     match seconds.filter(|seconds| seconds.is_valid(at)).map(|seconds| seconds.value(at)) {
         Some(seconds) if seconds.is_nan() || seconds < 0.0 => {
             exec_err!("temporal_window needs zero or more seconds, but got {seconds}")

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use mmkg_index::{Groups, Intervals, KeyIndex, Keys, Sweep};
 
 use super::{BATCH_ROWS, Executable, Expansion, Expansions, Operator, once_per_run};
-use crate::expressions::{microseconds, repeat};
+use crate::expressions::{repeat, whole_microseconds};
 use crate::guard::{Guard, array_bytes};
 
 /// What the indexes take for each row, beyond its values.
@@ -71,7 +71,7 @@ fn ordered(array: &ArrayRef) -> Result<Int64Array> {
     if !array.data_type().is_temporal() {
         return Ok(cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().unary_opt(in_order));
     }
-    microseconds(array)
+    whole_microseconds(array)
 }
 
 /// One bound of a row: `Some(None)` if the join has no such bound, and `None` if it is null.

@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 
 use super::{Expansions, Operator, elements, row_by_row};
-use crate::expressions::microseconds;
+use crate::expressions::whole_microseconds;
 use crate::guard::Guard;
 use crate::storage::{ElementSet, GraphTable, Timelines, Track, element};
 
@@ -44,7 +44,8 @@ impl TimeLookup {
     ) -> Result<impl FnMut(usize, &mut [Vec<u64>; 1]) -> usize + Send + use<>> {
         let (times, in_set, nodes) =
             (Timelines::load(&self.tables)?, self.set.tester()?, elements(&arguments[0], rows)?);
-        let bound = |(&bound, times): (_, &ColumnarValue)| Ok((bound, microseconds(&times.to_array(rows)?)?));
+        let bound =
+            |(&bound, times): (_, &ColumnarValue)| Ok((bound, whole_microseconds(&times.to_array(rows)?)?));
         let bounds: Vec<_> = self.bounds.iter().zip(&arguments[1..]).map(bound).collect::<Result<_>>()?;
         let (mut previous, mut tracks) = (None, Vec::<(usize, Track)>::new());
         Ok(move |row, [out]: &mut [Vec<u64>; 1]| {

@@ -32,6 +32,33 @@ type Line = [f64; 3];
 
 const NO_LINE: Line = [0.0, NONE, NONE];
 
+/// What bears on a node's line apart from its words, as the flags below.
+type Class = u8;
+
+const SOUND: Class = 1;
+const ON_SCREEN: Class = 2;
+const LINKED: Class = 4;
+const HAS_TEXT: Class = 8;
+const CLASSES: usize = 16;
+
+/// Sets a flag for the nodes that pass a test.
+fn mark(classes: &mut [Class], flag: Class, nodes: &UInt64Array, passes: impl Fn(u64) -> bool) {
+    for (class, node) in classes.iter_mut().zip(nodes) {
+        *class |= if node.is_some_and(&passes) { flag } else { 0 };
+    }
+}
+
+/// The line of a node that holds some `share` of the keywords.
+fn line(criteria: &Criteria, class: Class, share: f64, bonus: f64) -> Line {
+    let is = |flag: Class| class & flag != 0;
+    let Prior { shift, floor } = criteria.priors[usize::from(is(SOUND))][usize::from(is(LINKED))];
+    let doubt = if is(ON_SCREEN) { MEANING_ON_SCREEN } else { 0.0 };
+    let offset = doubt + 4.0 * share.powi(4) - criteria.slope * criteria.even;
+    // A name in a long passage barely moves its vector, so holding every word is enough.
+    let by_words = if is(HAS_TEXT) { 7.0 * share * share - 5.0 } else { NONE };
+    [criteria.slope, offset + shift + bonus, floor.max(by_words + shift + bonus)]
+}
+
 /// Asks the judge about each query once in a run.
 #[derive(Clone)]
 pub(crate) struct Reader {
@@ -118,19 +145,25 @@ impl Scale {
     }
 
     fn lines_for(&self, criteria: &Criteria, nodes: &UInt64Array) -> datafusion::error::Result<Vec<Line>> {
-        let (is_sound, texts) = (self.sound.tester()?, self.texts.as_ref());
-        let is_on_screen = self.screen_text.tester()?;
-        let line = |node: u64, share: f64, bonus: f64| {
-            let is_linked = criteria.linked.binary_search(&node).is_ok();
-            let Prior { shift, floor } = criteria.priors[usize::from(is_sound(node))][usize::from(is_linked)];
-            let doubt = if is_on_screen(node) { MEANING_ON_SCREEN } else { 0.0 };
-            let offset = doubt + 4.0 * share.powi(4) - criteria.slope * criteria.even;
-            // A name in a long passage barely moves its vector, so holding every word is enough.
-            let by_words = texts.and_then(|it| it.holder(node)).map_or(NONE, |_| 7.0 * share * share - 5.0);
-            [criteria.slope, offset + shift + bonus, floor.max(by_words + shift + bonus)]
-        };
-        let wordless = |(at, &node)| if nodes.is_valid(at) { line(node, 0.0, 0.0) } else { NO_LINE };
-        let mut lines: Vec<_> = nodes.values().iter().enumerate().map(wordless).collect();
+        let (texts, mut classes) = (self.texts.as_ref(), vec![0; nodes.len()]);
+        for (set, flag) in [(&self.sound, SOUND), (&self.screen_text, ON_SCREEN)] {
+            for rows in &set.parts {
+                if rows.count()? > 0 {
+                    let members = rows.membership()?;
+                    mark(&mut classes, flag, nodes, |node| members.contains(node));
+                }
+            }
+        }
+        if !criteria.linked.is_empty() {
+            mark(&mut classes, LINKED, nodes, |node| criteria.linked.binary_search(&node).is_ok());
+        }
+        if let Some(texts) = texts {
+            mark(&mut classes, HAS_TEXT, nodes, |node| texts.holder(node).is_some());
+        }
+        let wordless: [_; CLASSES] = std::array::from_fn(|class| line(criteria, class as Class, 0.0, 0.0));
+        let mut lines = classes.iter().map(|&class| wordless[usize::from(class)]).collect_vec();
+        let missing = nodes.nulls().map(|nulls| !nulls.inner());
+        missing.iter().flat_map(|it| it.set_indices()).for_each(|at| lines[at] = NO_LINE);
         let Some(Texts { property, .. }) = texts.filter(|_| !criteria.keywords.is_empty()) else {
             return Ok(lines);
         };
@@ -139,7 +172,8 @@ impl Scale {
         let holders = UInt64Array::from_iter_values(places.iter().map(|&at| nodes.value(at)));
         let phrases = word_scores(property, &holders, Scoring::Holding, &criteria.phrase)?;
         for (at, phrase) in places.into_iter().zip(phrases) {
-            lines[at] = line(nodes.value(at), shares[at] * criteria.keyword_weight, WHOLE_PHRASE * phrase);
+            let share = shares[at] * criteria.keyword_weight;
+            lines[at] = line(criteria, classes[at], share, WHOLE_PHRASE * phrase);
         }
         Ok(lines)
     }

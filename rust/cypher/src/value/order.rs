@@ -132,12 +132,7 @@ impl Value {
             }
             key.extend([END, END]);
         };
-        let number = |key: &mut Vec<u8>, nearest: f64, excess: f64| {
-            for float in [nearest, excess] {
-                let bits = if float.is_nan() { f64::NAN.abs() } else { float + 0.0 }.to_bits() as i64;
-                signed(key, if bits < 0 { bits ^ i64::MAX } else { bits });
-            }
-        };
+        let number = |key: &mut Vec<u8>, nearest, excess| key.extend(number_key(nearest, excess));
         key.push(self.rank());
         match self {
             Self::Null => {}
@@ -182,6 +177,15 @@ impl Value {
         }
     }
 
+    /// The keys of some floats, one after another.
+    pub(crate) fn write_float_keys(floats: &[f64], key: &mut Vec<u8>) {
+        let (start, rank) = (key.len(), Self::Float(0.0).rank());
+        key.resize(start + 17 * floats.len(), rank);
+        for (out, &float) in key[start..].as_chunks_mut::<17>().0.iter_mut().zip(floats) {
+            out[1..].copy_from_slice(&number_key(float, 0.0));
+        }
+    }
+
     fn rank(&self) -> u8 {
         match self {
             Self::Map(_) => 1,
@@ -202,4 +206,14 @@ impl Value {
             Self::Null => 16,
         }
     }
+}
+
+/// Bytes that order as a number does, from the float nearest to it and what that leaves over.
+#[inline]
+fn number_key(nearest: f64, excess: f64) -> [u8; 16] {
+    let ordered = |float: f64| {
+        let bits = if float.is_nan() { f64::NAN.abs() } else { float + 0.0 }.to_bits();
+        u128::from(if bits >> 63 == 1 { !bits } else { bits | 1 << 63 })
+    };
+    (ordered(nearest) << 64 | ordered(excess)).to_be_bytes()
 }

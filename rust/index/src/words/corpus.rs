@@ -32,13 +32,17 @@ impl Scores {
     /// A function from a row to its score, which is quickest where the rows ascend.
     #[inline]
     pub fn reader(&self) -> impl FnMut(usize) -> f64 {
-        let (scores, mut next) = (&self.0[..], 0);
+        let (scores, mut next, mut unscored) = (&self.0[..], 0, 0..0);
         move |row| {
+            if unscored.contains(&row) {
+                return 0.0;
+            }
             let is_before = |at: usize| scores.get(at).is_some_and(|it| it.0 < row);
             next += usize::from(is_before(next));
             if is_before(next) || next > 0 && !is_before(next - 1) {
                 next = scores.partition_point(|it| it.0 < row);
             }
+            unscored = row..scores.get(next).map_or(usize::MAX, |it| it.0);
             scores.get(next).filter(|it| it.0 == row).map_or(0.0, |it| it.1)
         }
     }

@@ -11,7 +11,7 @@ use mmkg_fusion::as_call;
 use super::Function;
 use super::timed::{Pair, at_most, of_two_nodes};
 use crate::bind::implied::{TIME_RESOLUTION, reach};
-use crate::expressions::{Closure, Compare, Timing, microseconds};
+use crate::expressions::{Closure, Compare, Timing, whole_microseconds};
 use crate::value::time::SECOND;
 use crate::value::{Comparison, Type};
 
@@ -22,7 +22,7 @@ pub(super) const FUNCTIONS: &[Function] =
 fn moved(time: Expr, seconds: &Expr, sign: f64, direction: f64) -> Expr {
     let (name, arguments) = (if sign == direction { "plus" } else { "minus" }, vec![time, seconds.clone()]);
     Closure::call(name, arguments, Type::Duration.arrow(), Volatility::Stable, move |arguments, rows| {
-        let times = microseconds(&arguments[0].to_array(rows)?)?;
+        let times = whole_microseconds(&arguments[0].to_array(rows)?)?;
         let seconds = arguments[1].cast_to(&DataType::Float64, None)?.to_array(rows)?;
         let moved = binary::<_, _, _, DurationMicrosecondType>(
             &times,
