@@ -5,7 +5,8 @@
 The plain pipeline is PySceneDetect, then ffmpeg for the clips, then float32 open_clip on the same
 frames, each with its defaults. With `--speech`, the recording takes the place of the video's sound,
 and the plain pipeline also runs faster-whisper on our int8 model. It stores nothing and marks no
-sounds; ours does both. The two take turns, with their models loaded. Needs the ffmpeg program.
+sounds; ours does both, and is also timed without sounds. They take turns, with their models loaded.
+Needs the ffmpeg program.
 """
 
 import argparse
@@ -35,9 +36,9 @@ from sample_footage import SAMPLES, ffmpeg
 BATCH = 8
 
 
-def ingest(video: Path, scratch: str) -> MediaGraph:
+def ingest(video: Path, scratch: str, sounds: bool = True) -> MediaGraph:
     graph = MediaGraph.create(f"{mkdtemp(dir=scratch)}/graph")
-    MediaIngestor(graph).ingest(video)
+    MediaIngestor(graph, sounds=sounds).ingest(video)
     return graph
 
 
@@ -90,8 +91,9 @@ def against_plain(video: Path, has_speech: bool, rounds: int, scratch: str) -> d
     listener = whisper._load(DEFAULT_SPEECH_MODEL) if has_speech else None
     model = Clip(picture_model().name)
     model.encode_pictures([Image.new("RGB", (64, 64))])
-    ours, plain = [], []
+    ours, no_sounds, plain = [], [], []
     for _ in range(rounds):
+        no_sounds.append(timed(lambda: ingest(video, scratch, sounds=False)))
         ours.append(timed(lambda: ingest(video, scratch)))
         graph = ours[-1][2]
         frames = stored(graph, "IMAGE")
@@ -101,11 +103,12 @@ def against_plain(video: Path, has_speech: bool, rounds: int, scratch: str) -> d
     exact = plain[-1][2] / np.linalg.norm(plain[-1][2], axis=1, keepdims=True)
     figures = {
         f"{name}_{unit}": median(run[index] for run in runs)
-        for name, runs in (("ours", ours), ("plain", plain))
+        for name, runs in (("ours", ours), ("no_sounds", no_sounds), ("plain", plain))
         for index, unit in enumerate(("s", "cpu_s"))
     }
     return figures | {
         "times_faster": figures["plain_s"] / figures["ours_s"],
+        "times_faster_with_no_sounds": figures["plain_s"] / figures["no_sounds_s"],
         "mean_cosine_to_plain": float(np.mean(np.sum(exact * frames["embedding"], axis=1))),
         "stored_mb": sum(path.stat().st_size for path in Path(graph.uri).rglob("*")) / 1e6,
         **supercut_of_a_minute(graph, scratch),

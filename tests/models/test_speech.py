@@ -88,3 +88,11 @@ def test_names_are_whole_and_spelled_as_said():
         ("LOCATION", "São Paulo"),
         ("PERSON", "Jean-Luc O'Brien"),
     ]
+
+
+@pytest.mark.parametrize("length", [800, 959, 960, 4 * SAMPLE_RATE])
+def test_features_are_those_of_faster_whisper(length):
+    model = whisper._load(DEFAULT_SPEECH_MODEL)
+    sound = np.random.default_rng(0).normal(0, 0.1, length).astype(np.float32)
+    expected = model.feature_extractor(sound)[:, :-1]
+    np.testing.assert_allclose(whisper._log_mel(model, sound), expected, atol=1e-5, strict=True)

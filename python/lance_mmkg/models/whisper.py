@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from lance_mmkg.errors import InvalidInputError, needs_extra
 from lance_mmkg.models.hub import cached_first, hub_file
@@ -79,7 +80,7 @@ def sound_odds(windows: Sequence[np.ndarray], name: str, words: Sequence[str]) -
     brackets = [tokenizer.encode(bracket)[0] for bracket in (" (", " [", " *")]
     prompt = [*tokenizer.sot_sequence, tokenizer.no_timestamps, brackets[0]]
     # Padded by a second, and not to the usual 30, a window costs a tenth as much.
-    features = np.stack([model.feature_extractor(window)[:, :-1] for window in windows])
+    features = np.stack([_log_mel(model, window) for window in windows])
     features = np.pad(features, ((0, 0), (0, 0), (0, model.frames_per_second)))
     # Two steps are decoded: the bracket, and the word after it.
     results = model.model.generate(
@@ -153,8 +154,19 @@ def recognise(samples: np.ndarray, name: str, language: str | None) -> list[Word
     return [] if _is_noise(result, words) else words
 
 
+def _log_mel(model: Any, samples: np.ndarray) -> np.ndarray:
+    """Whisper's features. faster-whisper's own wake BLAS's threads, which then spin beside it."""
+    extractor = model.feature_extractor
+    size, hop = extractor.n_fft, extractor.hop_length
+    padded = np.pad(np.pad(samples, (0, hop)), size // 2, "reflect")
+    windows = sliding_window_view(padded, size)[:-hop:hop] * np.hanning(size + 1)[:-1]
+    power = np.abs(np.fft.rfft(windows)).astype(np.float32) ** 2
+    logs = np.log10(np.einsum("mf,tf->mt", extractor.mel_filters, power).clip(1e-10))
+    return (np.maximum(logs, logs.max() - 8)[:, :-1] + 4) / 4
+
+
 def _encode(model: Any, samples: np.ndarray, frames: int) -> Any:
-    features = model.feature_extractor(samples)[:, :-1][:, :frames]
+    features = _log_mel(model, samples)[:, :frames]
     return model.encode(np.pad(features, ((0, 0), (0, frames - features.shape[1]))))
 
 
