@@ -6,6 +6,7 @@ Everything goes through lance-context's own API, since its newest rows are not i
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
     from lance_mmkg.agent import Answer
 
+_DAMAGING_RELEASE = "0.6.7"
 _CONFIG = GraphConfig(
     nodes=(NodeMapping("Record", "Records", "id"),),
     relationships=(
@@ -52,6 +54,11 @@ def open_context(uri: str, storage_options: Mapping[str, str] | None = None) -> 
     """Open the lance-context store at `uri`, creating it if need be."""
     with needs_extra("context"):
         from lance_context import Context
+    if version("lance-context") == _DAMAGING_RELEASE:
+        raise StoreError(
+            f"lance-context {_DAMAGING_RELEASE} can leave a store unreadable once a second process "
+            f"has written to it; install 'lance-context<{_DAMAGING_RELEASE}'"
+        )
     with _errors("open", uri):
         return Context.create(uri, storage_options=dict(storage_options or {}))
 

@@ -1,5 +1,8 @@
 """A real lance-context store, joined to media."""
 
+import subprocess
+import sys
+
 import pytest
 from lance_mmkg.agent import Answer
 from lance_mmkg.context import open_context, save_turn, with_context
@@ -81,3 +84,25 @@ def test_a_write_that_the_store_refuses_is_named(context, monkeypatch):
     monkeypatch.setattr(context, "add_many", refuse)
     with pytest.raises(StoreError, match=r"cannot write to the context at .*: Writer fenced"):
         save_turn(context, "Why?", Answer("Because.", [], "s1"))
+
+
+def test_programs_that_write_in_turn_leave_every_record(tmp_path):
+    uri = str(tmp_path / "memory.lance")
+    program = """
+import sys
+from lance_context import Context
+context = Context.create(sys.argv[1])
+context.add("user", sys.argv[2] + "?")
+context.add("assistant", sys.argv[2] + "!")
+"""
+    for turn in "abcd":
+        subprocess.run([sys.executable, "-c", program, uri, turn], check=True)
+    texts = sorted(record["text"] for record in open_context(uri).list())
+    assert texts == [turn + mark for turn in "abcd" for mark in "!?"]
+
+
+def test_the_release_that_damages_stores_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("lance_mmkg.context.version", lambda _: "0.6.7")
+    with pytest.raises(StoreError, match=r"0\.6\.7 can leave a store unreadable"):
+        open_context(str(tmp_path / "memory.lance"))
+    assert not any(tmp_path.iterdir())
