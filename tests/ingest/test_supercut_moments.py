@@ -5,7 +5,7 @@ import opentimelineio as otio
 import pytest
 from lance_mmkg.errors import InvalidInputError, NotFoundError
 from lance_mmkg.media.sound import SAMPLE_RATE, encode_wav
-from lance_mmkg.search.timeline import Timeline
+from lance_mmkg.search.timeline import HitTimeline
 from lance_mmkg.supercut import Span
 from PIL import Image
 from support.footage import (
@@ -50,7 +50,7 @@ def graph(folder):
 
 
 def moment(graph, node_id):
-    timeline = Timeline(graph, node_id)
+    timeline = HitTimeline(graph, node_id)
     return timeline.moment([timeline.hit], timeline.hit, 0.9)
 
 

@@ -12,7 +12,7 @@ from lance_mmkg.errors import InvalidInputError
 from lance_mmkg.search import Moment
 from lance_mmkg.search.finder import resolve_videos
 from lance_mmkg.search.relevance import LIKELY
-from lance_mmkg.search.timeline import Timeline
+from lance_mmkg.search.timeline import HitTimeline
 from lance_mmkg.supercut import Span
 from lance_mmkg.supercut.cuts import plan_cuts
 
@@ -112,7 +112,7 @@ class SourcingTools(Tools):
         if moment.content and moment.chunk_type == "visual":
             # Its caption may be on any frame of its scenes.
             span = moment.timestamp_start, moment.timestamp_end
-            scenery = Timeline(self._graph, moment.chunk_id).scenery(*span)
+            scenery = HitTimeline(self._graph, moment.chunk_id).scenery(*span)
             self.drawn_on.update(node.id for node in scenery)
         known = [source.node_ids for source in self.sources]
         if moment.node_ids not in known:
@@ -121,7 +121,7 @@ class SourcingTools(Tools):
         return f"[{known.index(moment.node_ids) + 1}]"
 
     def _moment_of(self, node_id: str) -> Moment:
-        timeline = Timeline(self._graph, node_id)
+        timeline = HitTimeline(self._graph, node_id)
         return timeline.moment([timeline.hit], timeline.hit, LIKELY)
 
     def _require_in_scope(self, asset_ids: Sequence[str | None]) -> None:

@@ -10,7 +10,7 @@ from lance_mmkg.ingest.files import MediaFile
 from lance_mmkg.ingest.options import Options
 from lance_mmkg.ingest.reading import FileReader
 from lance_mmkg.ingest.results import IngestResult, OnProgress
-from lance_mmkg.knowledge.texts import sentence_model_of
+from lance_mmkg.knowledge.texts import writable_text_model
 from lance_mmkg.models import picture_model
 from lance_mmkg.store import DuplicateAssetError, GraphStore, Staged, Transaction
 
@@ -64,10 +64,7 @@ def _transaction(graph: GraphStore, file: MediaFile) -> Iterator[tuple[Transacti
             f"this graph holds vectors of {graph.embedding_dim} dimensions, and {embedder.name} "
             f"makes {embedder.dim}; create a graph with the model that you want"
         )
-    text_model: str | None = sentence_model_of(graph).name
-    # The graph's sentence vectors are then the user's own, and ours cannot join them.
-    if graph.text_model not in (None, text_model):
-        text_model = None
+    text_model = writable_text_model(graph)
     with graph.transaction(model=embedder.name, text_model=text_model) as transaction:
         yield transaction, embedder
 

@@ -16,7 +16,7 @@ import ray
 
 from lance_mmkg.errors import InvalidInputError, MediaError, MmkgError
 from lance_mmkg.ingest.asset import commit_asset, stage_asset
-from lance_mmkg.ingest.files import MediaFile, failure, printable
+from lance_mmkg.ingest.files import MediaFile, failure, name_as_text
 from lance_mmkg.ingest.options import Options
 from lance_mmkg.ingest.results import IngestResult
 from lance_mmkg.store import GraphStore, Staged
@@ -149,7 +149,7 @@ def _stage(
     options: Options,
 ) -> tuple[IngestResult, Staged | None]:
     try:
-        file = replace(MediaFile.read(path), label=printable(given))
+        file = replace(MediaFile.read(path), label=name_as_text(given))
         with kind.open(uri, embedder=embedder, storage_options=storage_options) as graph:
             return stage_asset(graph, file, options)
     except MediaError as error:
@@ -162,4 +162,4 @@ def _commit(graph: GraphStore, path: Path, task: Any) -> IngestResult:
     except ray.exceptions.RayTaskError as error:
         raise error.cause from error
     except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
-        return failure(path, f"{printable(path)}: its worker died {_RETRIES + 1} times")
+        return failure(path, f"{name_as_text(path)}: its worker died {_RETRIES + 1} times")

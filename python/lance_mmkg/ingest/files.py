@@ -55,7 +55,7 @@ class MediaFile:
     @classmethod
     def read(cls, path: Path, name: str | None = None) -> "MediaFile":
         """Hash a file. With `name`, its path is kept out of the graph and out of messages."""
-        label = printable(name or path)
+        label = name_as_text(name or path)
         try:
             if not stat.S_ISREG(path.stat().st_mode):
                 raise MediaError(f"{label}: it is not a regular file")
@@ -67,7 +67,7 @@ class MediaFile:
         path = path.absolute()
         url = label if name else path.as_uri()
         # As it would be typed in a query: macOS writes accents apart from their letters.
-        typed = unicodedata.normalize("NFC", printable(name or path.name))
+        typed = unicodedata.normalize("NFC", name_as_text(name or path.name))
         return cls(path, label, typed, url, content_hash, state)
 
 
@@ -77,14 +77,14 @@ def file_state(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def printable(name: str | Path) -> str:
+def name_as_text(name: str | Path) -> str:
     """A file name as text, even if its bytes are not UTF-8."""
     return os.fsencode(name).decode(errors="replace")
 
 
 def failure(path: Path, message: object) -> IngestResult:
     """The result for a file that was not added. The message names it."""
-    return IngestResult(printable(path), "failed", error=str(message))
+    return IngestResult(name_as_text(path), "failed", error=str(message))
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -108,7 +108,7 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path | IngestResult]:
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
         folders = set(filter(Path.is_dir, paths))
     except OSError as error:
-        yield failure(folder, f"{printable(folder)}: {error.strerror}")
+        yield failure(folder, f"{name_as_text(folder)}: {error.strerror}")
         return
     for path in paths:
         if path in folders and not _is_system_folder(path):
@@ -116,7 +116,7 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path | IngestResult]:
         elif path.suffix.lower() in MEDIA_SUFFIXES:
             yield path
         else:
-            yield IngestResult(printable(path), "skipped")
+            yield IngestResult(name_as_text(path), "skipped")
 
 
 def _is_system_folder(folder: Path) -> bool:

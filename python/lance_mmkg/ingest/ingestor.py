@@ -22,8 +22,9 @@ class MediaIngestor:
     frames, at least one for each clip. Pictures are embedded by the graph's model.
 
     `enrichers` turns each on or off by name. `subtitles`, `speech` and `sounds` are on by default,
-    and `captions`, `entities` and those that you register are off. Speech is written in each
-    voice's own language, unless `language` gives a code such as "fr". Models load when needed.
+    and `captions`, `entities`, `people`, `ocr` and those that you register are off. Speech is
+    written in each voice's own language, unless `language` gives a code such as "fr". Models load
+    when they are needed.
     """
 
     def __init__(

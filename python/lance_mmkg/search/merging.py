@@ -11,7 +11,7 @@ from lance_mmkg.search.moment import Moment
 from lance_mmkg.search.ranking import Hit, Ranking
 from lance_mmkg.search.screens import screen_text
 from lance_mmkg.search.sounds import describe_sounds
-from lance_mmkg.search.timeline import CLIP, FRAME, SPEECH, Node, Timeline, text_of
+from lance_mmkg.search.timeline import CLIP, FRAME, SPEECH, HitTimeline, Node, text_of
 
 _LONGEST_GAP_SECONDS = 2.5
 # Reading several hits' surroundings costs little more than one's, but some will have been taken.
@@ -22,7 +22,7 @@ def best_moments(ranking: Ranking) -> Iterator[Moment]:
     """Every moment, best first. No node is in two."""
     taken: set[str] = set()
     for hit, rows in _free_hits(ranking, taken):
-        timeline = Timeline(ranking.graph, hit.id, rows)
+        timeline = HitTimeline(ranking.graph, hit.id, rows)
         best, nodes = timeline.hit, timeline.of_type(timeline.hit.type)
         alike = _alike(hit, timeline, ranking.log_odds(rows)) if len(nodes) > 1 else set()
         at = nodes.index(best)
@@ -59,7 +59,7 @@ def _free_hits(ranking: Ranking, taken: set[str]) -> Iterator[tuple[Hit, pa.Tabl
         yield from ((hit, rows) for hit, rows in pairs if hit.id not in taken)
 
 
-def _alike(hit: Hit, timeline: Timeline, log_odds: dict[str, float]) -> set[str]:
+def _alike(hit: Hit, timeline: HitTimeline, log_odds: dict[str, float]) -> set[str]:
     """The nodes around a hit that match about as well, or beyond doubt, or fairly in its shot."""
     enough = min(hit.log_odds - relevance.ALIKE, relevance.ALIKE)
     shot = {node.id for node in timeline.scenery(timeline.hit.start, timeline.hit.end)}

@@ -1,6 +1,6 @@
 """The nodes around a hit, and the moment that some of them make."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
@@ -15,7 +15,7 @@ from lance_mmkg.store import GraphStore
 FRAME, CLIP, SPEECH = "IMAGE", "VIDEO_CLIP", "AUDIO_SEGMENT"
 SCREEN_TEXT = "SCREEN_TEXT"
 
-_EPOCH = datetime(1970, 1, 1)
+EPOCH = datetime(1970, 1, 1)
 _SURROUNDINGS = """
     UNWIND $ids AS id MATCH (hit:Media|ScreenText {id: id})
     OPTIONAL MATCH (a:Asset {id: hit.asset_id})
@@ -37,7 +37,7 @@ class Node:
 
     @classmethod
     def from_row(cls, row: dict) -> Self:
-        start, end = ((row[f"n.{t}_time"] - _EPOCH).total_seconds() for t in ("start", "end"))
+        start, end = ((row[f"n.{t}_time"] - EPOCH).total_seconds() for t in ("start", "end"))
         return cls(row["n.id"], row["n.type"], start, end, row["n.text"] or "")
 
     def overlaps(self, start: float, end: float) -> bool:
@@ -64,17 +64,11 @@ def surroundings(
 
 
 class Timeline:
-    """A hit and the nodes of its asset that are within reach, in time order."""
+    """Some nodes of one asset, in time order."""
 
-    def __init__(self, graph: GraphStore, hit_id: str, rows: pa.Table | None = None) -> None:
-        """`rows` are its `surroundings`, if those are at hand."""
-        if rows is None:
-            (rows,) = surroundings(graph, [hit_id])
-        self.nodes = list(map(Node, *(rows.column(place).to_pylist() for place in range(5))))
-        self.hit = self.nodes[0]
-        self.asset_id: str | None = rows["asset_id"][0].as_py()
-        self.asset_name: str | None = rows["asset_name"][0].as_py()
-        self.nodes.sort(key=lambda node: (node.start, node.id))
+    def __init__(self, nodes: Iterable[Node], asset_id: str | None, asset_name: str | None) -> None:
+        self.nodes = sorted(nodes, key=lambda node: (node.start, node.id))
+        self.asset_id, self.asset_name = asset_id, asset_name
 
     def of_type(self, kind: str) -> list[Node]:
         """The frames, the clips or the sound."""
@@ -131,3 +125,15 @@ class Timeline:
         for clip in self.during(CLIP, last, last)[:1]:
             last = min([clip.end, *(time for time in times if time > last)])
         return first, last
+
+
+class HitTimeline(Timeline):
+    """A hit and the nodes of its asset that are within reach."""
+
+    def __init__(self, graph: GraphStore, hit_id: str, rows: pa.Table | None = None) -> None:
+        """`rows` are its `surroundings`, if those are at hand."""
+        if rows is None:
+            (rows,) = surroundings(graph, [hit_id])
+        nodes = list(map(Node, *(rows.column(place).to_pylist() for place in range(5))))
+        super().__init__(nodes, rows["asset_id"][0].as_py(), rows["asset_name"][0].as_py())
+        self.hit = nodes[0]
