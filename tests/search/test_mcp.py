@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from lance_mmkg import MediaGraph
 from lance_mmkg.mcp_server import create_server
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, stdio_client
 from PIL import Image
 from support.searching import node
 
@@ -29,7 +29,7 @@ def test_a_whole_job_over_stdio(footage, tmp_path):
     server = StdioServerParameters(command=sys.executable, args=command, env=dict(os.environ))
 
     async def job():
-        async with Client(server) as client:
+        async with Client(stdio_client(server)) as client:
 
             async def result(tool, **arguments):
                 return (await client.call_tool(tool, arguments)).structured_content
