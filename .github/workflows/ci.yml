@@ -14,8 +14,15 @@ concurrency:
 
 jobs:
   test:
+    name: ${{ matrix.name }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { name: test, script: .ci/run }
+          - { name: lowest, script: scripts/test-lowest }
     runs-on: ubuntu-24.04
-    # Debian, because .ci/run installs Chromium with apt, and Ubuntu ships it only as a snap.
+    # Debian, because scripts/test installs Chromium with apt, and Ubuntu ships it only as a snap.
     container: rust:1-bookworm
     timeout-minutes: 90
     steps:
@@ -33,6 +40,6 @@ jobs:
           path: |
             ~/.cache/lance-mmkg
             ~/.cache/huggingface
-          key: ci-${{ hashFiles('Cargo.lock', 'Cargo.toml') }}
-          restore-keys: ci-
-      - run: .ci/run
+          key: ci-${{ matrix.name }}-${{ hashFiles('Cargo.lock', 'Cargo.toml') }}
+          restore-keys: ci-${{ matrix.name }}-
+      - run: CARGO_TARGET_DIR=~/.cache/lance-mmkg/target ${{ matrix.script }}
