@@ -31,11 +31,16 @@ pub use late_fetch::LateFetch;
 /// Registers the similarity functions, `temporal_window`, and the rules that read a Lance table's
 /// payloads, plain or blob-encoded, only for the rows that a plan returns.
 pub fn register(context: &SessionContext) {
+    register_functions(context);
+    context.add_optimizer_rule(Arc::new(lazy_scans::LAZY_SCANS));
+    context.add_optimizer_rule(Arc::new(lazy_scans::LATE_FETCH));
+}
+
+/// The same for a session with no Lance tables. A program that calls only this does not link Lance's reader.
+pub fn register_functions(context: &SessionContext) {
     for udf in udfs() {
         context.register_udf(udf.as_ref().clone());
     }
     context.register_udf(functions::TemporalWindow::new().into());
     context.add_analyzer_rule(Arc::new(window_joins::WindowJoins));
-    context.add_optimizer_rule(Arc::new(lazy_scans::LAZY_SCANS));
-    context.add_optimizer_rule(Arc::new(lazy_scans::LATE_FETCH));
 }

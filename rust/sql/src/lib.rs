@@ -1,4 +1,4 @@
-//! lance-graph's `SqlQuery`, in a session that has the plugin.
+//! lance-graph's `SqlQuery`, in a session that has the plugin's functions.
 //!
 //! DataFusion's planning futures are compiled where they are polled, so this crate is not optimised.
 
@@ -28,7 +28,7 @@ impl Session {
     /// Each table is a name, a schema and its rows.
     pub fn new(tables: Vec<(String, SchemaRef, Vec<RecordBatch>)>) -> datafusion::error::Result<Self> {
         let context = SessionContext::new();
-        mmkg_fusion::register(&context);
+        mmkg_fusion::register_functions(&context);
         for (name, schema, batches) in tables {
             let table = MemTable::try_new(schema, vec![batches])?;
             context.register_table(TableReference::bare(name), Arc::new(table))?;
