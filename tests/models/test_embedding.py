@@ -111,7 +111,7 @@ from lance_mmkg import models
 assert not {"onnxruntime", "huggingface_hub", "PIL", "httpx2"} & set(sys.modules)
 assert os.environ["ORT_DISABLE_TELEMETRY"] == os.environ["HF_HUB_DISABLE_TELEMETRY"] == "1"
 models.picture_model().embed_texts(["a cat"])
-models.SentenceModel().embed(["a cat"])
+models.SentenceModel().embed_query("a cat")
 assert not {"torch", "transformers"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -160,3 +160,13 @@ def test_sentences_are_near_by_meaning_whatever_their_batch():
     dog, puppy, tax = SentenceModel().embed(["a dog runs", "a puppy is running", "tax law " * 400])
     assert dog @ puppy > 0.7 > 0.2 > dog @ tax
     np.testing.assert_allclose(SentenceModel().embed(["a dog runs"])[0], dog, atol=1e-5)
+
+
+def test_passages_as_a_gpu_embeds_them_match_queries_in_int8(monkeypatch):
+    texts = SUBJECTS + AWKWARD_TEXTS + ["<pad> is only text here", "tax law " * 400]
+    monkeypatch.setenv("MMKG_PRECISION", "float32")
+    model = SentenceModel()
+    passages, queries = model.embed(texts), model.embed_queries(texts)
+    assert not np.array_equal(passages, queries)
+    assert (passages * queries).sum(axis=1).min() > 0.99
+    np.testing.assert_allclose(model.embed(texts[:1])[0], passages[0], atol=1e-5)

@@ -34,7 +34,7 @@ class GraphModels:
         return self._sentences.understands(texts).tolist()
 
     def embed_queries(self, texts: Sequence[str]) -> np.ndarray:
-        return self._sentences.embed(texts)
+        return self._sentences.embed_queries(texts)
 
     def embed_passages(self, texts: Sequence[str]) -> np.ndarray:
         model, known = self._sentences, self._unstored

@@ -26,7 +26,7 @@ _PINS = {
     "timm/ViT-B-16-SigLIP2": _Pin("eee10eff6dd8cabae2d7f379d4e8cfcd352030aa"),
     "timm/ViT-B-16-SigLIP": _Pin("41f575766f40e752fdd1383e9565b7f02388c1c4"),
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": _Pin(
-        "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
+        "e8f8c211226b894fcb81acc59f3b34ba3efd5f42", _WEIGHTS
     ),
     "Xenova/all-MiniLM-L6-v2": _Pin("751bff37182d3f1213fa05d7196b954e230abad9"),
     "openai/whisper-tiny": _Pin("169d4a4341b33bc18d8881c4b69c2e104e1cc0af", _WHISPER),

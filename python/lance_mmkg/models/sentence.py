@@ -1,6 +1,6 @@
 """The sentence model, which puts transcripts, captions and queries in one text space."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -8,7 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from lance_mmkg.models.framing import with_framings
-from lance_mmkg.models.loading import converted, loading, once
+from lance_mmkg.models.hub import model_source
+from lance_mmkg.models.loading import (
+    converted,
+    has_gpu,
+    loading,
+    once,
+    prefers_int8,
+    quiet_transformers,
+    torch_device,
+)
 from lance_mmkg.models.runtime import model_threads, open_session
 from lance_mmkg.models.unigram import UNKNOWN, Unigram
 from lance_mmkg.models.vectors import unit_vectors
@@ -18,7 +27,7 @@ _DIM = 384
 _RECIPE = "int8-v3"
 _MAX_TOKENS = 128
 # The model numbers its tokens as fairseq does: these, then SentencePiece's plus one.
-_START, _END, _UNKNOWN = 0, 2, 3
+_START, _PADDING, _END, _UNKNOWN = range(4)
 _COMMON_PIECES = 8000
 
 
@@ -31,7 +40,11 @@ class SentenceModel:
     """Whether it takes all text in a language that it lacks to be alike."""
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        """One float32 unit vector for each text."""
+        """One float32 unit vector for each text, on the GPU if there is one."""
+        return unit_vectors(texts, self._encode_passages, self.dim)
+
+    def embed_queries(self, texts: Sequence[str]) -> np.ndarray:
+        """As `embed`, but done on the processor sooner than PyTorch would be imported."""
         return unit_vectors(texts, self._encode, self.dim)
 
     def embed_query(self, text: str) -> np.ndarray:
@@ -41,7 +54,7 @@ class SentenceModel:
         the same way, and reach cosines of 0.8 with each other. That part of the query is left
         out, and so is its framing.
         """
-        vector, blank = self.embed([text])[0], _load(self.name)[1]
+        vector, blank = self.embed_queries([text])[0], _load(self.name)[1]
         return (vector - blank @ vector @ blank) * self.understands([text])[0]
 
     def understands(self, texts: Sequence[str]) -> np.ndarray:
@@ -50,6 +63,11 @@ class SentenceModel:
 
     def _encode(self, texts: Sequence[str]) -> np.ndarray:
         return _load(self.name)[0].encode(texts)
+
+    def _encode_passages(self, texts: Sequence[str]) -> np.ndarray:
+        if prefers_int8() and not has_gpu():
+            return self._encode(texts)
+        return _in_torch(self.name)(list(map(_load(self.name)[0].token_ids, texts)))
 
 
 class _Encoder:
@@ -85,9 +103,12 @@ class _Encoder:
         ]
         return with_framings(np.linalg.svd(embed(scraps), full_matrices=False)[2][:2], embed)
 
-    def _encode(self, text: str) -> np.ndarray:
+    def token_ids(self, text: str) -> list[int]:
         pieces = self._pieces.encode(text, _MAX_TOKENS - 2)
-        ids = [_START, *(_UNKNOWN if id_ == UNKNOWN else id_ + 1 for id_ in pieces), _END]
+        return [_START, *(_UNKNOWN if id_ == UNKNOWN else id_ + 1 for id_ in pieces), _END]
+
+    def _encode(self, text: str) -> np.ndarray:
+        ids = self.token_ids(text)
         tokens = self._table[ids] + self._positions[: len(ids)]
         return self._session.run(None, {"tokens": tokens[None]})[0][0].sum(axis=0)
 
@@ -103,3 +124,23 @@ def _load(name: str) -> tuple[_Encoder, np.ndarray]:
     with loading(name):
         folder = converted(name, _RECIPE, export)
         return _Encoder(folder), np.load(folder / "blank.npy")
+
+
+@once
+def _in_torch(name: str) -> Callable[[list[list[int]]], np.ndarray]:
+    with loading(name), quiet_transformers():
+        import torch
+        from torch.nn.utils.rnn import pad_sequence
+        from transformers import AutoModel
+
+        model = AutoModel.from_pretrained(model_source(name))
+        model = model.requires_grad_(False).to(torch_device())
+
+    def encode(texts: list[list[int]]) -> np.ndarray:
+        rows = [torch.tensor(ids) for ids in texts]
+        ids = pad_sequence(rows, batch_first=True, padding_value=_PADDING).to(model.device)
+        mask = ids != _PADDING
+        tokens = model(input_ids=ids, attention_mask=mask).last_hidden_state
+        return (tokens * mask[..., None]).sum(dim=1).cpu().numpy()
+
+    return encode

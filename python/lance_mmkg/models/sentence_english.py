@@ -50,6 +50,8 @@ class EnglishSentenceModel(SentenceModel):
         tokens = session.run(None, inputs)[0]
         return (tokens * mask[..., None]).sum(axis=1)
 
+    _encode_passages = _encode
+
 
 @once
 def _load(name: str) -> tuple[Any, Any]:
