@@ -86,7 +86,9 @@ def open_stack(folder: Path, stack: str) -> Callable[[str], list[str]]:
     table, model = lancedb.connect(folder).open_table("passages"), SentenceModel()
 
     def search(query: str) -> list[str]:
-        hybrid = table.search(query_type="hybrid").vector(model.embed([query])[0]).text(query)
+        hybrid = (
+            table.search(query_type="hybrid").vector(model.embed_queries([query])[0]).text(query)
+        )
         hybrid = hybrid.distance_type("cosine").select(["id", "text"]).limit(TOP_K)
         hybrid = hybrid.bypass_vector_index() if stack == STACKS[1] else hybrid
         return hybrid.to_arrow()["text"].to_pylist()
@@ -106,15 +108,15 @@ def timed(search: Callable[[str], list[str]], query: str) -> float:
 def first_answer(folder: Path, stack: str, query: str) -> None:
     """Print the seconds from opening to the answer. Libraries and the model are loaded before."""
     __import__("lance_mmkg.search" if stack == STACKS[0] else "lancedb")
-    SentenceModel().embed(["ready"])
+    SentenceModel().embed_queries(["ready"])
     print(timed(lambda text: open_stack(folder, stack)(text), query))
 
 
 def measure(folder: Path, topics: list[str], processes: int) -> None:
-    SentenceModel().embed(["ready"])
+    SentenceModel().embed_queries(["ready"])
     start = time.perf_counter()
     for topic in topics[:40]:
-        SentenceModel().embed([topic])
+        SentenceModel().embed_queries([topic])
     print(
         f"each figure includes embedding the query, in {25 * (time.perf_counter() - start):.1f} ms"
     )

@@ -5,7 +5,7 @@ vector and an added column. Version 10 removes x.
 """
 
 import shutil
-import tarfile
+import subprocess
 from datetime import timedelta
 from pathlib import Path
 
@@ -20,8 +20,9 @@ from support.rows import assert_holds, asset, column, payload
 
 @pytest.fixture
 def stored(tmp_path):
-    with tarfile.open(Path(__file__).with_name("format_1.tar.gz")) as archive:
-        archive.extractall(tmp_path, filter="data")
+    subprocess.run(
+        ["tar", "xzf", Path(__file__).with_name("format_1.tar.gz")], cwd=tmp_path, check=True
+    )
     return MediaGraph.open(tmp_path / "graph")
 
 
