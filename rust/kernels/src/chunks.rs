@@ -82,26 +82,34 @@ pub(crate) fn gathered<T: Copy>(values: &[T], places: &[u32]) -> Vec<T> {
     places.iter().map(|&at| values[at as usize]).collect()
 }
 
-/// The places, counted from `first`, of the values that reach a floor.
+/// A bit for each of a group's values that reaches a floor.
 #[inline(always)]
-pub(crate) fn reaching(values: &[f32], floor: f32, first: usize) -> Vec<u32> {
-    let ((groups, rest), mut places) = (values.as_chunks::<GROUP_ROWS>(), vec![]);
+fn reaching_bits(group: &[f32; GROUP_ROWS], floor: f32) -> u32 {
+    let mut flags = [0; GROUP_ROWS];
+    for (flag, &value) in flags.iter_mut().zip(group) {
+        *flag = u8::from(value >= floor);
+    }
+    // Hidden from what follows, the comparisons are compiled as a few wide ones.
+    let flags = std::hint::black_box(flags);
+    // The product gathers the low bit of each byte in its top byte.
+    let packed = |eight| (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+    u32::from_le_bytes(std::array::from_fn(|at| packed(flags.as_chunks().0[at])))
+}
+
+/// Adds the places, counted from `first`, of the values that reach a floor.
+#[inline(always)]
+pub(crate) fn add_reaching(values: &[f32], floor: f32, first: usize, places: &mut Vec<u32>) {
+    let (groups, rest) = values.as_chunks::<GROUP_ROWS>();
     for (group, first) in groups.iter().zip((first as u32..).step_by(GROUP_ROWS)) {
-        let mut bits = 0u32;
-        for (at, &value) in group.iter().enumerate() {
-            bits |= u32::from(value >= floor) << at;
-        }
-        if bits != 0 && places.is_empty() {
-            places.reserve(values.len());
-        }
-        while bits != 0 {
-            places.push(first + bits.trailing_zeros());
+        let mut bits = reaching_bits(group, floor);
+        places.extend((0..bits.count_ones()).map(|_| {
+            let place = first + bits.trailing_zeros();
             bits &= bits - 1;
-        }
+            place
+        }));
     }
     let first = first + groups.len() * GROUP_ROWS;
     places.extend(rest.iter().positions(|&value| value >= floor).map(|at| (first + at) as u32));
-    places
 }
 
 impl Chunk<'_> {
@@ -200,7 +208,8 @@ impl Chunk<'_> {
         self.read_codes(
             #[inline(always)]
             |query, first, ceilings| {
-                let places = reaching(ceilings, floors[query], first);
+                let mut places = vec![];
+                add_reaching(ceilings, floors[query], first, &mut places);
                 if !places.is_empty() {
                     floors[query] = self.offer(&self.pick(places), query, &candidates[query], &mut products);
                 }

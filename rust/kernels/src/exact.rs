@@ -29,7 +29,8 @@ pub(crate) fn sum_of(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f3
             sums[lane] += term(a[lane], b[lane]);
         }
     }
-    let mut total = [0.0f32; 8];
+    // Seeing what follows, the compiler would use narrow registers for all of it.
+    let (sums, mut total) = (std::hint::black_box(sums), [0.0f32; 8]);
     for part in sums.as_chunks::<8>().0 {
         for lane in 0..8 {
             total[lane] += part[lane];

@@ -9,7 +9,7 @@ use arrow::error::ArrowError;
 use itertools::{Itertools, izip};
 use parking_lot::Mutex;
 
-use crate::chunks::{Chunk, GROUP_ROWS, Picked, chunks, each, gathered, reaching, weigh};
+use crate::chunks::{Chunk, GROUP_ROWS, Picked, add_reaching, chunks, each, gathered, weigh};
 use crate::parallel::with_pool_awake;
 use crate::products::Products;
 use crate::quantized::Weights;
@@ -20,6 +20,8 @@ use crate::{Candidates, Direction, Result, Segment, vectorised};
 const SKETCH_WORK: usize = 64;
 /// The codes of fewer rows are read sooner than a query is made ready for a sketch.
 const FEWEST_SKETCHED_ROWS: usize = 512;
+/// A peak may be lower than its ceiling by less than this, since it is found by [`order`].
+const PEAK_ROUNDING: f32 = 4.0 * f32::EPSILON;
 
 /// A chunk in a search for one query, with the most that each row's cosine can be.
 struct Surveyed<'a> {
@@ -102,11 +104,17 @@ impl Surveyed<'_> {
         );
     }
 
-    /// The places of the few rows whose ceilings reach `least`.
-    fn highest(&self, least: f32) -> Vec<u32> {
-        let groups = self.ceilings.iter().flat_map(|all| all.chunks(GROUP_ROWS)).enumerate();
-        let high = groups.zip(&self.peaks).filter(|it| *it.1 >= least);
-        high.flat_map(|((at, group), _)| reaching(group, least, at * GROUP_ROWS)).collect()
+    /// The places of the rows whose ceilings reach `least`.
+    #[inline(always)]
+    fn reaching(&self, least: f32) -> Vec<u32> {
+        let (ceilings, mut groups) =
+            (self.ceilings.as_deref().unwrap_or_default(), Vec::with_capacity(self.peaks.len()));
+        add_reaching(&self.peaks, least - PEAK_ROUNDING, 0, &mut groups);
+        let mut places = Vec::with_capacity(groups.len() * GROUP_ROWS);
+        for first in groups.into_iter().map(|group| group as usize * GROUP_ROWS) {
+            add_reaching(&ceilings[first..ceilings.len().min(first + GROUP_ROWS)], least, first, &mut places);
+        }
+        places
     }
 
     /// Offers the rows whose ceilings reach `floor`, and still do by the sketch's other blocks.
@@ -115,14 +123,15 @@ impl Surveyed<'_> {
         let picked = vectorised(
             #[inline(always)]
             || {
-                let mut picked = self.chunk.pick(reaching(all, floor, 0));
+                let mut picked = self.chunk.pick(self.reaching(floor));
                 let Some(sketch) = self.sketch.filter(|_| floor > f32::NEG_INFINITY) else {
                     return Some(picked);
                 };
                 let mut ceilings = gathered(all, &picked.places);
                 for block in 1..BLOCKS {
                     sketch.lower(block, &picked.rows, &mut ceilings, &mut products)?;
-                    let kept = reaching(&ceilings, floor, 0);
+                    let mut kept = Vec::with_capacity(ceilings.len());
+                    add_reaching(&ceilings, floor, 0, &mut kept);
                     ceilings = gathered(&ceilings, &kept);
                     picked = Picked {
                         places: gathered(&picked.places, &kept),
@@ -180,7 +189,7 @@ fn first_floor(surveyed: &[Surveyed], k: usize) -> f32 {
     let likeliest = Mutex::new(Candidates::for_top(k));
     let mut products = Products::default();
     for it in surveyed.iter().filter(|it| it.peaks.iter().any(|&peak| peak >= least)) {
-        it.chunk.offer(&it.chunk.pick(it.highest(least)), 0, &likeliest, &mut products);
+        it.chunk.offer(&it.chunk.pick(it.reaching(least)), 0, &likeliest, &mut products);
     }
     likeliest.into_inner().floor()
 }

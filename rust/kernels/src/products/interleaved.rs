@@ -58,6 +58,8 @@ pub(super) unsafe fn multiply_stripes<R: Register>(
 ) -> Vec<[f32; STRIPE_ROWS]> {
     let mut out = Vec::with_capacity(stripes.len());
     for stripe in stripes {
+        // Otherwise the compiler loads all of the query before the loop, and has no registers left.
+        let lines = std::hint::black_box(&query.lines);
         let mut sums = [[0i32; STRIPE_ROWS]; 2];
         // SAFETY: every load lies in the stripe or the query, and the caller has checked the instructions.
         unsafe {
@@ -67,7 +69,7 @@ pub(super) unsafe fn multiply_stripes<R: Register>(
                     let code = stripe.as_ptr().add(group * LINE + at);
                     R::prefetch(code.wrapping_add(4 * STRIPE_BYTES));
                     for term in 0..2 {
-                        let weights = R::load(query.lines[group][term].0.as_ptr());
+                        let weights = R::load(lines[group][term].0.as_ptr());
                         registers[term] = registers[term].add_products(R::load(code), weights);
                     }
                 }
