@@ -35,6 +35,8 @@ pub(crate) struct Chunk<'a> {
     pub rows: &'a [u64],
     pub origin: u64,
     pub first: usize,
+    /// Whether the rows have been found to follow one another, so that they need not be read again.
+    pub is_known_consecutive: bool,
 }
 
 /// Some of a chunk's rows, each with its place in the chunk.
@@ -43,13 +45,37 @@ pub(crate) struct Picked {
     pub rows: Vec<u32>,
 }
 
+impl Picked {
+    /// Keeps the rows whose ceilings reach a floor, and those ceilings.
+    #[inline(always)]
+    pub fn keep_reaching(&mut self, ceilings: &mut Vec<f32>, floor: f32) {
+        let mut kept = 0;
+        // Every row is moved, since a branch here could not be predicted.
+        for at in 0..ceilings.len() {
+            let ceiling = ceilings[at];
+            (self.places[kept], self.rows[kept], ceilings[kept]) = (self.places[at], self.rows[at], ceiling);
+            kept += usize::from(ceiling >= floor);
+        }
+        self.places.truncate(kept);
+        self.rows.truncate(kept);
+        ceilings.truncate(kept);
+    }
+}
+
 pub(crate) fn weigh(segments: &[Segment], queries: &[Direction]) -> Vec<Vec<Weights>> {
     segments.iter().map(|it| queries.iter().map(|query| it.quantized.weights(query)).collect()).collect()
 }
 
 pub(crate) fn chunks<'a>(segment: &'a Segment, weights: &'a [Weights]) -> impl Iterator<Item = Chunk<'a>> {
     let Segment { quantized, rows, origin, first } = segment;
-    let chunk = move |(rows, first)| Chunk { quantized, weights, rows, origin: *origin, first };
+    let chunk = move |(rows, first)| Chunk {
+        quantized,
+        weights,
+        rows,
+        origin: *origin,
+        first,
+        is_known_consecutive: false,
+    };
     let rows = if quantized.is_all_null() { &[] } else { *rows };
     rows.chunks(CHUNK_ROWS).zip((*first..).step_by(CHUNK_ROWS)).map(chunk)
 }
@@ -77,11 +103,6 @@ pub(crate) fn are_consecutive<T: Copy + Into<u64>>(rows: &[T]) -> bool {
     gaps == 0
 }
 
-#[inline(always)]
-pub(crate) fn gathered<T: Copy>(values: &[T], places: &[u32]) -> Vec<T> {
-    places.iter().map(|&at| values[at as usize]).collect()
-}
-
 /// A bit for each of a group's values that reaches a floor.
 #[inline(always)]
 fn reaching_bits(group: &[f32; GROUP_ROWS], floor: f32) -> u32 {
@@ -102,11 +123,17 @@ pub(crate) fn add_reaching(values: &[f32], floor: f32, first: usize, places: &mu
     let (groups, rest) = values.as_chunks::<GROUP_ROWS>();
     for (group, first) in groups.iter().zip((first as u32..).step_by(GROUP_ROWS)) {
         let mut bits = reaching_bits(group, floor);
-        places.extend((0..bits.count_ones()).map(|_| {
-            let place = first + bits.trailing_zeros();
-            bits &= bits - 1;
-            place
-        }));
+        let end = places.len() + bits.count_ones() as usize;
+        // Eight at a time, so that the number of turns is nearly always the same.
+        while bits != 0 {
+            let mut eight = [first; 8];
+            for place in &mut eight {
+                *place += bits.trailing_zeros();
+                bits &= bits.wrapping_sub(1);
+            }
+            places.extend_from_slice(&eight);
+        }
+        places.truncate(end);
     }
     let first = first + groups.len() * GROUP_ROWS;
     places.extend(rest.iter().positions(|&value| value >= floor).map(|at| (first + at) as u32));
@@ -118,11 +145,14 @@ impl Chunk<'_> {
         self.rows.iter().map(|row| (row - self.origin) as u32).collect()
     }
 
+    #[inline(always)]
     pub fn pick(&self, places: Vec<u32>) -> Picked {
-        Picked {
-            rows: places.iter().map(|&at| (self.rows[at as usize] - self.origin) as u32).collect(),
-            places,
-        }
+        let row = |place: u32| (self.rows[place as usize] - self.origin) as u32;
+        let rows = match self.is_known_consecutive.then(|| row(0)) {
+            Some(first) => places.iter().map(|place| first + place).collect(),
+            None => places.iter().copied().map(row).collect(),
+        };
+        Picked { places, rows }
     }
 
     /// Writes the tightest bounds of each row's cosine with each query. `None` if the codes are damaged.

@@ -36,21 +36,23 @@ pub type Result<T> = std::result::Result<T, arrow::error::ArrowError>;
 #[inline(always)]
 fn vectorised<T>(kernel: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl") {
-        #[target_feature(enable = "avx512bw,avx512vl")]
+    let has_bit_counts = || is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("popcnt");
+    #[cfg(target_arch = "x86_64")]
+    if has_bit_counts() && is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl") {
+        #[target_feature(enable = "avx512bw,avx512vl,bmi1,popcnt")]
         fn with_avx512<T>(kernel: impl FnOnce() -> T) -> T {
             kernel()
         }
-        // SAFETY: both were just detected.
+        // SAFETY: they were just detected.
         return unsafe { with_avx512(kernel) };
     }
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
+    if has_bit_counts() && is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2,bmi1,popcnt")]
         fn with_avx2<T>(kernel: impl FnOnce() -> T) -> T {
             kernel()
         }
-        // SAFETY: AVX2 was just detected.
+        // SAFETY: they were just detected.
         return unsafe { with_avx2(kernel) };
     }
     kernel()

@@ -9,7 +9,7 @@ use arrow::error::ArrowError;
 use itertools::{Itertools, izip};
 use parking_lot::Mutex;
 
-use crate::chunks::{Chunk, GROUP_ROWS, Picked, add_reaching, chunks, each, gathered, weigh};
+use crate::chunks::{Chunk, GROUP_ROWS, add_reaching, are_consecutive, chunks, each, weigh};
 use crate::parallel::with_pool_awake;
 use crate::products::Products;
 use crate::quantized::Weights;
@@ -86,7 +86,8 @@ impl Surveyed<'_> {
                     if self.is_first {
                         sketch.prepare();
                     }
-                    self.ceilings = sketch.ceilings(self.chunk.rows, self.chunk.origin);
+                    self.chunk.is_known_consecutive = are_consecutive(self.chunk.rows);
+                    self.ceilings = sketch.ceilings(&self.chunk);
                 }
                 self.sketch = self.sketch.filter(|_| self.ceilings.is_some());
                 if self.ceilings.is_none() && if_need_be {
@@ -127,16 +128,10 @@ impl Surveyed<'_> {
                 let Some(sketch) = self.sketch.filter(|_| floor > f32::NEG_INFINITY) else {
                     return Some(picked);
                 };
-                let mut ceilings = gathered(all, &picked.places);
+                let mut ceilings = picked.places.iter().map(|&place| all[place as usize]).collect_vec();
                 for block in 1..BLOCKS {
                     sketch.lower(block, &picked.rows, &mut ceilings, &mut products)?;
-                    let mut kept = Vec::with_capacity(ceilings.len());
-                    add_reaching(&ceilings, floor, 0, &mut kept);
-                    ceilings = gathered(&ceilings, &kept);
-                    picked = Picked {
-                        places: gathered(&picked.places, &kept),
-                        rows: gathered(&picked.rows, &kept),
-                    };
+                    picked.keep_reaching(&mut ceilings, floor);
                 }
                 Some(picked)
             },

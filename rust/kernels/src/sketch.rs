@@ -10,7 +10,7 @@ use arrow::buffer::{Buffer, ScalarBuffer};
 
 use crate::axes::{principal_axes, row_products};
 use crate::bounds::ROUNDING;
-use crate::chunks::are_consecutive;
+use crate::chunks::Chunk;
 use crate::exact::{dot, length};
 use crate::products::{
     Codes, LINE, Products, Rounded, STRIPE_BYTES, STRIPE_ROWS, Spread, interleave, round, step_for,
@@ -189,15 +189,16 @@ impl SketchQuery<'_> {
         self.later.get_or_init(|| self.blocks[1..].iter().map(query).collect()).as_deref()
     }
 
-    /// The most that the cosine of some ascending rows, which count from `origin`, can be by the first
-    /// block. `None` if it is damaged, or the rows are too far apart for it to be worth reading.
+    /// The most that the cosine of each of a chunk's rows can be by the first block. `None` if it is
+    /// damaged, or the rows are too far apart for it to be worth reading.
     #[inline(always)]
-    pub fn ceilings(&self, rows: &[u64], origin: u64) -> Option<Vec<f32>> {
+    pub fn ceilings(&self, chunk: &Chunk) -> Option<Vec<f32>> {
+        let Chunk { rows, origin, is_known_consecutive, .. } = *chunk;
         let [first, last] = [rows.first()?, rows.last()?].map(|row| (row - origin) as usize / STRIPE_ROWS);
         ((last - first) * STRIPE_ROWS <= MOST_SPACING * rows.len()).then_some(())?;
         let stripes = self.blocks[0].codes.get(first * STRIPE_BYTES..(last + 1) * STRIPE_BYTES)?;
         let (mut all, origin) = (self.spread.times(stripes), origin + (first * STRIPE_ROWS) as u64);
-        if rows[0] == origin && are_consecutive(rows) {
+        if rows[0] == origin && is_known_consecutive {
             all.truncate(rows.len());
             return Some(all);
         }
