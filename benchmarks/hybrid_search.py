@@ -27,6 +27,9 @@ TOP_K = 5
 VOCABULARY = 30_000
 COMMON = "the of and to a in that it is was we for on with as they at be this have".split()  # noqa: SIM905
 SEGMENTS_PER_FILE = 500
+TURN_QUERIES = 20
+# One side's idle threads would slow the next.
+PAUSE_SECONDS = 0.15
 
 
 def read_topics() -> list[str]:
@@ -112,6 +115,17 @@ def first_answer(folder: Path, stack: str, query: str) -> None:
     print(timed(lambda text: open_stack(folder, stack)(text), query))
 
 
+def warm_seconds(folder: Path, queries: list[str]) -> dict[str, list[float]]:
+    """The times of each stack's queries, in turns, of which the first is not counted."""
+    searches = {stack: open_stack(folder, stack) for stack in STACKS}
+    seconds: dict[str, list[float]] = {stack: [] for stack in STACKS}
+    for first in range(0, len(queries), TURN_QUERIES):
+        for stack, search in searches.items():
+            time.sleep(PAUSE_SECONDS)
+            seconds[stack] += [timed(search, query) for query in queries[first:][:TURN_QUERIES]]
+    return {stack: times[TURN_QUERIES:] for stack, times in seconds.items()}
+
+
 def measure(folder: Path, topics: list[str], processes: int) -> None:
     SentenceModel().embed_queries(["ready"])
     start = time.perf_counter()
@@ -120,17 +134,16 @@ def measure(folder: Path, topics: list[str], processes: int) -> None:
     print(
         f"each figure includes embedding the query, in {25 * (time.perf_counter() - start):.1f} ms"
     )
+    warm = warm_seconds(folder, topics[processes:])
     print(f"{'median ms':16} {'warm':>8} {'first query':>12} {'whole process':>14}")
     for stack in STACKS:
-        search = open_stack(folder, stack)
-        warm = [timed(search, query) for query in topics[:60]][20:]
         first, whole = [], []
-        for query in topics[60 : 60 + processes]:
+        for query in topics[:processes]:
             start = time.perf_counter()
             child = [sys.executable, __file__, "--folder", str(folder), "--child", stack, query]
             first.append(float(subprocess.check_output(child)))
             whole.append(time.perf_counter() - start)
-        figures = (1e3 * median(seconds) for seconds in (warm, first, whole))
+        figures = (1e3 * median(seconds) for seconds in (warm[stack], first, whole))
         print("{:16} {:8.1f} {:12.0f} {:14.0f}".format(stack, *figures), flush=True)
 
 

@@ -184,7 +184,7 @@ def main() -> None:
     parser.add_argument("--vectors", type=Path, help="real ones: a folder with an .npy for a video")
     parser.add_argument("--graph", type=Path, help="keep the graph here, and use it again")
     parser.add_argument("--only", default="", help="the queries whose names hold this")
-    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--turns", type=int, default=10)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.graph or Path(scratch, "graph")

@@ -94,7 +94,9 @@ impl Surveyed<'_> {
                     let all = self.ceilings.insert(Vec::with_capacity(self.chunk.rows.len()));
                     self.chunk.read_codes(|_, _, ceilings| all.extend_from_slice(ceilings));
                 }
-                for group in self.ceilings.as_deref().unwrap_or_default().chunks(GROUP_ROWS) {
+                let groups = self.ceilings.as_deref().unwrap_or_default().chunks(GROUP_ROWS);
+                self.peaks.reserve(groups.len());
+                for group in groups {
                     let mut peak = 0;
                     for ceiling in group {
                         peak = peak.max(order(*ceiling));
