@@ -141,8 +141,8 @@ def share_found(library: Library, job: Job, answer: Answer, questions: list[Para
 
 def bandwidth(matrix: np.ndarray) -> float:
     """The bytes a second at which every core reads a matrix that no cache holds."""
-    turn = take_turn(lambda it: matrix @ it["q"], lambda: {"q": matrix[0]})
-    return matrix.nbytes / min(turn)
+    turns = (take_turn(lambda it: matrix @ it["q"], lambda: {"q": matrix[0]}) for _ in range(10))
+    return matrix.nbytes / median(seconds for turn in turns for seconds in turn)
 
 
 def report(library: Library, turns: int, wanted: str) -> None:

@@ -20,10 +20,10 @@ pub(super) unsafe fn multiply<R: Register, const ROWS: usize, const QUERIES: usi
     let is_streamed = R::PREFERS_STREAMS && codes.are_dense();
     // SAFETY: `Products::compute_with` has checked the rows, and the caller the instructions.
     unsafe {
-        // For so few queries memory is the limit, and it is read fastest a row at a time.
+        // For so few queries memory is the limit.
         match (queries, lines) {
-            (&[query], 2..) if is_streamed => return by_quarters::<R, 1>(codes, lines, [query], out),
-            (&[a, b], 2..) if is_streamed => return by_quarters::<R, 2>(codes, lines, [a, b], out),
+            (&[query], 2..) if is_streamed => return by_quarters::<R, ROWS, 1>(codes, lines, [query], out),
+            (&[a, b], 2..) if is_streamed => return by_quarters::<R, ROWS, 2>(codes, lines, [a, b], out),
             // With its size known, a sketch's query stays in registers.
             (&[a, b], 1) => return in_order::<R, 1, 2>(codes, 1, &[[a, b]], out),
             _ => {}
@@ -110,7 +110,7 @@ fn scatter<T: Copy, const N: usize>(values: [T; N], out: &mut [T], stride: usize
 
 /// Makes each tile of a row from each quarter of the rows, so that four runs of memory are read at once.
 #[inline(always)]
-unsafe fn by_quarters<R: Register, const QUERIES: usize>(
+unsafe fn by_quarters<R: Register, const ROWS: usize, const QUERIES: usize>(
     codes: Codes,
     lines: usize,
     queries: [&Rounded; QUERIES],
@@ -118,9 +118,10 @@ unsafe fn by_quarters<R: Register, const QUERIES: usize>(
 ) {
     let (tiles, out) = (codes.tiles(), out.as_flattened_mut());
     for number in 0..tiles {
+        let next = R::STREAM_PREFETCH_ROWS.map(|ahead| codes.spaced(number + ahead, tiles));
         // SAFETY: as in `multiply`.
         let products =
-            unsafe { products::<R, 1, QUERIES>(codes.spaced(number, tiles), None, lines, queries) };
+            unsafe { products::<R, ROWS, QUERIES>(codes.spaced(number, tiles), next, lines, queries) };
         for query in 0..QUERIES {
             scatter(products[query], &mut out[query * TILE_ROWS * tiles + number..], tiles);
         }

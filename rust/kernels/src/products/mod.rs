@@ -160,8 +160,10 @@ trait Register: Copy {
     /// The bytes that `add_run` takes at most.
     const RUN_BYTES: usize = Self::BYTES;
     /// Whether its processors read several runs of memory side by side faster than one that is prefetched.
-    /// On Zen 3 that gains a third.
+    /// That gains a third on Zen 3, and a tenth on Zen 5.
     const PREFERS_STREAMS: bool = false;
+    /// How far ahead each of those runs is fetched, if that helps.
+    const STREAM_PREFETCH_ROWS: Option<usize> = None;
 
     /// The finest step to which a query can be rounded without overflow in `add_run`.
     fn least_step(_: &[f32]) -> f32 {

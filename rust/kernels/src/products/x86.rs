@@ -32,6 +32,8 @@ struct Avx512(__m512i);
 impl Register for Avx512 {
     const BYTES: usize = 64;
     const CODE_OFFSET: i32 = 128;
+    const PREFERS_STREAMS: bool = true;
+    const STREAM_PREFETCH_ROWS: Option<usize> = Some(2);
 
     #[inline(always)]
     unsafe fn zero() -> Self {
