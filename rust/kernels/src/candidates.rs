@@ -83,12 +83,14 @@ impl Candidates {
         self.floor.k
     }
 
-    pub(crate) fn floor(&self) -> f32 {
+    /// The cosine below which no row matters.
+    #[inline]
+    pub fn floor(&self) -> f32 {
         self.floor.value as f32
     }
 
-    /// Takes it as known that `k` rows score at least so much.
-    pub(crate) fn raise_floor(&mut self, floor: f32) {
+    /// Takes it as known that no row below a cosine matters.
+    pub fn raise_floor(&mut self, floor: f32) {
         self.floor.value = self.floor.value.max(floor.into());
     }
 

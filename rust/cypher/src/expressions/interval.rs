@@ -56,6 +56,7 @@ fn slopes(expr: &Expr) -> Option<(&'static [Slope], &[Expr])> {
     }
     match Closure::shape_of(expr)? {
         (Shape::KeepsOrder, arguments) => Some((&[Rises], arguments)),
+        (Shape::Likelihood, arguments) => Some((&[Rises, Rises], arguments)),
         (Shape::Monotone(slopes), arguments) => Some((slopes, arguments)),
         _ => None,
     }

@@ -18,6 +18,8 @@ pub enum Shape {
     KeepsOrder,
     /// It cannot fail, and has these slopes in its first arguments. Bounds on those bound its result.
     Monotone(&'static [Slope]),
+    /// The logistic function of the greater of its two arguments, or of the one that is not null.
+    Likelihood,
     /// `list[from..to]`.
     Slice,
     /// `list[index]`, or with no index the first item.

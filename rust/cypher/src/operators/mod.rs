@@ -12,6 +12,7 @@ use datafusion::logical_expr::ColumnarValue;
 use parking_lot::Mutex;
 
 mod apply;
+mod evidence_scan;
 mod fetch;
 mod filter;
 mod first_of_each;
@@ -37,6 +38,7 @@ mod weights;
 mod word_lookup;
 
 pub use apply::Apply;
+pub use evidence_scan::EvidenceScan;
 pub use fetch::Fetch;
 pub use filter::Filter;
 pub use first_of_each::{LimitEach, TopOfEach};

@@ -34,6 +34,8 @@ pub enum Keep {
 pub struct Goal {
     pub keep: Keep,
     pub wants_highest: bool,
+    /// Whether something else chooses among rows of equal score, so that all of them matter.
+    pub needs_ties: bool,
 }
 
 impl fmt::Display for Goal {

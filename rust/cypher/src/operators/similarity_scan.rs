@@ -124,13 +124,10 @@ impl Search {
     }
 
     fn scan(self: Arc<Self>, set: &ElementSet, batch: RecordBatch, start: Candidates) -> Result<Expansions> {
-        let parts: Vec<_> = set.parts.iter().map(|part| part.elements()).try_collect()?;
-        let members = match &parts[..] {
-            [only] => (UInt64Array::clone(only), CodedElements::ascending(UInt64Array::clone(only))),
-            _ => {
-                let all = UInt64Array::from_iter_values(parts.iter().flat_map(|it| it.values()).copied());
-                (all.clone(), CodedElements::new(all)?)
-            }
+        let all = set.elements()?;
+        let members = match set.parts.len() {
+            1 => (all.clone(), CodedElements::ascending(all)),
+            _ => (all.clone(), CodedElements::new(all)?),
         };
         let runs = if members.0.is_empty() { vec![] } else { Queries::runs([&self.queries], &batch)? };
         let together = (MOST_PAIRS / members.0.len().max(1)).clamp(4, MOST_QUERIES);
@@ -147,7 +144,7 @@ fn picked(elements: &UInt64Array, places: Vec<u32>) -> UInt64Array {
 }
 
 /// Each row of each run with each of the run's members.
-fn paired(runs: Vec<(Range<usize>, UInt64Array)>) -> Expansions {
+pub(super) fn paired(runs: Vec<(Range<usize>, UInt64Array)>) -> Expansions {
     let mut pairs = runs.into_iter().flat_map(|(rows, members)| {
         rows.cartesian_product(0..members.len()).map(move |(row, at)| (row as u32, members.value(at)))
     });

@@ -55,7 +55,7 @@ fn sort_beneath(plan: &LogicalPlan) -> Option<&Sort> {
 impl Demand {
     fn new(keep: Keep, wants_highest: bool, score: &Expr, limit: Expr) -> Self {
         Self {
-            goal: Goal { keep, wants_highest },
+            goal: Goal { keep, wants_highest, needs_ties: true },
             score: score.clone(),
             limit,
             keys: vec![],
@@ -64,9 +64,15 @@ impl Demand {
     }
 
     /// The first `count` rows in the order of a sort key.
-    pub fn of_order(key: &SortExpr, count: Expr) -> Option<Self> {
+    fn of_order(key: &SortExpr, count: Expr) -> Option<Self> {
         // Rows with no score are dropped, so they must be the ones that sort last.
         (!key.nulls_first).then(|| Self::new(Keep::Rows, !key.asc, &key.expr, count))
+    }
+
+    /// The first rows of a sort that has a limit.
+    pub fn of_sort(sort: &Sort) -> Option<Self> {
+        let demand = Self::of_order(&sort.expr[0], lit(sort.fetch? as i64))?;
+        Some(Self { goal: Goal { needs_ties: sort.expr.len() > 1, ..demand.goal }, ..demand })
     }
 
     /// The first rows for each outer row of a subquery.

@@ -7,7 +7,8 @@
 //! ```
 //!
 //! The new step only drops rows that cannot win, and what is above it is left as it was, so the answer
-//! stays exact. A bare cosine gets a `SimilarityScan`, and any other score that has bounds a `Prune`.
+//! stays exact. A bare cosine gets a `SimilarityScan`, a search's score over a scan an `EvidenceScan`, and
+//! any other score that has bounds a `Prune`.
 
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use itertools::Itertools;
 use mmkg_fusion::{Similarity, as_call};
 use mmkg_kernels::Measure;
@@ -24,11 +25,11 @@ use super::demanded_rows::Demand;
 use super::leading_items::Uses;
 use super::{Rule, Rules, estimated_rows};
 use crate::expressions::{
-    Captured, Closure, Interval, Property, Queries, Shape, StoredSimilarity, decided_by_bounds,
-    scored_in_place,
+    Captured, Closure, Interval, Property, Queries, Shape, StoredEvidence, StoredSimilarity,
+    decided_by_bounds, scored_in_place,
 };
 use crate::operators::{
-    Estimate, Filter, FlatMap, Goal, Keep, Operator, Prune, Ranking, Scan, Scheduling, Search,
+    Estimate, EvidenceScan, Filter, FlatMap, Goal, Keep, Operator, Prune, Ranking, Scan, Scheduling, Search,
     SimilarityScan, TopOfEach, one_row,
 };
 
@@ -46,9 +47,7 @@ pub(super) fn scan(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let uses = Uses::of(&plan)?;
     let pruned = plan.transform_down(|plan| {
         let demand = match &plan {
-            LogicalPlan::Sort(sort) => {
-                sort.fetch.and_then(|count| Demand::of_order(&sort.expr[0], lit(count as i64)))
-            }
+            LogicalPlan::Sort(sort) => Demand::of_sort(sort),
             LogicalPlan::Aggregate(aggregate) => {
                 if let Some(demand) = Demand::of_lists(aggregate, &uses) {
                     return beneath_sort(plan, demand);
@@ -180,10 +179,13 @@ fn with_step(input: &LogicalPlan, demand: &Demand) -> Result<Option<LogicalPlan>
             return Ok(None);
         }
     }
+    if let Some(plan) = evidence_scan(input, demand) {
+        return plan.map(Some);
+    }
     let cosine = StoredSimilarity::of(&demand.score, input.schema())
         .filter(|it| it.formula.measure == Measure::Cosine);
     let is_of_pairs = |call: &StoredSimilarity| as_call::<Property>(call.query).is_some();
-    let scanned = cosine.as_ref().and_then(|call| scan_of(input, call, demand));
+    let scanned = cosine.as_ref().and_then(|call| scan_of(input, call.element, call.query, demand));
     match (cosine, demand.goal.keep) {
         // Each query's best row is found anyway, for the aggregate above.
         (Some(_), Keep::Groups) if scanned.is_some() => Ok(None),
@@ -203,15 +205,16 @@ fn with_step(input: &LogicalPlan, demand: &Demand) -> Result<Option<LogicalPlan>
 /// The scan at the root of `input`, if it gives the scored nodes and nothing else depends on them.
 fn scan_of<'a>(
     input: &'a LogicalPlan,
-    call: &StoredSimilarity,
+    element: &Expr,
+    query: &Expr,
     demand: &Demand,
 ) -> Option<(&'a FlatMap, &'a Scan)> {
     let (node, scan) = FlatMap::running::<Scan>(input)?;
-    let scanned = call.element.try_as_col().filter(|column| column.name == *node.added[0].name())?;
+    let scanned = element.try_as_col().filter(|column| column.name == *node.added[0].name())?;
     demand
         .keys
         .iter()
-        .chain([call.query])
+        .chain([query])
         .all(|expr| !expr.column_refs().contains(scanned))
         .then_some((node, scan))
 }
@@ -247,6 +250,26 @@ fn similarity_scan(
         arguments.push(call.element.clone());
         return filtered(input, operator, arguments, demand);
     };
+    in_place_of(node, operator, arguments, demand)
+}
+
+fn evidence_scan(input: &LogicalPlan, demand: &Demand) -> Option<Result<LogicalPlan>> {
+    (demand.goal.wants_highest && demand.goal.keep != Keep::Groups).then_some(())?;
+    let evidence = StoredEvidence::all_of(&demand.score, input.schema())?;
+    let StoredEvidence { node: element, query, .. } = *evidence.first()?;
+    let (node, scan) = scan_of(input, element, query, demand).filter(|_| !query.is_volatile())?;
+    let is_likelihood = matches!(Closure::shape_of(&demand.score), Some((Shape::Likelihood, _)));
+    let operator = Arc::new(EvidenceScan::new(&scan.set, &evidence, demand.goal, is_likelihood));
+    Some(in_place_of(node, operator, vec![query.clone(), demand.limit.clone()], demand))
+}
+
+/// A step that gives only the demanded rows of a scan.
+fn in_place_of(
+    node: &FlatMap,
+    operator: Arc<dyn Operator>,
+    arguments: Vec<Expr>,
+    demand: &Demand,
+) -> Result<LogicalPlan> {
     let rows = node.estimate.fanout;
     let estimate = Estimate { fanout: kept(demand, rows), cost: BOUND_COST * rows, ..node.estimate };
     FlatMap::plan(LogicalPlan::clone(&node.input), operator, arguments, node.added.clone(), estimate)

@@ -8,10 +8,14 @@ use crate::run::Embedder;
 use crate::storage::Table;
 use crate::value::Value;
 
+mod reader;
 mod scale;
+mod shortlist;
 mod texts;
 
-pub(crate) use scale::{Reader, Scale};
+pub(crate) use reader::Reader;
+pub(crate) use scale::Scale;
+pub(crate) use shortlist::{Shortlister, Wanted};
 pub(crate) use texts::{Searcher, Texts};
 
 /// A way in which a node can match a query.
@@ -49,7 +53,7 @@ pub struct Criteria {
     pub phrase: String,
     /// The nodes that are linked to what the query names, as `id` gives them.
     pub linked: Vec<u64>,
-    /// By whether a node is sound, and then by whether it is linked.
+    /// By whether a node is sound, and then by whether it is linked. A link never lowers either number.
     pub priors: [[Prior; 2]; 2],
 }
 

@@ -27,7 +27,7 @@ mod writing;
 pub(crate) use adjacency::{Adjacency, End, Step};
 pub(crate) use element::{GraphTable, element, row_of, table_of};
 pub use lance_source::LanceSource;
-use resident::{Resident, Weigh};
+pub(crate) use resident::{Resident, Weigh};
 pub use resident::{resident_budget, resident_bytes, set_resident_budget};
 pub(crate) use selection::{ElementSet, Only, Rows, Selection};
 pub(crate) use sentences::Sentences;

@@ -209,6 +209,15 @@ impl ElementSet {
         self.parts.iter().map(|rows| rows.count()).sum()
     }
 
+    /// Every element, as a scan gives them.
+    pub fn elements(&self) -> Result<UInt64Array> {
+        let parts: Vec<_> = self.parts.iter().map(|part| part.elements()).try_collect()?;
+        Ok(match &parts[..] {
+            [only] => UInt64Array::clone(only),
+            _ => UInt64Array::from_iter_values(parts.iter().flat_map(|it| it.values()).copied()),
+        })
+    }
+
     /// Loads a test for the whole set.
     pub fn tester(&self) -> Result<impl Fn(u64) -> bool + Send + use<>> {
         let parts = self.parts.iter().map(|rows| rows.membership()).collect::<Result<Vec<_>>>()?;

@@ -15,10 +15,10 @@ use super::visual_similarity::vector_lists;
 use super::{Function, check_count};
 use crate::bind::{Binder, Typed};
 use crate::error::Result;
-use crate::expressions::{Property, Shape, Slope};
+use crate::expressions::{Lines, Property, Shape};
 use crate::search::{Evidence, Reader, Scale, Searcher, Texts};
 use crate::syntax::{Call, Span};
-use crate::value::{Kinds, Type, Value, decode};
+use crate::value::{Kinds, Type, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::custom("relevance", bind),
@@ -40,7 +40,7 @@ fn bind(binder: &mut Binder, call: &Call) -> Result<Typed> {
         let score = |log_odds: Option<f64>| Some(1.0 / (1.0 + (-log_odds?).exp()));
         Ok(Arc::new(stronger.map(score).collect::<Float64Array>()))
     })?;
-    Ok(score.shaped(Shape::Monotone(&[Slope::Rises, Slope::Rises])))
+    Ok(score.shaped(Shape::Likelihood))
 }
 
 struct Arguments {
@@ -133,11 +133,10 @@ impl Arguments {
         let catalog = binder.context.catalog;
         let [sound, screen_text] = [SOUND_LABEL, SCREEN_TEXT_LABEL].map(|label| catalog.with_label(label));
         let (scale, ty) = (Scale { reader, sound, screen_text, texts }, self.query.ty.clone());
-        let (arguments, returns) = (vec![self.node.clone(), self.query.clone()], Scale::arrow());
-        let lines =
-            Typed::computed("scale", arguments, (Type::list(Type::Float), returns), move |it, rows| {
-                scale.lines(it[0].to_array(rows)?.as_primitive(), &decode(&it[1].to_array(1)?, &ty)?)
-            })?;
+        let arguments = vec![self.node.clone(), self.query.clone()];
+        let lines = Typed::derived(arguments, Type::list(Type::Float), Scale::arrow(), |it, volatility| {
+            Lines::call(scale, ty, it, volatility)
+        })?;
         let log_odds = Typed::of_arrays("evidence", vec![cosine, lines], Type::Float, |arrays| {
             Ok(Scale::apply(&arrays[0], &arrays[1]))
         })?;
