@@ -190,6 +190,9 @@ class Parsed:
 def call_function(name: str, arguments: Sequence[pa.Array]) -> pa.Array:
     """Run a similarity function. Arguments of one row are repeated to the longest's length."""
 
+def tokenize(text: str, *, stem: bool, keep_stop_words: bool) -> list[str]:
+    """A text's words in lower case. With `stem`, they lose their accents and endings too."""
+
 def set_resident_budget(size: int) -> int:
     """Cap the bytes of columns and indexes that the process keeps; gives the cap before."""
 

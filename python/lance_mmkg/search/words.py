@@ -2,9 +2,8 @@
 
 import re
 import unicodedata
-from typing import Any
 
-import lance
+from lance_mmkg import _native
 
 _SYLLABIC = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff\uac00-\ud7af"  # Han and Hangul
 _ALPHABETIC = "\u3040-\u30ff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Kana, Thai and its kin
@@ -16,13 +15,12 @@ _SHORT = re.compile(f"(?=.{{1,3}}$)[{_ALPHABETIC}]*[{_SYLLABIC}]?[{_ALPHABETIC}]
 
 def stems(text: str, *, keep_stop_words: bool = False) -> list[str]:
     """A text's words without case, accents or endings."""
-    return _tokens(text, remove_stop_words=not keep_stop_words)
+    return _tokens(text, stem=True, keep_stop_words=keep_stop_words)
 
 
 def keywords(text: str) -> list[str]:
     """A text's words, less the commonest of many languages unless it has no others."""
-    plain = {"stem": False, "ascii_folding": False}
-    return _tokens(text, **plain) or _tokens(text, remove_stop_words=False, **plain)
+    return _tokens(text) or _tokens(text, keep_stop_words=True)
 
 
 def turns_up_by_chance(word: str) -> bool:
@@ -30,7 +28,6 @@ def turns_up_by_chance(word: str) -> bool:
     return bool(_SHORT.fullmatch(word))
 
 
-def _tokens(text: str, **options: Any) -> list[str]:
+def _tokens(text: str, *, stem: bool = False, keep_stop_words: bool = False) -> list[str]:
     text = unicodedata.normalize("NFKC", text).replace("\u2019", "'")
-    tokens = lance.tokenize(text, base_tokenizer="icu", max_token_length=None, **options)
-    return [token.text for token in tokens]
+    return _native.tokenize(text, stem=stem, keep_stop_words=keep_stop_words)

@@ -11,6 +11,7 @@ mod parsed;
 mod search;
 mod sql;
 mod table;
+mod tokens;
 
 #[pyfunction]
 fn set_resident_budget(size: usize) -> usize {
@@ -41,6 +42,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<parsed::Parsed>()?;
     module.add_class::<sql::SqlSession>()?;
     module.add_function(wrap_pyfunction!(functions::call_function, module)?)?;
+    module.add_function(wrap_pyfunction!(tokens::tokenize, module)?)?;
     module.add_function(wrap_pyfunction!(set_resident_budget, module)?)?;
     module.add_function(wrap_pyfunction!(resident_budget, module)?)?;
     module.add_function(wrap_pyfunction!(resident_bytes, module)?)
