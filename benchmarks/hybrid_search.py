@@ -4,7 +4,8 @@
 
 Both embed each query with the real sentence model, and no query is repeated. The passages are made
 up: each has the words of a real topic among words of a Zipf distribution, and a vector near that
-topic's. LanceDB runs with its full-text index, and with and without an index of the vectors.
+topic's. The queries are those topics, other topics, and texts in other languages. LanceDB runs with
+its full-text index, and with and without an index of the vectors.
 """
 
 import argparse
@@ -15,27 +16,37 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
+from timeit import timeit
 
 import numpy as np
 import pyarrow as pa
 from lance_mmkg.models import SentenceModel
 
 STACKS = ("lance-mmkg", "LanceDB, exact", "LanceDB, IVF_SQ")
+ALL_WORDS = "all words"
 TOP_K = 5
 VOCABULARY = 30_000
 COMMON = "the of and to a in that it is was we for on with as they at be this have".split()  # noqa: SIM905
 SEGMENTS_PER_FILE = 500
-TURN_QUERIES = 20
+TURN_QUERIES = 10
 # One side's idle threads would slow the next.
 PAUSE_SECONDS = 0.15
 
 
-def read_topics() -> list[str]:
-    with Path(__file__).with_name("search_queries.tsv").open(encoding="utf-8") as lines:
+def read_queries(name: str) -> list[str]:
+    with Path(__file__).with_name(name).open(encoding="utf-8") as lines:
         queries = (case["query"] for case in csv.DictReader(lines, delimiter="\t"))
-        return list(dict.fromkeys(query for query in queries if not query.endswith("?")))
+        return list(dict.fromkeys(query for query in queries if query and query[-1] != "?"))
+
+
+def queries_by_kind() -> dict[str, list[str]]:
+    """By how many of a query's words the best passages have."""
+    topics = read_queries("search_queries.tsv")
+    foreign = [it for it in read_queries("search_languages.tsv") if it not in topics]
+    return {ALL_WORDS: topics[::2], "some words": topics[1::2], "no words": foreign[::2]}
 
 
 def make_passages(count: int, topics: list[str]) -> pa.Table:
@@ -99,52 +110,48 @@ def open_stack(folder: Path, stack: str) -> Callable[[str], list[str]]:
     return search
 
 
-def timed(search: Callable[[str], list[str]], query: str) -> float:
+def timed(search: Callable[[str], list[str]], kind: str, query: str) -> float:
     start = time.perf_counter()
     found = search(query)
     seconds = time.perf_counter() - start
     assert len(found) == TOP_K
-    assert any(query in text for text in found), (query, found)
+    assert kind != ALL_WORDS or any(query in text for text in found), (query, found)
     return seconds
 
 
-def first_answer(folder: Path, stack: str, query: str) -> None:
+def first_answer(folder: Path, stack: str, kind: str, query: str) -> None:
     """Print the seconds from opening to the answer. Libraries and the model are loaded before."""
     __import__("lance_mmkg.search" if stack == STACKS[0] else "lancedb")
     SentenceModel().embed_queries(["ready"])
-    print(timed(lambda text: open_stack(folder, stack)(text), query))
+    print(timed(lambda text: open_stack(folder, stack)(text), kind, query))
 
 
-def warm_seconds(folder: Path, queries: list[str]) -> dict[str, list[float]]:
+def warm_seconds(folder: Path, kind: str, queries: list[str]) -> dict[str, list[float]]:
     """The times of each stack's queries, in turns, of which the first is not counted."""
     searches = {stack: open_stack(folder, stack) for stack in STACKS}
     seconds: dict[str, list[float]] = {stack: [] for stack in STACKS}
     for first in range(0, len(queries), TURN_QUERIES):
         for stack, search in searches.items():
             time.sleep(PAUSE_SECONDS)
-            seconds[stack] += [timed(search, query) for query in queries[first:][:TURN_QUERIES]]
+            seconds[stack] += [timed(search, kind, it) for it in queries[first:][:TURN_QUERIES]]
     return {stack: times[TURN_QUERIES:] for stack, times in seconds.items()}
 
 
-def measure(folder: Path, topics: list[str], processes: int) -> None:
-    SentenceModel().embed_queries(["ready"])
-    start = time.perf_counter()
-    for topic in topics[:40]:
-        SentenceModel().embed_queries([topic])
-    print(
-        f"each figure includes embedding the query, in {25 * (time.perf_counter() - start):.1f} ms"
-    )
-    warm = warm_seconds(folder, topics[processes:])
-    print(f"{'median ms':16} {'warm':>8} {'first query':>12} {'whole process':>14}")
+def measure(folder: Path, kind: str, queries: list[str], processes: int) -> None:
+    warm = warm_seconds(folder, kind, queries[processes:])
+    print(f"\n{kind + ', ms':16} {'warm':>8} {'first query':>12} {'whole process':>14}")
     for stack in STACKS:
         first, whole = [], []
-        for query in topics[:processes]:
+        child = [sys.executable, __file__, "--folder", str(folder), "--child", stack, kind]
+        for query in queries[:processes]:
             start = time.perf_counter()
-            child = [sys.executable, __file__, "--folder", str(folder), "--child", stack, query]
-            first.append(float(subprocess.check_output(child)))
+            first.append(float(subprocess.check_output([*child, query])))
             whole.append(time.perf_counter() - start)
         figures = (1e3 * median(seconds) for seconds in (warm[stack], first, whole))
         print("{:16} {:8.1f} {:12.0f} {:14.0f}".format(stack, *figures), flush=True)
+    model = SentenceModel()
+    seconds = median(timeit(partial(model.embed_queries, [it]), number=1) for it in queries)
+    print(f"Each includes embedding the query, in {1e3 * seconds:.1f} ms.")
 
 
 def main() -> None:
@@ -152,18 +159,20 @@ def main() -> None:
     parser.add_argument("--passages", type=int, default=100_000)
     parser.add_argument("--processes", type=int, default=5, help="new processes for each stack")
     parser.add_argument("--folder", type=Path, help="keeps the data, for another run")
-    parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     os.environ.setdefault("LANCE_LOG", "error")
     os.environ.setdefault("LANCEDB_LOG", "error")
     if options.child:
         return first_answer(options.folder, *options.child)
-    topics = read_topics()
+    queries = queries_by_kind()
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.folder or Path(scratch)
         if not (folder / "graph").exists():
-            build(folder, make_passages(options.passages, topics))
-        return measure(folder, topics, options.processes)
+            build(folder, make_passages(options.passages, queries[ALL_WORDS]))
+        for kind, texts in queries.items():
+            measure(folder, kind, texts, options.processes)
+    return None
 
 
 if __name__ == "__main__":
