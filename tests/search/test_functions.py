@@ -38,9 +38,13 @@ def test_text_similarity_is_the_sentence_models_cosine(graph):
 
 
 def test_text_with_no_vector_is_embedded_once_for_all_versions(graph, monkeypatch):
-    embedded, embed = [], SentenceModel.embed
+    embedded = []
+
+    def recording(embed):
+        return lambda model, texts: embedded.extend(texts) or embed(model, texts)
+
     for method in ("embed", "embed_queries"):
-        monkeypatch.setattr(SentenceModel, method, lambda m, t: embedded.extend(t) or embed(m, t))
+        monkeypatch.setattr(SentenceModel, method, recording(getattr(SentenceModel, method)))
     best = "MATCH (n:Media) RETURN n.id ORDER BY text_similarity(n.text, 'rain') DESC LIMIT 1"
     assert "SimilarityScan" in graph.explain(best)
     graph.query(best)

@@ -12,10 +12,9 @@ import numpy as np
 from lance_mmkg.models.hub import hub_file, model_source
 from lance_mmkg.models.loading import (
     converted,
-    has_gpu,
     loading,
     once,
-    prefers_int8,
+    runs_batches_in_int8,
     quiet_transformers,
     torch_device,
 )
@@ -47,7 +46,7 @@ class Detected(NamedTuple):
 
 def detect_objects(picture: Image) -> list[Detected]:
     """What a `fitted` RGB picture shows, the surest first."""
-    network = _in_int8() if prefers_int8() and not has_gpu() else _in_torch()
+    network = _in_int8() if runs_batches_in_int8() else _in_torch()
     (logits,), (boxes,) = network(as_pixels(picture))
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     # Each row is one guess at an object; its last column is "nothing here".

@@ -90,8 +90,13 @@ def prefers_int8() -> bool:
     return precision == "int8"
 
 
+def runs_batches_in_int8() -> bool:
+    """Whether such a model takes many inputs that way too. A GPU, if there is one, is faster."""
+    return prefers_int8() and not _has_gpu()
+
+
 @once
-def has_gpu() -> bool:
+def _has_gpu() -> bool:
     """Whether the `torch` extra finds a GPU. It is imported only where there are signs of one."""
     signs = (sys.platform == "darwin", shutil.which("nvidia-smi"), Path("/dev/kfd").exists())
     is_installed = all(map(find_spec, ("open_clip", "torch", "transformers")))

@@ -10,7 +10,7 @@ import numpy as np
 
 from lance_mmkg.errors import MediaError, needs_extra
 from lance_mmkg.models import siglip
-from lance_mmkg.models.loading import has_gpu, loading, once, prefers_int8
+from lance_mmkg.models.loading import loading, once, prefers_int8, runs_batches_in_int8
 from lance_mmkg.models.siglip_checkpoints import CHECKPOINTS, SIGLIP_2, Siglip
 from lance_mmkg.models.vectors import unit_vectors
 
@@ -57,7 +57,7 @@ class PictureModel:
 
         def encode(batch: Sequence[Picture]) -> np.ndarray:
             pictures = [as_picture(image, _LEAST_SIDE) for image in batch]
-            if (int8 := self._in_int8()) and not has_gpu():
+            if (int8 := self._in_int8()) and runs_batches_in_int8():
                 return siglip.encode_pictures(int8, pictures)
             return _clip(self.name).encode_pictures(pictures)
 

@@ -11,11 +11,10 @@ from lance_mmkg.models.framing import with_framings
 from lance_mmkg.models.hub import model_source
 from lance_mmkg.models.loading import (
     converted,
-    has_gpu,
     loading,
     once,
-    prefers_int8,
     quiet_transformers,
+    runs_batches_in_int8,
     torch_device,
 )
 from lance_mmkg.models.runtime import model_threads, open_session
@@ -65,7 +64,7 @@ class SentenceModel:
         return _load(self.name)[0].encode(texts)
 
     def _encode_passages(self, texts: Sequence[str]) -> np.ndarray:
-        if prefers_int8() and not has_gpu():
+        if runs_batches_in_int8():
             return self._encode(texts)
         return _in_torch(self.name)(list(map(_load(self.name)[0].token_ids, texts)))
 
