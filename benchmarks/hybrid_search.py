@@ -1,16 +1,21 @@
 """`graph.search` over many passages, beside LanceDB's hybrid search, warm and from a new process.
 
-    python benchmarks/hybrid_search.py [--passages N] [--folder DIR]
+    python benchmarks/hybrid_search.py [--passages N] [--meetings DIR] [--folder DIR]
 
-Both embed each query with the real sentence model, and no query is repeated. The passages are made
-up: each has the words of a real topic among words of a Zipf distribution, and a vector near that
-topic's. The queries are those topics, other topics, and texts in other languages. LanceDB runs with
-its full-text index, and with and without an index of the vectors.
+Both embed each query with the real sentence model, and no query is repeated. LanceDB runs with its
+full-text index, and with and without an index of the vectors.
+
+With `--meetings`, the passages are what was said in QMSum's meetings, and the queries are its topics
+and questions. Otherwise they are made up: each has the words of a real topic among words of a Zipf
+distribution, and a vector near that topic's. The queries are then those topics, other topics, and
+texts in other languages.
 """
 
 import argparse
 import csv
+import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -32,6 +37,7 @@ VOCABULARY = 30_000
 COMMON = "the of and to a in that it is was we for on with as they at be this have".split()  # noqa: SIM905
 SEGMENTS_PER_FILE = 500
 TURN_QUERIES = 10
+REAL_QUERIES = 200
 # One side's idle threads would slow the next.
 PAUSE_SECONDS = 0.15
 
@@ -59,8 +65,29 @@ def make_passages(count: int, topics: list[str]) -> pa.Table:
     vectors = rng.standard_normal((count, centres.shape[1]), np.float32) / 20
     vectors += rng.uniform(0.3, 1, (count, 1)).astype("f4") * centres[own] + 0.4 * centres[other]
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return as_table(texts, vectors)
+
+
+def read_meetings(folder: Path) -> tuple[list[str], dict[str, list[str]]]:
+    """What was said, less the transcribers' marks, and the queries by kind."""
+    meetings = [json.loads(path.read_bytes()) for path in sorted(folder.glob("*/*.json"))]
+
+    def every(part: str, field: str) -> list[str]:
+        return [item[field] for meeting in meetings for item in meeting[part]]
+
+    said = (re.sub(r"\{\w+\} ?", "", it).strip() for it in every("meeting_transcripts", "content"))
+    asked = {
+        "topics": every("topic_list", "topic"),
+        "questions": every("specific_query_list", "query"),
+    }
+    draw = np.random.default_rng(0).permutation
+    queries = {kind: draw(sorted({*asked[kind]} - {""}))[:REAL_QUERIES].tolist() for kind in asked}
+    return list(filter(None, said)), queries
+
+
+def as_table(texts: list[str], vectors: np.ndarray) -> pa.Table:
     matrix = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
-    return pa.table({"id": [f"s{n}" for n in range(count)], "text": texts, "vector": matrix})
+    return pa.table({"id": [f"s{n}" for n in range(len(texts))], "text": texts, "vector": matrix})
 
 
 def build(folder: Path, passages: pa.Table) -> None:
@@ -157,6 +184,7 @@ def measure(folder: Path, kind: str, queries: list[str], processes: int) -> None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--passages", type=int, default=100_000)
+    parser.add_argument("--meetings", type=Path, help="real ones: QMSum's folder data/ALL")
     parser.add_argument("--processes", type=int, default=5, help="new processes for each stack")
     parser.add_argument("--folder", type=Path, help="keeps the data, for another run")
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
@@ -165,11 +193,14 @@ def main() -> None:
     os.environ.setdefault("LANCEDB_LOG", "error")
     if options.child:
         return first_answer(options.folder, *options.child)
-    queries = queries_by_kind()
+    said, queries = read_meetings(options.meetings) if options.meetings else ([], queries_by_kind())
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.folder or Path(scratch)
         if not (folder / "graph").exists():
-            build(folder, make_passages(options.passages, queries[ALL_WORDS]))
+            if said:
+                build(folder, as_table(said, SentenceModel().embed(said)))
+            else:
+                build(folder, make_passages(options.passages, queries[ALL_WORDS]))
         for kind, texts in queries.items():
             measure(folder, kind, texts, options.processes)
     return None
