@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,8 @@ _MAX_TOKENS = 128
 # The model numbers its tokens as fairseq does: these, then SentencePiece's plus one.
 _START, _PADDING, _END, _UNKNOWN = range(4)
 _COMMON_PIECES = 8000
+# One text's layers are too small to share among more.
+_MOST_THREADS = 4
 
 
 class SentenceModel:
@@ -74,16 +77,16 @@ class _Encoder:
 
     def __init__(self, folder: Path) -> None:
         self._pieces = Unigram(folder)
-        self._session = open_session(folder / "model.onnx", threads=1)
+        self._model_file = folder / "model.onnx"
         self._table = np.load(folder / "tokens.npy", mmap_mode="r")
         self._positions = np.load(folder / "positions.npy")
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Texts run one at a time: in a batch, int8's scales would depend on their neighbours."""
         if len(texts) == 1:
-            return self._encode(texts[0])[None]
+            return self._encode(texts[0], min(model_threads(), _MOST_THREADS))[None]
         with ThreadPoolExecutor(model_threads()) as pool:
-            return np.stack(list(pool.map(self._encode, texts)))
+            return np.stack(list(pool.map(partial(self._encode, threads=1), texts)))
 
     def can_read(self, text: str) -> bool:
         """Whether the text has words, and few of them in a script that the tokenizer lacks."""
@@ -106,10 +109,17 @@ class _Encoder:
         pieces = self._pieces.encode(text, _MAX_TOKENS - 2)
         return [_START, *(_UNKNOWN if id_ == UNKNOWN else id_ + 1 for id_ in pieces), _END]
 
-    def _encode(self, text: str) -> np.ndarray:
+    def _encode(self, text: str, threads: int) -> np.ndarray:
         ids = self.token_ids(text)
         tokens = self._table[ids] + self._positions[: len(ids)]
-        return self._session.run(None, {"tokens": tokens[None]})[0][0].sum(axis=0)
+        session = _session(self._model_file, threads)
+        return session.run(None, {"tokens": tokens[None]})[0][0].sum(axis=0)
+
+
+@once
+def _session(model_file: Path, threads: int) -> Any:
+    with loading(SentenceModel.name):
+        return open_session(model_file, threads=threads, spin=True)
 
 
 @once
