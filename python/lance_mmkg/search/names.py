@@ -63,7 +63,8 @@ class _Entity(NamedTuple):
 
 def read_names(run: RunQuery, query: str, topic: str) -> Naming:
     """Find the entities that are a query's whole topic, or else the proper names in the query."""
-    entities = _candidates(run, query)
+    if not (entities := _candidates(run, query)):
+        return Naming()
     bare = _bare(topic)
     if same := [entity for entity in entities if bare and _is_called(entity, bare)]:
         return Naming(tuple(e.id for e in same), "", any(e.is_proper for e in same), True)

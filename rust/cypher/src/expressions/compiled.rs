@@ -15,6 +15,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{ColumnarValue, Expr, Volatility};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use once_cell::race::OnceBox;
 
 use super::Closure;
 use crate::guard::Guard;
@@ -41,7 +42,15 @@ pub fn compile(expr: &Expr, schema: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>>
         _ => Ok(Transformed::no(expr)),
     };
     let expr = expr.clone().transform_up(read_list)?.data;
-    create_physical_expr(&expr, &DFSchema::try_from(schema.clone())?, &ExecutionProps::new())
+    create_physical_expr(&expr, &DFSchema::try_from(schema.clone())?, execution_props())
+}
+
+/// Without options, DataFusion makes some for each function call, and reads several files to count the cores.
+fn execution_props() -> &'static ExecutionProps {
+    static PROPS: OnceBox<ExecutionProps> = OnceBox::new();
+    PROPS.get_or_init(|| {
+        Box::new(ExecutionProps { config_options: Some(Arc::default()), ..ExecutionProps::new() })
+    })
 }
 
 /// Whether a column holds one list for all its rows.

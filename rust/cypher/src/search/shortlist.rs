@@ -6,12 +6,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::UInt64Array;
+use arrow::array::{AsArray, UInt64Array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter;
 use datafusion::error::Result;
 use itertools::Itertools;
 use mmkg_kernels::{Bounds, Candidates, Direction, Floor, Measure};
 
-use super::scale::{FIXED_CLASSES, Line, NONE};
+use super::scale::{Class, FIXED_CLASSES, Line, NONE};
 use super::{Criteria, Scale};
 use crate::expressions::{CodedElements, Property};
 use crate::storage::{ElementSet, Resident, Weigh, table_of};
@@ -185,14 +187,13 @@ impl Shortlister {
     }
 
     fn stratify(&self) -> Result<Strata> {
-        let (nodes, mut by_class) = (self.set.elements()?, vec![vec![]; FIXED_CLASSES]);
-        for (class, &node) in self.scale.fixed_classes(&nodes)?.into_iter().zip(nodes.values()) {
-            by_class[usize::from(class)].push(node);
-        }
-        let stratum = |(class, nodes): (usize, Vec<u64>)| {
-            let nodes = UInt64Array::from(nodes);
-            Ok(Stratum { class, holders: self.holders(&nodes)?, nodes })
+        let all = self.set.elements()?;
+        let classes = self.scale.fixed_classes(&all)?;
+        let stratum = |class: Class| {
+            let is_member = BooleanBuffer::collect_bool(all.len(), |at| classes[at] == class);
+            let nodes: UInt64Array = filter(&all, &is_member.into())?.as_primitive().clone();
+            Ok(Stratum { class: class.into(), holders: self.holders(&nodes)?, nodes })
         };
-        by_class.into_iter().enumerate().filter(|it| !it.1.is_empty()).map(stratum).try_collect().map(Strata)
+        (0..FIXED_CLASSES as Class).filter(|it| classes.contains(it)).map(stratum).try_collect().map(Strata)
     }
 }

@@ -44,23 +44,25 @@ impl Sentences {
         (embed, dimension): (Embed, usize),
         first_number: usize,
     ) -> Result<Self> {
-        let mut places = vec![NONE; nodes.data.num_rows()];
         let (mut columns, mut found) = (vec![], vec![]);
         if let (Some(stored), Some(ids)) = (stored, nodes.id_column) {
             found = past_damage(|| stored.rows_by_node(&nodes.data, ids))?;
             columns.push((hidden(first_number, stored.clone()), stored.named(VECTOR_COLUMN)?));
         }
-        let (stored_rows, mut unstored) = (stored.map_or(0, |it| it.num_rows()), vec![]);
-        let with_text: Vec<_> = nodes.data.with_corpus(column, |corpus| corpus.rows().collect())?;
-        for &row in &with_text {
-            places[row] = found.get(row).copied().filter(|&place| place != NONE).unwrap_or_else(|| {
-                unstored.push(row);
-                (stored_rows + unstored.len() - 1) as u32
+        let stored_rows = stored.map_or(0, |it| it.num_rows());
+        let (places, unstored, has_text) = nodes.data.with_corpus(column, |corpus| {
+            let (mut places, mut unstored) = (vec![NONE; nodes.data.num_rows()], vec![]);
+            corpus.rows().for_each(|row| {
+                places[row] = found.get(row).copied().filter(|&place| place != NONE).unwrap_or_else(|| {
+                    unstored.push(row);
+                    (stored_rows + unstored.len() - 1) as u32
+                });
             });
-        }
+            (places, unstored, corpus.has_text())
+        })?;
         let source = Unstored { nodes: nodes.data.clone(), column, rows: unstored, embed, dimension };
         columns.push((hidden(first_number + 1, Arc::new(Table::new(Arc::new(source), None))), 0));
-        Ok(Self { places, stored_rows, columns, first_number, has_text: !with_text.is_empty() })
+        Ok(Self { places, stored_rows, columns, first_number, has_text })
     }
 
     /// The element that holds a node's vector, if the node has text.

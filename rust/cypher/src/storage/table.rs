@@ -22,7 +22,7 @@ use super::parts::{ByColumn, Cache, Division, Part};
 use super::payloads::Payloads;
 use super::resident::Memo;
 use super::times::{TIME_COLUMNS, TimeIndex};
-use super::words::{WORD_PART_ROWS, WordPart};
+use super::words::{Searches, WORD_PART_ROWS, WordPart};
 use super::{FileKind, Resident, Selection, Source, Stored};
 use crate::fork_safe::ForkSafeMutex;
 
@@ -83,6 +83,7 @@ pub struct Table {
     pub(super) codes: Vec<Arc<CodePart>>,
     pub(super) payloads: Vec<Arc<PayloadPart>>,
     pub(super) words: Vec<Arc<WordPart>>,
+    pub(super) latest_searches: Searches,
     /// By column.
     pub(super) lineages: Vec<Arc<Lineage>>,
     /// By the numbers of two ends of a tier, whether its stored adjacency is true of this version.
@@ -145,6 +146,7 @@ impl Table {
                 files(FileKind::Words),
                 WORD_PART_ROWS,
             ),
+            latest_searches: Searches::default(),
             lineages: (0..fields.len()).map(lineage).collect(),
             adjacency_holds: Memo::default(),
             name: stored.name,

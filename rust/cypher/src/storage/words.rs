@@ -8,11 +8,11 @@ use arrow::datatypes::DataType;
 use datafusion::error::Result;
 use mmkg_index::{Corpus, Scores, WordIndex};
 use mmkg_kernels::past_damage;
-use parking_lot::Mutex;
 
 use super::parts::{ByColumn, Part};
 use super::writing::write;
 use super::{Resident, Table, Weigh};
+use crate::fork_safe::ForkSafeMutex;
 use crate::guard::Guard;
 
 /// Rows that are indexed at a time where no file covers them.
@@ -21,6 +21,10 @@ pub(super) const WORD_PART_ROWS: usize = 1 << 15;
 const FOLDING: &str = "1";
 /// Searches whose scores one run keeps, so that its batches and its steps share them.
 const KEPT_SEARCHES: usize = 16;
+/// Those that a table keeps for `relevance`, since a search goes on to ask about its hits' neighbours.
+const LATEST_SEARCHES: usize = 2;
+/// They are outside the memory budget, so each is kept only if it has no more scores than this.
+const MOST_LATEST_SCORES: usize = 1 << 18;
 
 pub(super) type WordPart = Part<ByColumn<Resident<WordIndex>>>;
 
@@ -31,17 +35,30 @@ impl Weigh for WordIndex {
 }
 
 /// How rows are scored for some words: a method of [`Corpus`].
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Scoring {
     Bm25,
     Coverage,
     Holding,
 }
 
-#[derive(Default)]
-struct Searches(Mutex<Vec<(Search, Arc<Scores>)>>);
+/// The scores of the last few searches.
+#[derive(Debug, Default)]
+pub(super) struct Searches(ForkSafeMutex<Vec<(Search, Arc<Scores>)>>);
 
-#[derive(PartialEq)]
+impl Searches {
+    fn get(&self, search: &Search) -> Option<Arc<Scores>> {
+        self.0.lock().iter().find(|(own, _)| own == search).map(|(_, scores)| scores.clone())
+    }
+
+    fn keep(&self, search: &Search, scores: &Arc<Scores>, most: usize) {
+        let mut kept = self.0.lock();
+        kept.truncate(most - 1);
+        kept.insert(0, (search.clone(), scores.clone()));
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 struct Search {
     column: usize,
     scoring: Scoring,
@@ -61,17 +78,18 @@ impl Table {
         let owner = std::ptr::from_ref(self).addr();
         let searches = Guard::current().map(|guard| guard.local::<Searches>(owner)).unwrap_or_default();
         let search = Search { column, scoring, words: words.into() };
-        if let Some((_, scores)) = searches.0.lock().iter().find(|(own, _)| *own == search) {
-            return Ok(scores.clone());
+        if let Some(scores) = searches.get(&search).or_else(|| self.latest_searches.get(&search)) {
+            return Ok(scores);
         }
         let scores = Arc::new(self.with_corpus(column, |corpus| match scoring {
             Scoring::Bm25 => corpus.bm25(words),
             Scoring::Coverage => corpus.coverage(words),
             Scoring::Holding => corpus.holding(words),
         })??);
-        let mut kept = searches.0.lock();
-        kept.truncate(KEPT_SEARCHES - 1);
-        kept.insert(0, (search, scores.clone()));
+        searches.keep(&search, &scores, KEPT_SEARCHES);
+        if scoring != Scoring::Bm25 && scores.rows().len() <= MOST_LATEST_SCORES {
+            self.latest_searches.keep(&search, &scores, LATEST_SEARCHES);
+        }
         Ok(scores)
     }
 

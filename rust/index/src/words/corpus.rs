@@ -25,7 +25,7 @@ impl Scores {
     }
 
     /// The rows that have a score.
-    pub fn rows(&self) -> impl Iterator<Item = usize> {
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = usize> {
         self.0.iter().map(|&(row, _)| row)
     }
 
@@ -48,10 +48,11 @@ impl Scores {
     }
 }
 
-struct Occurrence {
-    row: usize,
-    times: f64,
-    length: f64,
+/// A row that has some terms.
+struct Occurrence<'a> {
+    times: u32,
+    index: &'a WordIndex,
+    document: usize,
 }
 
 /// The indexes of a column's parts.
@@ -99,11 +100,12 @@ impl Corpus {
     pub fn bm25(&self, query: &str) -> Result<Scores> {
         let mut scores = vec![];
         for terms in distinct(Folder::new().query(query)) {
-            let found = self.find(&terms)?;
-            let weight = self.rarity(found.len()) * (K1 + 1.0);
-            scores.extend(found.iter().map(|&Occurrence { row, times, length }| {
-                (row, weight * times / (times + K1 * (1.0 - B + B * length / self.mean_length)))
-            }));
+            let found = self.add_holders(&terms, &mut scores, |it| {
+                let (times, length) = (f64::from(it.times), f64::from(it.index.lengths.at(it.document)));
+                times * (K1 + 1.0) / (times + K1 * (1.0 - B + B * length / self.mean_length))
+            })?;
+            let weight = self.rarity(found.len());
+            found.iter_mut().for_each(|(_, score)| *score *= weight);
         }
         Ok(Scores::new(scores))
     }
@@ -112,9 +114,9 @@ impl Corpus {
     pub fn coverage(&self, words: &str) -> Result<Scores> {
         let (mut scores, mut total) = (vec![], 0.0);
         for terms in distinct(Folder::new().words(words)) {
-            let found = self.find(&terms)?;
+            let found = self.add_holders(&terms, &mut scores, |_| 1.0)?;
             let weight = self.rarity(found.len());
-            scores.extend(found.iter().map(|it| (it.row, weight)));
+            found.iter_mut().for_each(|(_, score)| *score = weight);
             total += weight;
         }
         scores.iter_mut().for_each(|(_, weight)| *weight /= total);
@@ -124,7 +126,9 @@ impl Corpus {
     /// 1 for each row that holds a whole phrase. Words such as "the" may differ, which spares reading
     /// their long lists.
     pub fn holding(&self, phrase: &str) -> Result<Scores> {
-        Ok(Scores(self.find(&Folder::new().loose_phrase(phrase))?.iter().map(|it| (it.row, 1.0)).collect()))
+        let mut scores = vec![];
+        self.add_holders(&Folder::new().loose_phrase(phrase), &mut scores, |_| 1.0)?;
+        Ok(Scores(scores))
     }
 
     /// BM25's inverse document frequency.
@@ -132,21 +136,24 @@ impl Corpus {
         ((self.documents + 1.0) / (holders as f64 + 0.5)).ln()
     }
 
-    fn find(&self, terms: &str) -> Result<Vec<Occurrence>> {
-        let mut found = vec![];
+    /// Appends a score for each row that has some terms, and gives those.
+    fn add_holders<'a>(
+        &self,
+        terms: &str,
+        scores: &'a mut Vec<(usize, f64)>,
+        score: impl Fn(Occurrence) -> f64,
+    ) -> Result<&'a mut [(usize, f64)]> {
+        let start = scores.len();
         for (first, index) in &self.parts {
+            let rows = index.rows.all();
             index.find(terms, |document, times| {
-                let row = first + index.rows.at(document) as usize;
+                let row = first + rows[document] as usize;
                 if self.is_left(row) {
-                    found.push(Occurrence {
-                        row,
-                        times: times.into(),
-                        length: index.lengths.at(document).into(),
-                    });
+                    scores.push((row, score(Occurrence { times, index, document })));
                 }
             })?;
         }
-        Ok(found)
+        Ok(&mut scores[start..])
     }
 
     fn is_left(&self, row: usize) -> bool {
