@@ -2,8 +2,8 @@
 
     python benchmarks/hybrid_search.py [--passages N] [--meetings DIR] [--folder DIR]
 
-Both embed each query with the real sentence model, and no query is repeated. LanceDB runs with its
-full-text index, and with and without an index of the vectors.
+Both embed each query with the same sentence model, and no query is repeated. LanceDB has its full-text
+index. It runs with its own embedding function, with our faster encoder, and with no index of the vectors.
 
 With `--meetings`, the passages are what was said in QMSum's meetings, and the queries are its topics
 and questions. Otherwise they are made up: each has the words of a real topic among words of a Zipf
@@ -21,16 +21,21 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache
 from pathlib import Path
-from statistics import median
-from timeit import timeit
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from lance_mmkg.models import SentenceModel
 
-STACKS = ("lance-mmkg", "LanceDB, exact", "LanceDB, IVF_SQ")
+P = ParamSpec("P")
+T = TypeVar("T")
+Search = Callable[[str], list[str]]
+"""From a query to the texts that match it best."""
+
+OURS, STOCK, EXACT = "lance-mmkg", "LanceDB IVF_SQ", "LanceDB exact, with our encoder"
+STACKS = (OURS, STOCK, "LanceDB IVF_SQ, with our encoder", EXACT)
 ALL_WORDS = "all words"
 TOP_K = 5
 VOCABULARY = 30_000
@@ -115,70 +120,107 @@ def build(folder: Path, passages: pa.Table) -> None:
     print(f"stored and indexed in {ours - start:.1f} s; LanceDB {time.perf_counter() - ours:.1f} s")
 
 
-def open_stack(folder: Path, stack: str) -> Callable[[str], list[str]]:
-    """A function from a query to the texts that match it best."""
-    if stack == STACKS[0]:
+class Stopwatch:
+    """Adds up the time that the calls it wraps take."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    def wrap(self, function: Callable[P, T]) -> Callable[P, T]:
+        def timed_function(*args: P.args, **kwargs: P.kwargs) -> T:
+            start = time.perf_counter()
+            result = function(*args, **kwargs)
+            self.seconds += time.perf_counter() - start
+            return result
+
+        return timed_function
+
+
+EMBEDDING = Stopwatch()
+
+
+@cache
+def load_encoder(stack: str) -> Callable[[list[str]], Any]:
+    """What embeds a stack's queries, ready to run."""
+    encode: Callable[[list[str]], Any] = SentenceModel().embed_queries
+    if stack == STOCK:
+        from lancedb.embeddings import get_registry
+
+        function = get_registry().get("sentence-transformers").create(name=SentenceModel.name)
+        encode = EMBEDDING.wrap(function.compute_query_embeddings)
+    encode(["ready"])
+    return encode
+
+
+def open_stack(folder: Path, stack: str) -> Search:
+    if stack == OURS:
         from lance_mmkg import MediaGraph
 
         graph = MediaGraph.open(folder / "graph")
         return lambda query: [moment.content for moment in graph.search(query, TOP_K)]
     import lancedb
 
-    table, model = lancedb.connect(folder).open_table("passages"), SentenceModel()
+    table, encode = lancedb.connect(folder).open_table("passages"), load_encoder(stack)
 
     def search(query: str) -> list[str]:
-        hybrid = (
-            table.search(query_type="hybrid").vector(model.embed_queries([query])[0]).text(query)
-        )
+        hybrid = table.search(query_type="hybrid").vector(encode([query])[0]).text(query)
         hybrid = hybrid.distance_type("cosine").select(["id", "text"]).limit(TOP_K)
-        hybrid = hybrid.bypass_vector_index() if stack == STACKS[1] else hybrid
+        hybrid = hybrid.bypass_vector_index() if stack == EXACT else hybrid
         return hybrid.to_arrow()["text"].to_pylist()
 
     return search
 
 
-def timed(search: Callable[[str], list[str]], kind: str, query: str) -> float:
-    start = time.perf_counter()
+def timed(search: Search, kind: str, query: str) -> tuple[float, float]:
+    """The seconds that a search takes, and those that are not spent embedding the query."""
+    start, EMBEDDING.seconds = time.perf_counter(), 0.0
     found = search(query)
     seconds = time.perf_counter() - start
     assert len(found) == TOP_K
     assert kind != ALL_WORDS or any(query in text for text in found), (query, found)
-    return seconds
+    return seconds, seconds - EMBEDDING.seconds
 
 
 def first_answer(folder: Path, stack: str, kind: str, query: str) -> None:
     """Print the seconds from opening to the answer. Libraries and the model are loaded before."""
-    __import__("lance_mmkg.search" if stack == STACKS[0] else "lancedb")
-    SentenceModel().embed_queries(["ready"])
-    print(timed(lambda text: open_stack(folder, stack)(text), kind, query))
+    __import__("lance_mmkg.search" if stack == OURS else "lancedb")
+    load_encoder(stack)
+    print(timed(lambda text: open_stack(folder, stack)(text), kind, query)[0])
 
 
-def warm_seconds(folder: Path, kind: str, queries: list[str]) -> dict[str, list[float]]:
-    """The times of each stack's queries, in turns, of which the first is not counted."""
+def warm_seconds(folder: Path, kind: str, queries: list[str]) -> dict[str, np.ndarray]:
+    """The medians of what `timed` gives. The stacks take turns, and the first is not counted."""
     searches = {stack: open_stack(folder, stack) for stack in STACKS}
-    seconds: dict[str, list[float]] = {stack: [] for stack in STACKS}
+    seconds: dict[str, list[tuple[float, float]]] = {stack: [] for stack in STACKS}
     for first in range(0, len(queries), TURN_QUERIES):
         for stack, search in searches.items():
             time.sleep(PAUSE_SECONDS)
             seconds[stack] += [timed(search, kind, it) for it in queries[first:][:TURN_QUERIES]]
-    return {stack: times[TURN_QUERIES:] for stack, times in seconds.items()}
+    return {stack: np.median(times[TURN_QUERIES:], axis=0) for stack, times in seconds.items()}
+
+
+def cold_seconds(folder: Path, stack: str, kind: str, query: str) -> tuple[float, float]:
+    """What `first_answer` prints in a new process, and the seconds that the whole process takes."""
+    child = [sys.executable, __file__, "--folder", str(folder), "--child", stack, kind, query]
+    start = time.perf_counter()
+    return float(subprocess.check_output(child)), time.perf_counter() - start
 
 
 def measure(folder: Path, kind: str, queries: list[str], processes: int) -> None:
     warm = warm_seconds(folder, kind, queries[processes:])
-    print(f"\n{kind + ', ms':16} {'warm':>8} {'first query':>12} {'whole process':>14}")
+    turns = [
+        [cold_seconds(folder, it, kind, query) for it in STACKS] for query in queries[:processes]
+    ]
+    cold = dict(zip(STACKS, np.median(turns, axis=0), strict=True))
+    print(f"\n| {kind}, ms | Warm | Less the embedding | First query | Whole process |")
+    print("|---" * 5 + "|")
+    ours = [*warm[OURS], *cold[OURS]]
     for stack in STACKS:
-        first, whole = [], []
-        child = [sys.executable, __file__, "--folder", str(folder), "--child", stack, kind]
-        for query in queries[:processes]:
-            start = time.perf_counter()
-            first.append(float(subprocess.check_output([*child, query])))
-            whole.append(time.perf_counter() - start)
-        figures = (1e3 * median(seconds) for seconds in (warm[stack], first, whole))
-        print("{:16} {:8.1f} {:12.0f} {:14.0f}".format(stack, *figures), flush=True)
-    model = SentenceModel()
-    seconds = median(timeit(partial(model.embed_queries, [it]), number=1) for it in queries)
-    print(f"Each includes embedding the query, in {1e3 * seconds:.1f} ms.")
+        figures = zip([*warm[stack], *cold[stack]], ours, strict=True)
+        cells = (
+            f"{1e3 * own:.1f}" + f" ({own / our:.2f}x)" * (stack != OURS) for own, our in figures
+        )
+        print(f"| {stack} | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
@@ -191,6 +233,7 @@ def main() -> None:
     options = parser.parse_args()
     os.environ.setdefault("LANCE_LOG", "error")
     os.environ.setdefault("LANCEDB_LOG", "error")
+    SentenceModel.embed_queries = EMBEDDING.wrap(SentenceModel.embed_queries)
     if options.child:
         return first_answer(options.folder, *options.child)
     said, queries = read_meetings(options.meetings) if options.meetings else ([], queries_by_kind())

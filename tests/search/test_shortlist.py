@@ -14,6 +14,8 @@ TOPICS = ["the harvest failed", "rising taxes", "a red bicycle", "orbit"]
 QUERIES = [
     *TOPICS,
     "the harvest of taxes",
+    "taxes on a red bicycle in orbit",
+    "w1 w2 w3",
     "une mauvaise récolte",
     "zzqk",
     "?!",

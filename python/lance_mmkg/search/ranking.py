@@ -13,7 +13,8 @@ from lance_mmkg.search.timeline import surroundings
 from lance_mmkg.store import GraphStore
 
 # One moment can take dozens of frames, but only a few texts.
-_FIRST_PAGE = {"visual_evidence": 256, "text_evidence": 32}
+_HITS_PER_MOMENT = {"visual_evidence": 48, "text_evidence": 3}
+_FEWEST_MOMENTS = 5
 
 
 class Hit(NamedTuple):
@@ -32,10 +33,11 @@ class Scope:
 
 
 class Ranking:
-    """The nodes in scope, for a text or a picture."""
+    """The nodes in scope, for a text or a picture. It reads enough for some `moments` at first."""
 
-    def __init__(self, graph: GraphStore, scope: Scope, query: str | bytes) -> None:
+    def __init__(self, graph: GraphStore, scope: Scope, query: str | bytes, moments: int) -> None:
         self.graph = graph
+        self._page_moments = max(moments, _FEWEST_MOMENTS)
         self._parameters: dict[str, Any] = {"query": query}
         self._condition = "true"
         for name, column, values in (
@@ -78,7 +80,7 @@ class Ranking:
             WITH n, {evidence}(n, $query) AS log_odds ORDER BY log_odds DESC LIMIT $limit
             WITH n, log_odds WHERE log_odds IS NOT NULL RETURN log_odds, n.id"""
         seen: set[Hit] = set()
-        limit = _FIRST_PAGE[evidence]
+        limit = _HITS_PER_MOMENT[evidence] * self._page_moments
         while True:
             rows = self.graph.query(best, {**self._parameters, "limit": limit})
             page = list(map(Hit, rows[0].to_pylist(), rows[1].to_pylist()))

@@ -29,13 +29,15 @@ impl Ord for Score {
 pub struct Floor {
     k: usize,
     best: BinaryHeap<Reverse<Score>>,
+    /// How far below that score it stays.
+    margin: f64,
     value: f64,
 }
 
 impl Floor {
     /// It is minus infinity until `k` rows have been counted.
     pub fn of_top(k: usize) -> Self {
-        Self { k, best: BinaryHeap::new(), value: f64::NEG_INFINITY }
+        Self { k, best: BinaryHeap::new(), margin: 0.0, value: f64::NEG_INFINITY }
     }
 
     /// The score itself.
@@ -53,7 +55,7 @@ impl Floor {
                 self.best.pop();
             }
             if let Some(Reverse(Score(last))) = self.best.peek().filter(|_| self.best.len() == self.k) {
-                self.value = self.value.max(*last);
+                self.value = self.value.max(last - self.margin);
             }
         }
     }
@@ -70,7 +72,17 @@ pub struct Candidates {
 impl Candidates {
     /// For the `k` highest cosines.
     pub fn for_top(k: usize) -> Self {
-        Self { floor: Floor::of_top(k), offered: vec![] }
+        Self::near_top(k, 0.0)
+    }
+
+    /// For those, and the cosines within a `margin` of the last of them.
+    pub fn near_top(k: usize, margin: f64) -> Self {
+        Self { floor: Floor { margin, ..Floor::of_top(k) }, offered: vec![] }
+    }
+
+    /// For as many rows, of which none has been offered.
+    pub(crate) fn afresh(&self) -> Self {
+        Self::near_top(self.floor.k, self.floor.margin)
     }
 
     /// For the cosines from `value` up.

@@ -175,15 +175,16 @@ impl Surveyed<'_> {
     }
 }
 
-/// What the `k` best of the rows with the highest ceilings are sure to score.
-fn first_floor(surveyed: &[Surveyed], k: usize) -> f32 {
+/// The floor that the rows with the highest ceilings give some fresh candidates.
+fn first_floor(surveyed: &[Surveyed], candidates: Candidates) -> f32 {
+    let k = candidates.k();
     let mut peaks = surveyed.iter().flat_map(|it| &it.peaks).copied().collect_vec();
     if k == 0 || k > peaks.len() {
         return f32::NEG_INFINITY;
     }
     let groups = (2 * k + 8).min(peaks.len());
     let least = *peaks.select_nth_unstable_by(groups - 1, |a, b| b.total_cmp(a)).1;
-    let likeliest = Mutex::new(Candidates::for_top(k));
+    let likeliest = Mutex::new(candidates);
     let mut products = Products::default();
     for it in surveyed.iter().filter(|it| it.peaks.iter().any(|&peak| peak >= least)) {
         it.chunk.offer(&it.chunk.pick(it.reaching(least)), 0, &likeliest, &mut products);
@@ -218,7 +219,7 @@ fn cascade(
     if sketches.iter().any(Option::is_some) {
         each(&mut surveyed, segments, SKETCH_WORK, |chunk| chunk.survey(false))?;
         let mut candidates = candidates[0].lock();
-        let floor = first_floor(&surveyed, candidates.k());
+        let floor = first_floor(&surveyed, candidates.afresh());
         candidates.raise_floor(floor);
         // The best rows raise the floor for the rest.
         surveyed.sort_by_cached_key(|chunk| Reverse(chunk.peaks.iter().map(|&peak| order(peak)).max()));

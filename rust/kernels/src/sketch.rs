@@ -24,8 +24,9 @@ const FEWEST_ROWS: usize = 2048;
 const FEWEST_DIMENSIONS: usize = 2 * BLOCKS * LINE;
 const SAMPLE_ROWS: std::ops::RangeInclusive<usize> = 512..=2048;
 const PROJECTED_ROWS: usize = 48;
-/// A query with more of its squared length off the first block's axes would rule out too few rows.
-const MOST_OFF_AXES: f32 = 0.5;
+/// The best rows must stand out along the first block's axes by this share of the doubt that the last block
+/// leaves, or too few rows would be ruled out. A text among pictures reaches half of it.
+const LEAST_SPAN: f32 = 0.65;
 /// The first block is read for the rows in between too, so it serves rows this far apart at most.
 const MOST_SPACING: usize = 8;
 
@@ -49,6 +50,8 @@ struct BlockQuery {
     terms: [Rounded; 2],
     /// What is added to a product to make an upper bound.
     base: f32,
+    /// About the greatest product that a row has along the block's axes, in units of a code.
+    span: f32,
 }
 
 /// A query, in the form that a sketch is multiplied by.
@@ -124,9 +127,10 @@ impl Sketch {
     /// `None` unless the sketch is of use for this unit vector, whose product with the mean is `base`.
     pub fn query<'a>(&'a self, unit: &'a [f32], base: f32) -> Option<SketchQuery<'a>> {
         let (mut left, first) = (1.0, self.0.first()?);
-        let BlockQuery { terms, base: own } = first.query(unit, &mut left, true)?;
+        let BlockQuery { terms, base: own, span } = first.query(unit, &mut left, true)?;
         let spread = Spread::new(&terms, base + own);
-        (left <= MOST_OFF_AXES).then(|| SketchQuery {
+        let doubt = left.max(0.0).sqrt() * self.0.last()?.steps[LINE - 1];
+        (span >= LEAST_SPAN * doubt).then(|| SketchQuery {
             blocks: &self.0,
             unit,
             left,
@@ -148,11 +152,12 @@ impl Block {
         let [error, reach] = self.worst;
         // A row's rounding is at most so long, and at most half a step at each place.
         let lost = (length(&line) as f32 * error).min(weights.iter().map(|it| it.abs() / 2.0).sum());
+        let span = length(&weights[..BLOCK_AXES]) as f32;
         let (terms, [_, miss]) = vectorised(
             #[inline(always)]
             || Rounded::terms(weights),
         );
-        Some(BlockQuery { terms, base: lost + miss * reach + ROUNDING })
+        Some(BlockQuery { terms, base: lost + miss * reach + ROUNDING, span })
     }
 
     #[inline(always)]
@@ -214,7 +219,7 @@ impl SketchQuery<'_> {
         ceilings: &mut [f32],
         products: &mut Products,
     ) -> Option<()> {
-        let BlockQuery { terms: [coarse, fine], base } = &self.later()?[block - 1];
+        let BlockQuery { terms: [coarse, fine], base, .. } = &self.later()?[block - 1];
         let matrix = self.blocks[block].codes.with_rows(rows, LINE)?;
         products.compute(Codes { matrix, width: LINE, rows }, &[coarse, fine]);
         for (ceiling, &by_coarse, &by_fine) in itertools::izip!(ceilings, products.of(0), products.of(1)) {

@@ -31,7 +31,9 @@ impl WordLookup {
         let (in_set, mut found) = (self.set.tester()?, vec![]);
         for (table, column) in &self.property.columns {
             let scores = table.data.word_scores(*column, Scoring::Bm25, words)?;
-            found.extend(scores.rows().map(|row| element(table.number, row)).filter(|&it| in_set(it)));
+            found.extend(
+                scores.all().iter().map(|&(row, _)| element(table.number, row)).filter(|&it| in_set(it)),
+            );
         }
         Ok(found)
     }

@@ -21,6 +21,9 @@ const WHOLE_PHRASE: f64 = 1.5;
 /// "telescope", brings it as near as a sentence that matches.
 const MEANING_ON_SCREEN: f64 = -3.3;
 
+/// With no more than this share of the keywords, a node gains little. Most that have any are such.
+const SLIGHT_SHARE: f64 = 0.5;
+
 /// What bears on a node's line apart from its words, as the flags below.
 pub(super) type Class = u8;
 
@@ -31,10 +34,15 @@ const LINKED: Class = 8;
 /// The classes below this one are the same for every query.
 pub(super) const FIXED_CLASSES: usize = LINKED as usize;
 
+/// What holding a share of the keywords adds to the log-odds of a cosine.
+const fn gain_beside_cosine(share: f64) -> f64 {
+    4.0 * (share * share) * (share * share)
+}
+
 /// How a node's log-odds follows from its cosine.
 #[derive(Clone, Copy)]
 pub(super) struct Line {
-    slope: f64,
+    pub slope: f64,
     pub offset: f64,
     /// What it gets with a low cosine, or none.
     pub least: f64,
@@ -43,12 +51,15 @@ pub(super) struct Line {
 impl Line {
     const ABSENT: Self = Self { slope: 0.0, offset: NONE, least: NONE };
 
+    /// How far [`Self::slight`] lies above [`Self::wordless`], where the cosine decides.
+    pub const SLIGHT_GAIN: f64 = gain_beside_cosine(SLIGHT_SHARE);
+
     /// The line of a node that holds some `share` of the keywords.
     fn new(criteria: &Criteria, class: Class, share: f64, bonus: f64) -> Self {
         let is = |flag: Class| class & flag != 0;
         let Prior { shift, floor } = criteria.priors[usize::from(is(SOUND))][usize::from(is(LINKED))];
         let doubt = if is(ON_SCREEN) { MEANING_ON_SCREEN } else { 0.0 };
-        let offset = doubt + 4.0 * share.powi(4) - criteria.slope * criteria.even;
+        let offset = doubt + gain_beside_cosine(share) - criteria.slope * criteria.even;
         // A name in a long passage barely moves its vector, so holding every word is enough.
         let by_words = if is(HAS_TEXT) { 7.0 * share * share - 5.0 } else { NONE };
         let (offset, least) = (offset + shift + bonus, floor.max(by_words + shift + bonus));
@@ -58,6 +69,11 @@ impl Line {
     /// The line of a node that holds none of them.
     pub fn wordless(criteria: &Criteria, class: usize) -> Self {
         Self::new(criteria, class as Class, 0.0, 0.0)
+    }
+
+    /// The highest line of a node that is [`Favoured::slightly`].
+    pub fn slight(criteria: &Criteria, class: usize) -> Self {
+        Self::new(criteria, class as Class, SLIGHT_SHARE, 0.0)
     }
 
     /// The log-odds at a cosine, for which NaN stands if there is none.
@@ -71,6 +87,14 @@ impl Line {
         let rises = self.slope > 0.0 && self.offset > NONE;
         if rises { ((log_odds.max(self.least) - self.offset) / self.slope) as f32 } else { f32::INFINITY }
     }
+}
+
+/// The nodes that are linked or hold a keyword, ascending. Any other has the line of its fixed class, and
+/// theirs are no lower than that.
+pub(super) struct Favoured {
+    pub strongly: Vec<u64>,
+    /// Their lines are no higher than [`Line::slight`], unless they are among the former too.
+    pub slightly: Vec<u64>,
 }
 
 /// Sets a flag for the nodes that pass a test.
@@ -139,17 +163,20 @@ impl Scale {
         Ok(classes)
     }
 
-    /// The nodes that are linked or hold a keyword, ascending. Any other has the line of its fixed class,
-    /// and theirs are no lower than that.
-    pub(super) fn favoured(&self, criteria: &Criteria) -> Result<Vec<u64>> {
-        let mut nodes = criteria.linked.clone();
+    pub(super) fn favoured(&self, criteria: &Criteria) -> Result<Favoured> {
+        let (mut strongly, mut slightly) = (criteria.linked.clone(), vec![]);
         for (table, column) in self.searched_text(criteria).iter().flat_map(|it| &it.columns) {
             let shares = table.data.word_scores(*column, Scoring::Coverage, &criteria.keywords)?;
-            nodes.extend(shares.rows().map(|row| element(table.number, row)));
+            for &(row, share) in shares.all() {
+                let is_slight = share * criteria.keyword_weight <= SLIGHT_SHARE;
+                if is_slight { &mut slightly } else { &mut strongly }.push(element(table.number, row));
+            }
+            let phrases = table.data.word_scores(*column, Scoring::Holding, &criteria.phrase)?;
+            strongly.extend(phrases.all().iter().map(|&(row, _)| element(table.number, row)));
         }
-        nodes.sort();
-        nodes.dedup();
-        Ok(nodes)
+        strongly.sort();
+        strongly.dedup();
+        Ok(Favoured { strongly, slightly })
     }
 
     pub(super) fn lines_for(&self, criteria: &Criteria, nodes: &UInt64Array) -> Result<Vec<Line>> {

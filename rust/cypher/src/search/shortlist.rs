@@ -2,7 +2,8 @@
 //!
 //! The nodes that a query's words or links favour come first, and set a floor. The others fall in a few
 //! classes, within each of which only the cosine differs. So each class is a plain search for high
-//! cosines, and is not read at all if no cosine could lift it to the floor.
+//! cosines, and is not read at all if no cosine could lift it to the floor. The many nodes that have only a
+//! common word of the query's are left to that search, which then keeps a margin for what they gain.
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use datafusion::error::Result;
 use itertools::Itertools;
 use mmkg_kernels::{Bounds, Candidates, Direction, Floor, Measure};
 
-use super::scale::{Class, FIXED_CLASSES, Line, NONE};
+use super::scale::{Class, FIXED_CLASSES, Favoured, Line, NONE};
 use super::{Criteria, Scale};
 use crate::expressions::{CodedElements, Property};
 use crate::storage::{ElementSet, Resident, Weigh, table_of};
@@ -23,6 +24,8 @@ use crate::value::Value;
 const HIGHEST_COSINE: f32 = 1.001;
 /// Log-odds that differ by less may have the same likelihood.
 const HAIR: f64 = 1e-9;
+/// More than a cosine loses in `f32`.
+const COSINE_ROUNDING: f64 = 1e-6;
 /// The favoured nodes that set the first floor, for each that is wanted.
 const LEADERS_PER_PLACE: usize = 4;
 
@@ -101,13 +104,17 @@ impl Shortlister {
         };
         let floor = if let Wanted::From(floor) = wanted { floor } else { NONE };
         let mut round = Round { criteria: &criteria, query, wanted, floor, nodes: vec![] };
-        self.add_favoured(&mut round)?;
-        self.add_others(&mut round)?;
+        let Favoured { strongly, slightly } = self.scale.favoured(&criteria)?;
+        self.add_favoured(strongly, &mut round)?;
+        self.add_others(!slightly.is_empty(), &mut round)?;
+        if (0..FIXED_CLASSES).any(|class| round.matters(Line::slight(&criteria, class).least)) {
+            self.add_favoured(slightly, &mut round)?;
+        }
         Ok(Some((round.nodes, round.floor)))
     }
 
-    fn add_favoured(&self, round: &mut Round) -> Result<()> {
-        let (mut nodes, in_set) = (self.scale.favoured(round.criteria)?, self.set.tester()?);
+    fn add_favoured(&self, mut nodes: Vec<u64>, round: &mut Round) -> Result<()> {
+        let in_set = self.set.tester()?;
         nodes.retain(|&node| in_set(node));
         let nodes = UInt64Array::from(nodes);
         let lines = self.scale.lines_for(round.criteria, &nodes)?;
@@ -133,9 +140,10 @@ impl Shortlister {
     }
 
     /// The favoured are among these too, on lines that can only be too low.
-    fn add_others(&self, round: &mut Round) -> Result<()> {
+    fn add_others(&self, has_slight: bool, round: &mut Round) -> Result<()> {
         let lines: [_; FIXED_CLASSES] = std::array::from_fn(|class| Line::wordless(round.criteria, class));
-        if !lines.iter().any(|line| round.matters(line.at(HIGHEST_COSINE))) {
+        let gain = if has_slight { Line::SLIGHT_GAIN } else { 0.0 };
+        if !lines.iter().any(|line| round.matters(line.at(HIGHEST_COSINE) + gain)) {
             return Ok(());
         }
         let (strata, count) = (self.strata.get_or_load(|| self.stratify())?, round.wanted.count());
@@ -146,7 +154,7 @@ impl Shortlister {
             if (1..=stratum.nodes.len()).contains(&count) {
                 round.floor = round.floor.max(line.least);
             }
-            self.add_by_cosine(stratum, line, round)?;
+            self.add_by_cosine(stratum, line, gain, round)?;
         }
         for stratum in &strata.0 {
             if round.matters(lines[stratum.class].least) {
@@ -156,14 +164,17 @@ impl Shortlister {
         Ok(())
     }
 
-    fn add_by_cosine(&self, stratum: &Stratum, line: &Line, round: &mut Round) -> Result<()> {
-        let needed = line.cosine_for(round.floor).max(-HIGHEST_COSINE);
+    /// Adds the nodes whose cosine would matter on a line that is higher by `gain`.
+    fn add_by_cosine(&self, stratum: &Stratum, line: &Line, gain: f64, round: &mut Round) -> Result<()> {
+        let needed =
+            Line { offset: line.offset + gain, ..*line }.cosine_for(round.floor).max(-HIGHEST_COSINE);
         let Some(query) = round.query.as_ref().filter(|_| needed <= HIGHEST_COSINE) else { return Ok(()) };
-        let mut start = Candidates::for_top(round.wanted.count());
+        let margin = gain / line.slope;
+        let mut start = Candidates::near_top(round.wanted.count(), margin + COSINE_ROUNDING);
         start.raise_floor(needed);
         let mut found = stratum.holders.search(&self.vectors, std::slice::from_ref(query), vec![start])?;
         if found[0].floor() > needed {
-            round.floor = round.floor.max(line.at(found[0].floor()));
+            round.floor = round.floor.max(line.at(found[0].floor() + margin as f32));
         }
         let places = stratum.holders.remaining(&mut found[0]).into_iter().flatten();
         round.nodes.extend(places.map(|at| stratum.nodes.value(at as usize)));

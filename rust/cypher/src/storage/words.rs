@@ -87,7 +87,7 @@ impl Table {
             Scoring::Holding => corpus.holding(words),
         })??);
         searches.keep(&search, &scores, KEPT_SEARCHES);
-        if scoring != Scoring::Bm25 && scores.rows().len() <= MOST_LATEST_SCORES {
+        if scoring != Scoring::Bm25 && scores.all().len() <= MOST_LATEST_SCORES {
             self.latest_searches.keep(&search, &scores, LATEST_SEARCHES);
         }
         Ok(scores)

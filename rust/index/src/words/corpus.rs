@@ -24,9 +24,9 @@ impl Scores {
         Self(scores)
     }
 
-    /// The rows that have a score.
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = usize> {
-        self.0.iter().map(|&(row, _)| row)
+    /// The rows that have a score, each with it.
+    pub fn all(&self) -> &[(usize, f64)] {
+        &self.0
     }
 
     /// A function from a row to its score, which is quickest where the rows ascend.
