@@ -2,13 +2,14 @@
 
     python benchmarks/hybrid_search.py [--passages N] [--meetings DIR] [--folder DIR]
 
-Both embed each query with the same sentence model, and no query is repeated. LanceDB has its full-text
-index. It runs with its own embedding function, with our faster encoder, and with no index of the vectors.
+Both embed each query with the same sentence model, and no query is repeated. LanceDB has its
+full-text index. It runs with its own embedding function, with our faster encoder, and with no index
+of the vectors.
 
-With `--meetings`, the passages are what was said in QMSum's meetings, and the queries are its topics
-and questions. Otherwise they are made up: each has the words of a real topic among words of a Zipf
-distribution, and a vector near that topic's. The queries are then those topics, other topics, and
-texts in other languages.
+With `--meetings`, the passages are what was said in QMSum's meetings, and the queries are its
+topics and questions. Otherwise they are made up: each has the words of a real topic among words of
+a Zipf distribution, and a vector near that topic's. The queries are then those topics, other
+topics, and texts in other languages.
 """
 
 import argparse

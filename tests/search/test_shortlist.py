@@ -91,3 +91,24 @@ def test_few_nodes_are_scored_in_full(graph, query):
         "MATCH (n:Media) RETURN n.id ORDER BY text_evidence(n, $q) DESC LIMIT 10", {"q": query}
     )
     assert 10 <= int(re.search(r"EvidenceScan.*; gave (\d+) in", profile)[1]) < 200
+
+
+def test_one_common_word_lifts_a_node_over_slightly_nearer_ones(tmp_path):
+    query, random = "harvest bicycle", np.random.default_rng(0)
+    said = [("harvest", 0.787), *[("other", 0.8)] * 20]
+    said += [(word, 0.1) for word in ("harvest", "bicycle", "other") for _ in range(1000)]
+    direction = SentenceModel().embed_query(query)
+    direction /= np.linalg.norm(direction)
+    media, vectors = [], []
+    for row, (text, cosine) in enumerate(said):
+        aside = random.normal(size=len(direction))
+        aside -= aside @ direction * direction
+        vector = cosine * direction + (1 - cosine**2) ** 0.5 * aside / np.linalg.norm(aside)
+        media.append(node(f"n{row}", "AUDIO_SEGMENT", row, row, "a", text=text))
+        vectors.append({"node_id": f"n{row}", "text": text, "vector": vector})
+    graph = MediaGraph.create(tmp_path, embedding_dim=2)
+    graph.append(media, text_vectors=vectors, text_model=SentenceModel.name)
+    best = "MATCH (n:Media) RETURN n.id, text_evidence(n, $q) AS s ORDER BY s DESC LIMIT 1"
+    ((id_,), (score,)) = graph.query(best, {"q": query}).to_pydict().values()
+    passing = "MATCH (n:Media) WHERE text_evidence(n, $q) >= $score RETURN n.id"
+    assert graph.query(passing, {"q": query, "score": score})[0].to_pylist() == [id_] == ["n0"]

@@ -49,7 +49,7 @@ def search(
     if entities is not None:
         linked = linked_media(graph.query, resolve_entities(graph.query, entities))
         scope = replace(scope, node_ids=with_screen_text(graph.query, linked["id"]))
-    moments = list(islice(best_moments(Ranking(graph, scope, asked, top_k)), top_k))
+    moments = list(islice(best_moments(Ranking(graph, scope, asked)), top_k))
     if not moments and include_visual and not graph.embedder and not graph.query(_ANY_TEXT):
         raise ModelError(NO_PICTURE_MODEL)
     return moments

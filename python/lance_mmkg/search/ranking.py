@@ -12,9 +12,9 @@ from lance_mmkg.search.screens import has_screen_text
 from lance_mmkg.search.timeline import surroundings
 from lance_mmkg.store import GraphStore
 
-# One moment can take dozens of frames, but only a few texts.
-_HITS_PER_MOMENT = {"visual_evidence": 48, "text_evidence": 3}
-_FEWEST_MOMENTS = 5
+# One moment can take dozens of frames, but only a few texts. Pages do not grow with `top_k`, since
+# their sizes decide the order of ties.
+_FIRST_PAGE = {"visual_evidence": 256, "text_evidence": 32}
 
 
 class Hit(NamedTuple):
@@ -33,11 +33,10 @@ class Scope:
 
 
 class Ranking:
-    """The nodes in scope, for a text or a picture. It reads enough for some `moments` at first."""
+    """The nodes in scope, for a text or a picture."""
 
-    def __init__(self, graph: GraphStore, scope: Scope, query: str | bytes, moments: int) -> None:
+    def __init__(self, graph: GraphStore, scope: Scope, query: str | bytes) -> None:
         self.graph = graph
-        self._page_moments = max(moments, _FEWEST_MOMENTS)
         self._parameters: dict[str, Any] = {"query": query}
         self._condition = "true"
         for name, column, values in (
@@ -80,7 +79,7 @@ class Ranking:
             WITH n, {evidence}(n, $query) AS log_odds ORDER BY log_odds DESC LIMIT $limit
             WITH n, log_odds WHERE log_odds IS NOT NULL RETURN log_odds, n.id"""
         seen: set[Hit] = set()
-        limit = _HITS_PER_MOMENT[evidence] * self._page_moments
+        limit = _FIRST_PAGE[evidence]
         while True:
             rows = self.graph.query(best, {**self._parameters, "limit": limit})
             page = list(map(Hit, rows[0].to_pylist(), rows[1].to_pylist()))

@@ -119,6 +119,23 @@ fn bounds_hold_the_exact_measures() -> Result<()> {
 }
 
 #[test]
+fn a_search_keeps_every_row_within_its_margin() -> Result<()> {
+    let (mut random, k, margin) = (StdRng::seed_from_u64(9), 5, 0.1);
+    for (geometry, dimension) in itertools::iproduct!(GEOMETRIES, [8, 390]) {
+        let (data, rows) = (Data::new(geometry, dimension, &mut random)?, Vec::from_iter(0..ROWS as u64));
+        let (query, direction) = data.query(0.02, &mut random);
+        let exact = data.exact(&query, &rows, Measure::Cosine)?;
+        let mut ranked: Vec<_> = exact.iter().copied().filter(|it| !it.is_nan()).collect();
+        ranked.sort_by(|a, b| b.total_cmp(a));
+        let mut found = search(&data.segments(&rows), &[direction], vec![Candidates::near_top(k, margin)])?;
+        let remaining = found[0].take_remaining().unwrap_or_default();
+        let mut near = (0..ROWS as u32).filter(|&at| exact[at as usize] >= ranked[k - 1] - margin);
+        assert!(near.all(|row| remaining.binary_search(&row).is_ok()));
+    }
+    Ok(())
+}
+
+#[test]
 fn a_search_never_loses_a_winner() -> Result<()> {
     let mut random = StdRng::seed_from_u64(8);
     for ((number, geometry), dimension) in itertools::iproduct!(GEOMETRIES.into_iter().enumerate(), [8, 390])
