@@ -14,8 +14,8 @@ from lance_mmkg.models.loading import (
     converted,
     loading,
     once,
-    runs_batches_in_int8,
     quiet_transformers,
+    runs_batches_in_int8,
     torch_device,
 )
 from lance_mmkg.models.runtime import open_session
