@@ -78,7 +78,7 @@ class _Encoder:
     def __init__(self, folder: Path) -> None:
         self._pieces = Unigram(folder)
         self._model_file = folder / "model.onnx"
-        self._table = np.load(folder / "tokens.npy", mmap_mode="r")
+        self._table = np.asarray(np.load(folder / "tokens.npy", mmap_mode="r"))
         self._positions = np.load(folder / "positions.npy")
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:

@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-import pyarrow as pa
-
 from lance_mmkg.search import relevance
 from lance_mmkg.search.moment import Moment
 from lance_mmkg.search.ranking import Hit, Ranking
 from lance_mmkg.search.screens import screen_text
 from lance_mmkg.search.sounds import describe_sounds
-from lance_mmkg.search.timeline import CLIP, FRAME, SPEECH, HitTimeline, Node, text_of
+from lance_mmkg.search.timeline import CLIP, FRAME, SPEECH, HitTimeline, Node, Surroundings, text_of
 
 _LONGEST_GAP_SECONDS = 2.5
 # Reading several hits' surroundings costs little more than one's, but some will have been taken.
@@ -21,10 +19,10 @@ _HITS_AT_ONCE = 8
 def best_moments(ranking: Ranking) -> Iterator[Moment]:
     """Every moment, best first. No node is in two."""
     taken: set[str] = set()
-    for hit, rows in _free_hits(ranking, taken):
-        timeline = HitTimeline(ranking.graph, hit.id, rows)
+    for hit, around in _free_hits(ranking, taken):
+        timeline = HitTimeline(ranking.graph, hit.id, around)
         best, nodes = timeline.hit, timeline.of_type(timeline.hit.type)
-        alike = _alike(hit, timeline, ranking.log_odds(rows)) if len(nodes) > 1 else set()
+        alike = _alike(hit, timeline, ranking.log_odds(around)) if len(nodes) > 1 else set()
         at = nodes.index(best)
         before = _extension(best, nodes[:at][::-1], alike, taken)
         run = [*reversed(before), best, *_extension(best, nodes[at + 1 :], alike, taken)]
@@ -51,12 +49,12 @@ def best_moments(ranking: Ranking) -> Iterator[Moment]:
         yield moment
 
 
-def _free_hits(ranking: Ranking, taken: set[str]) -> Iterator[tuple[Hit, pa.Table]]:
+def _free_hits(ranking: Ranking, taken: set[str]) -> Iterator[tuple[Hit, Surroundings]]:
     """Each hit that is not `taken` when its turn comes, with its surroundings."""
     free = (hit for hit in ranking if hit.id not in taken)
     while hits := list(islice(free, _HITS_AT_ONCE)):
         pairs = zip(hits, ranking.surroundings([hit.id for hit in hits]), strict=True)
-        yield from ((hit, rows) for hit, rows in pairs if hit.id not in taken)
+        yield from ((hit, around) for hit, around in pairs if hit.id not in taken)
 
 
 def _alike(hit: Hit, timeline: HitTimeline, log_odds: dict[str, float]) -> set[str]:

@@ -110,10 +110,16 @@ def _candidates(run: RunQuery, text: str) -> list[_Entity]:
 def _words(text: str) -> list[_Word]:
     def word(match: re.Match[str]) -> _Word:
         spelled = match[1] or match[0]
-        bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", spelled.casefold()))
-        return _Word(unicodedata.normalize("NFC", bare), *match.span(), spelled.islower())
+        return _Word(_fold(spelled), *match.span(), spelled.islower())
 
     return [word(match) for match in _WORD.finditer(text.replace("\u2019", "'"))]
+
+
+def _fold(word: str) -> str:
+    if word.isascii():
+        return word.lower()
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", word.casefold()))
+    return unicodedata.normalize("NFC", bare)
 
 
 def _folded(text: str) -> list[str]:

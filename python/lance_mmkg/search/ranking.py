@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from lance_mmkg.search.screens import has_screen_text
-from lance_mmkg.search.timeline import surroundings
+from lance_mmkg.search.timeline import Surroundings, surroundings
 from lance_mmkg.store import GraphStore
 
 # One moment can take dozens of frames, but only a few texts. Pages do not grow with `top_k`, since
@@ -58,18 +58,17 @@ class Ranking:
         """Best first. A node comes once for each kind of evidence that it has."""
         return heapq.merge(*map(self._ranked, self._labels), key=lambda hit: -hit.log_odds)
 
-    def surroundings(self, hit_ids: Sequence[str]) -> list[pa.Table]:
-        """The `surroundings` of some of its hits, with what `log_odds` reads."""
-        columns = [f"{evidence}(n, $query) AS {evidence}" for evidence in self._at_hand]
-        columns.append(f"({self._condition}) AS in_scope")
-        return surroundings(self.graph, hit_ids, ", ".join(columns), **self._parameters)
+    def surroundings(self, hit_ids: Sequence[str]) -> list[Surroundings]:
+        """Those of some of its hits, with what `log_odds` reads."""
+        values = [self._condition, *(f"{evidence}(n, $query)" for evidence in self._at_hand)]
+        return surroundings(self.graph, hit_ids, values, **self._parameters)
 
-    def log_odds(self, rows: pa.Table) -> dict[str, float]:
+    @staticmethod
+    def log_odds(around: Surroundings) -> dict[str, float]:
         """By id, how well each of a hit's surroundings matches, if it is in scope."""
-        columns = (rows[name].to_pylist() for name in ("n.id", "in_scope", *self._at_hand))
         return {
-            id_: max((it for it in evidence if it is not None), default=-inf)
-            for id_, in_scope, *evidence in zip(*columns, strict=True)
+            node[0]: max([-inf, *[it for it in evidence if it is not None]])
+            for node, (in_scope, *evidence) in zip(around.fields, around.values, strict=True)
             if in_scope
         }
 

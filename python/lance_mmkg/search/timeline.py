@@ -1,13 +1,10 @@
 """The nodes around a hit, and the moment that some of them make."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
-from typing import Any, Self
-
-import numpy as np
-import pyarrow as pa
+from itertools import compress, count, pairwise
+from operator import attrgetter
+from typing import Any, NamedTuple, Self
 
 from lance_mmkg.search.moment import Moment
 from lance_mmkg.store import GraphStore
@@ -21,12 +18,11 @@ _SURROUNDINGS = """
     OPTIONAL MATCH (a:Asset {id: hit.asset_id})
     UNWIND [hit] + temporal_window(hit, seconds=30) AS n
     WITH hit, a, n WHERE n = hit OR hit.asset_id IS NOT NULL
-    RETURN n.id, n.type, toFloat(n.start_time), toFloat(n.end_time), coalesce(n.text, ''),
-           hit.asset_id AS asset_id, a.name AS asset_name, n = hit AS is_hit"""
+    RETURN n = hit, hit.asset_id, a.name,
+           n.id, n.type, toFloat(n.start_time), toFloat(n.end_time), coalesce(n.text, '')"""
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(NamedTuple):
     """A media node, with its times in seconds."""
 
     id: str
@@ -50,24 +46,36 @@ def text_of(nodes: Sequence[Node]) -> str:
     return " ".join(dict.fromkeys(node.text for node in nodes if node.text))
 
 
-def surroundings(
-    graph: GraphStore, hit_ids: Sequence[str], columns: str = "", **parameters: Any
-) -> list[pa.Table]:
-    """For each hit, its own row and those of the nodes that a moment can reach from it.
+class Surroundings(NamedTuple):
+    """A hit, followed by the nodes that a moment can reach from it."""
 
-    `columns` adds to what is returned of each node `n`.
-    """
-    cypher = f"{_SURROUNDINGS}, {columns}" if columns else _SURROUNDINGS
-    rows = graph.query(cypher, {"ids": hit_ids, **parameters})
-    starts = np.flatnonzero(rows["is_hit"].to_numpy()).tolist()
-    return [rows.slice(start, end - start) for start, end in pairwise([*starts, len(rows)])]
+    asset_id: str | None
+    asset_name: str | None
+    fields: list[tuple]
+    """Those of a `Node`, for each."""
+    values: list[tuple]
+    """Those that were asked of each."""
+
+
+def surroundings(
+    graph: GraphStore, hit_ids: Sequence[str], values: Sequence[str] = (), **parameters: Any
+) -> list[Surroundings]:
+    """Those of each hit. `values` are expressions of each node `n`."""
+    rows = graph.query(", ".join([_SURROUNDINGS, *values]), {"ids": hit_ids, **parameters})
+    is_hit, asset_ids, asset_names, *columns = (it.to_pylist() for it in rows.columns)
+    width = len(Node._fields)
+    fields, asked = (list(zip(*part, strict=True)) for part in (columns[:width], columns[width:]))
+    return [
+        Surroundings(asset_ids[start], asset_names[start], fields[start:end], asked[start:end])
+        for start, end in pairwise([*compress(count(), is_hit), len(fields)])
+    ]
 
 
 class Timeline:
     """Some nodes of one asset, in time order."""
 
     def __init__(self, nodes: Iterable[Node], asset_id: str | None, asset_name: str | None) -> None:
-        self.nodes = sorted(nodes, key=lambda node: (node.start, node.id))
+        self.nodes = sorted(nodes, key=attrgetter("start", "id"))
         self.asset_id, self.asset_name = asset_id, asset_name
 
     def of_type(self, kind: str) -> list[Node]:
@@ -76,7 +84,7 @@ class Timeline:
 
     def during(self, kind: str, start: float, end: float) -> list[Node]:
         """The nodes of one type that overlap a span."""
-        return [node for node in self.of_type(kind) if node.overlaps(start, end)]
+        return [node for node in self.nodes if node.type == kind and node.overlaps(start, end)]
 
     def scenery(self, start: float, end: float) -> list[Node]:
         """The clips that overlap a span, and all of their frames."""
@@ -130,10 +138,9 @@ class Timeline:
 class HitTimeline(Timeline):
     """A hit and the nodes of its asset that are within reach."""
 
-    def __init__(self, graph: GraphStore, hit_id: str, rows: pa.Table | None = None) -> None:
-        """`rows` are its `surroundings`, if those are at hand."""
-        if rows is None:
-            (rows,) = surroundings(graph, [hit_id])
-        nodes = list(map(Node, *(rows.column(place).to_pylist() for place in range(5))))
-        super().__init__(nodes, rows["asset_id"][0].as_py(), rows["asset_name"][0].as_py())
+    def __init__(self, graph: GraphStore, hit_id: str, around: Surroundings | None = None) -> None:
+        if around is None:
+            (around,) = surroundings(graph, [hit_id])
+        nodes = list(map(Node._make, around.fields))
+        super().__init__(nodes, around.asset_id, around.asset_name)
         self.hit = nodes[0]

@@ -15,6 +15,11 @@ pub(super) const ANY_TERM: &str = "*";
 
 const QUOTES: [char; 4] = ['"', '\u{201c}', '\u{201d}', '\u{201e}'];
 
+thread_local! {
+    static STOP_WORDS: StopWordFilter =
+        StopWordFilter::new(Language::English).unwrap_or(StopWordFilter::remove([]));
+}
+
 /// Han, kana, Thai and its kin, and Hangul, since Korean joins its particles on.
 fn is_unspaced(letter: char) -> bool {
     matches!(letter, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}'
@@ -56,8 +61,7 @@ impl Folder {
         let stemmer = TextAnalyzer::builder(RawTokenizer::default())
             .filter(AsciiFoldingFilter)
             .filter(Stemmer::new(Language::English));
-        let stop_words = StopWordFilter::new(Language::English).unwrap_or(StopWordFilter::remove([]));
-        let keywords = TextAnalyzer::builder(RawTokenizer::default()).filter(stop_words);
+        let keywords = TextAnalyzer::builder(RawTokenizer::default()).filter(STOP_WORDS.with(Clone::clone));
         Self { stemmer: stemmer.build(), keywords: keywords.build(), seen: AHashMap::new() }
     }
 
