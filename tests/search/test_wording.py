@@ -1,7 +1,7 @@
 import pytest
 from lance_mmkg.search.moment import clock
 from lance_mmkg.search.wording import Wording, read_query
-from lance_mmkg.search.words import stems
+from lance_mmkg.search.words import keywords, stems
 
 
 @pytest.mark.parametrize(
@@ -106,3 +106,7 @@ def test_words_compare_without_case_accents_or_endings():
 )
 def test_clock(seconds, shown):
     assert clock(seconds) == shown
+
+
+def test_a_colon_parts_two_words():
+    assert keywords("Agenda:the budget") == ["agenda", "budget"]

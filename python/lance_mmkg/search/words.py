@@ -30,4 +30,6 @@ def turns_up_by_chance(word: str) -> bool:
 
 def _tokens(text: str, *, stem: bool = False, keep_stop_words: bool = False) -> list[str]:
     text = unicodedata.normalize("NFKC", text).replace("\u2019", "'")
+    # The tokenizer would take a colon between letters for part of a Swedish word.
+    text = text.replace(":", " ")
     return _native.tokenize(text, stem=stem, keep_stop_words=keep_stop_words)
