@@ -170,3 +170,21 @@ def test_passages_as_a_gpu_embeds_them_match_queries_in_int8(monkeypatch):
     assert not np.array_equal(passages, queries)
     assert (passages * queries).sum(axis=1).min() > 0.99
     np.testing.assert_allclose(model.embed(texts[:1])[0], passages[0], atol=1e-5)
+
+
+FORKING = """
+import os, signal, sys
+from lance_mmkg.models import SentenceModel, picture_model
+
+embed = lambda: (SentenceModel().embed_queries(["rain"]), picture_model().embed_texts(["rain"]))
+before = embed()
+if not (child := os.fork()):
+    signal.alarm(60)
+    sys.exit(any((old != new).any() for old, new in zip(before, embed())))
+print(os.waitpid(child, 0)[1])
+"""
+
+
+def test_a_forked_child_can_embed_and_exit():
+    run = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, timeout=300)
+    assert run.stdout == b"0\n", run.stderr

@@ -1,11 +1,25 @@
 """ONNX Runtime, which starts in a fraction of the time that PyTorch takes to import."""
 
+import ctypes
 import os
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 # These models' layers are too small to share among more.
 _MOST_THREADS = 16
+
+_sessions: WeakSet[Any] = WeakSet()
+
+
+def _never_close_sessions() -> None:
+    """Closing one waits for its threads, which a forked child lacks, so it could not exit."""
+    for session in _sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_never_close_sessions)
 
 
 def open_session(
@@ -26,7 +40,9 @@ def open_session(
     options.add_session_config_entry("session.force_spinning_stop", "1")
     gpus = {"CUDAExecutionProvider"} & {*onnxruntime.get_available_providers()}
     providers = [*(gpus if prefers_gpu else ()), "CPUExecutionProvider"]
-    return onnxruntime.InferenceSession(path, options, providers=providers)
+    session = onnxruntime.InferenceSession(path, options, providers=providers)
+    _sessions.add(session)
+    return session
 
 
 def model_threads() -> int:
