@@ -77,16 +77,18 @@ class _Encoder:
 
     def __init__(self, folder: Path) -> None:
         self._pieces = Unigram(folder)
-        self._model_file = folder / "model.onnx"
+        self._session = once(partial(_open_session, folder / "model.onnx"))
         self._table = np.asarray(np.load(folder / "tokens.npy", mmap_mode="r"))
         self._positions = np.load(folder / "positions.npy")
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Texts run one at a time: in a batch, int8's scales would depend on their neighbours."""
         if len(texts) == 1:
-            return self._encode(texts[0], min(model_threads(), _MOST_THREADS))[None]
+            return self._encode(self._session(min(model_threads(), _MOST_THREADS)), texts[0])[None]
+        # Opened on this thread, which may hold the lock on loading.
+        encode = partial(self._encode, self._session(1))
         with ThreadPoolExecutor(model_threads()) as pool:
-            return np.stack(list(pool.map(partial(self._encode, threads=1), texts)))
+            return np.stack(list(pool.map(encode, texts)))
 
     def can_read(self, text: str) -> bool:
         """Whether the text has words, and few of them in a script that the tokenizer lacks."""
@@ -109,15 +111,13 @@ class _Encoder:
         pieces = self._pieces.encode(text, _MAX_TOKENS - 2)
         return [_START, *(_UNKNOWN if id_ == UNKNOWN else id_ + 1 for id_ in pieces), _END]
 
-    def _encode(self, text: str, threads: int) -> np.ndarray:
+    def _encode(self, session: Any, text: str) -> np.ndarray:
         ids = self.token_ids(text)
         tokens = self._table[ids] + self._positions[: len(ids)]
-        session = _session(self._model_file, threads)
         return session.run(None, {"tokens": tokens[None]})[0][0].sum(axis=0)
 
 
-@once
-def _session(model_file: Path, threads: int) -> Any:
+def _open_session(model_file: Path, threads: int) -> Any:
     with loading(SentenceModel.name):
         return open_session(model_file, threads=threads, spin=True)
 
