@@ -1,10 +1,11 @@
-"""The Rust engine. Private: only `lance_mmkg.query` and `lance_mmkg.store` call it."""
+"""The Rust core. It is private to the package."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from threading import Event
 from typing import Any, Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from lance_mmkg.query.config import RelationshipMapping
@@ -204,3 +205,28 @@ class SqlSession:
 
     def __init__(self, tables: list[tuple[str, pa.Table]]) -> None: ...
     def execute(self, sql: str) -> pa.RecordBatch: ...
+
+class Encoder:
+    """A transformer's layers in int8, mapped from a file that `write_encoder` wrote."""
+
+    def __init__(self, path: Path) -> None: ...
+    def encode(self, texts: Sequence[np.ndarray], threads: int) -> bytes:
+        """A float32 vector for each text, which is a float32 row for each embedded token."""
+
+def write_encoder(
+    path: Path,
+    layers: Iterable[Sequence[tuple[np.ndarray, np.ndarray]]],
+    last_norm: tuple[np.ndarray, np.ndarray],
+    *,
+    heads: int,
+    norm_epsilon: float,
+    keeps_norms: bool,
+    takes_last_token: bool,
+) -> None:
+    """Round a transformer's layers to int8, and write them.
+
+    A layer is eight pairs of weight and bias: the norms before its attention and its feed-forward
+    network, the attention's query, key, value and output, and the network's two layers. With
+    `keeps_norms`, each half adds to its normalised input, as in BERT. Without `takes_last_token`,
+    a text's vector is the sum of its tokens'.
+    """

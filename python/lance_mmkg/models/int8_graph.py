@@ -93,8 +93,8 @@ class Int8Graph:
         hidden = self.linear(self.mix(normed, len(second.bias)), first)
         return self.uneven_linear(self.mix(self.op(activation, hidden), len(first.bias)), second)
 
-    def save(self, output: str, tokens: int | None, width: int, path: Path) -> None:
-        """Write the model. With `tokens` None, it takes any number of them."""
+    def save(self, output: str, tokens: int, width: int, path: Path) -> None:
+        """Write the model, whose input is so many tokens of that width."""
         self.save_with({self.input: [1, tokens, width]}, [output], path)
 
     def save_with(self, inputs: Mapping[str, _Shape], outputs: list[str], path: Path) -> None:

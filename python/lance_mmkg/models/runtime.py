@@ -22,22 +22,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_never_close_sessions)
 
 
-def open_session(
-    path: Path, *, spin: bool = False, threads: int | None = None, prefers_gpu: bool = False
-) -> Any:
+def open_session(path: Path, *, threads: int | None = None, prefers_gpu: bool = False) -> Any:
     """A session for a model file. It is safe to run from several threads.
 
-    With `spin`, threads stay awake between a call's layers. That shortens a query on idle cores,
-    but wastes half the time of a model that shares its cores with a decoder. With `prefers_gpu`, it
-    runs on CUDA where the installed ONNX Runtime can.
+    With `prefers_gpu`, it runs on CUDA where the installed ONNX Runtime can.
     """
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = threads or model_threads()
-    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Spinning would waste half the time of a model that shares its cores with a decoder.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     gpus = {"CUDAExecutionProvider"} & {*onnxruntime.get_available_providers()}
     providers = [*(gpus if prefers_gpu else ()), "CPUExecutionProvider"]
     session = onnxruntime.InferenceSession(path, options, providers=providers)

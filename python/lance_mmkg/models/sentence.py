@@ -1,10 +1,8 @@
 """The sentence model, which puts transcripts, captions and queries in one text space."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,19 +16,17 @@ from lance_mmkg.models.loading import (
     runs_batches_in_int8,
     torch_device,
 )
-from lance_mmkg.models.runtime import model_threads, open_session
+from lance_mmkg.models.text_encoder import TextEncoder
 from lance_mmkg.models.unigram import UNKNOWN, Unigram
 from lance_mmkg.models.vectors import unit_vectors
 
 _DIM = 384
 # Raise it when a change to the export should replace what users have converted.
-_RECIPE = "int8-v3"
+_RECIPE = "int8-v4"
 _MAX_TOKENS = 128
 # The model numbers its tokens as fairseq does: these, then SentencePiece's plus one.
 _START, _PADDING, _END, _UNKNOWN = range(4)
 _COMMON_PIECES = 8000
-# One text's layers are too small to share among more.
-_MOST_THREADS = 4
 
 
 class SentenceModel:
@@ -77,18 +73,10 @@ class _Encoder:
 
     def __init__(self, folder: Path) -> None:
         self._pieces = Unigram(folder)
-        self._session = once(partial(_open_session, folder / "model.onnx"))
-        self._table = np.asarray(np.load(folder / "tokens.npy", mmap_mode="r"))
-        self._positions = np.load(folder / "positions.npy")
+        self._layers = TextEncoder(folder)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        """Texts run one at a time: in a batch, int8's scales would depend on their neighbours."""
-        if len(texts) == 1:
-            return self._encode(self._session(min(model_threads(), _MOST_THREADS)), texts[0])[None]
-        # Opened on this thread, which may hold the lock on loading.
-        encode = partial(self._encode, self._session(1))
-        with ThreadPoolExecutor(model_threads()) as pool:
-            return np.stack(list(pool.map(encode, texts)))
+        return self._layers.encode(map(self.token_ids, texts))
 
     def can_read(self, text: str) -> bool:
         """Whether the text has words, and few of them in a script that the tokenizer lacks."""
@@ -110,16 +98,6 @@ class _Encoder:
     def token_ids(self, text: str) -> list[int]:
         pieces = self._pieces.encode(text, _MAX_TOKENS - 2)
         return [_START, *(_UNKNOWN if id_ == UNKNOWN else id_ + 1 for id_ in pieces), _END]
-
-    def _encode(self, session: Any, text: str) -> np.ndarray:
-        ids = self.token_ids(text)
-        tokens = self._table[ids] + self._positions[: len(ids)]
-        return session.run(None, {"tokens": tokens[None]})[0][0].sum(axis=0)
-
-
-def _open_session(model_file: Path, threads: int) -> Any:
-    with loading(SentenceModel.name):
-        return open_session(model_file, threads=threads, spin=True)
 
 
 @once

@@ -1,7 +1,7 @@
-"""SigLIP's towers in int8 on ONNX Runtime. Each loads without the other.
+"""SigLIP's towers in int8. Each loads without the other.
 
-Items run one at a time: int8's scales come from the whole input, so in a batch a vector would
-depend on its neighbours.
+Pictures run one at a time, on ONNX Runtime: its scales come from the whole input, so in a batch a
+vector would depend on its neighbours.
 """
 
 from __future__ import annotations
@@ -25,14 +25,14 @@ if TYPE_CHECKING:
 DIM = 768
 
 # Raise one when a change to the export should replace what users have converted.
-_TEXT_RECIPE = "text-int8-v3"
+_TEXT_RECIPE = "text-int8-v4"
 _PICTURE_RECIPE = "picture-int8-v1"
 _SIDE = 224
 _PATCH = 16
 
 
 def encode_texts(model: Siglip, texts: Sequence[str]) -> np.ndarray:
-    return np.stack([_text_tower(model).encode(text) for text in texts])
+    return _text_tower(model).encode(texts)
 
 
 def encode_pictures(model: Siglip, pictures: Sequence[Image]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Converting open_clip's ViT-B-16 SigLIPs to int8 ONNX, in seconds and without torch."""
+"""Converting open_clip's ViT-B-16 SigLIPs to int8, in seconds and without torch."""
 
 import json
 import shutil
@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lance_mmkg import _native
 from lance_mmkg.models.checkpoint import Affine, Checkpoint
 from lance_mmkg.models.hub import hub_file
 from lance_mmkg.models.int8_graph import Int8Graph, with_mixed_outputs
 from lance_mmkg.models.siglip_checkpoints import Siglip
+from lance_mmkg.models.text_encoder import LAYERS_FILE, export_tables
 
 _WEIGHTS = "open_clip_model.safetensors"
 _NORM_EPSILON = 1e-6
@@ -33,18 +35,26 @@ _PICTURE_BLOCK = ("norm1.", "attn.qkv.", "attn.proj.", "norm2.", "mlp.fc1.", "ml
 
 
 def export_text(model: Siglip, folder: Path) -> None:
-    """Write the text tower, which takes embedded tokens, with its tokenizer and tables."""
-    weights, graph = Checkpoint(model.repository, _WEIGHTS, "text."), Int8Graph(_NORM_EPSILON)
-    x = graph.input
-    for index in range(_LAYERS):
+    """Write the text tower, with its tokenizer and tables."""
+    weights = Checkpoint(model.repository, _WEIGHTS, "text.")
+
+    def layer(index: int) -> list[Affine]:
         block = _read_block(weights, f"transformer.resblocks.{index}.", _TEXT_BLOCK)
-        x = _block(graph, x, block, only_last_token=index == _LAYERS - 1)
-    x = graph.norm(x, weights.layer("ln_final."))
-    x = graph.float_linear(x, weights.layer("text_projection."))
-    positions = weights.array("positional_embedding")
-    graph.save(x, len(positions), _WIDTH, folder / "model.onnx")
-    np.save(folder / "positions.npy", positions)
-    np.save(folder / "tokens.npy", weights.array("token_embedding.weight").astype(np.float16))
+        attention = [*_split(block.qkv, 3), block.attention_out]
+        return [block.attention_norm, block.mlp_norm, *attention, block.mlp_in, block.mlp_out]
+
+    _native.write_encoder(
+        folder / LAYERS_FILE,
+        map(layer, range(_LAYERS)),
+        weights.layer("ln_final."),
+        heads=_HEADS,
+        norm_epsilon=_NORM_EPSILON,
+        keeps_norms=False,
+        takes_last_token=True,
+    )
+    for name, values in weights.layer("text_projection.")._asdict().items():
+        np.save(folder / f"{name}.npy", values)
+    export_tables(folder, *map(weights.array, ("token_embedding.weight", "positional_embedding")))
     tokenizer = hub_file(model.repository, "tokenizer.json")
     if model.multilingual:
         (folder / "tokenizer.model").write_bytes(_as_sentencepiece(tokenizer))
@@ -71,7 +81,7 @@ def _as_sentencepiece(tokenizer: Path) -> bytes:
 
 
 def export_picture(model: Siglip, folder: Path) -> None:
-    """Write the picture tower, which takes a row of pixels for each patch."""
+    """Write the picture tower for ONNX Runtime, which takes a row of pixels for each patch."""
     weights = Checkpoint(model.repository, _WEIGHTS, "visual.trunk.")
     graph = Int8Graph(_NORM_EPSILON)
     kernel, bias = weights.layer("patch_embed.proj.")
@@ -88,14 +98,12 @@ def _read_block(weights: Checkpoint, prefix: str, parts: tuple[str, ...]) -> _Bl
     return _Block(*(weights.layer(prefix + part) for part in parts))
 
 
-def _block(graph: Int8Graph, x: str, block: _Block, only_last_token: bool = False) -> str:
-    normed = asking = graph.mix(graph.norm(x, block.attention_norm), _WIDTH)
-    if only_last_token:
-        x, asking = (graph.op("Gather", tokens, [-1], axis=1) for tokens in (x, normed))
+def _block(graph: Int8Graph, x: str, block: _Block) -> str:
+    normed = graph.mix(graph.norm(x, block.attention_norm), _WIDTH)
     query, key, value = _split(block.qkv, 3)
     attended = graph.op(
         "MultiHeadAttention",
-        graph.linear(asking, query),
+        graph.linear(normed, query),
         graph.linear(normed, key),
         # Attention only averages values, so mixed values give a mixed result.
         graph.linear(normed, with_mixed_outputs(value)),

@@ -2,14 +2,15 @@
 
 import html
 import string
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from lance_mmkg.models.english import require_readable
-from lance_mmkg.models.runtime import open_session
 from lance_mmkg.models.siglip_checkpoints import Siglip
+from lance_mmkg.models.text_encoder import TextEncoder
 
 _CONTEXT = 64
 _NO_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation) | {"_": " "})
@@ -58,17 +59,19 @@ class TextTower:
                 return _MultilingualTokenizer(folder)
             return _EnglishTokenizer(folder, model.name)
 
-        with ThreadPoolExecutor(1) as pool:  # Each takes a tenth of a second.
+        with ThreadPoolExecutor(1) as pool:
             loaded = pool.submit(tokenizer)
-            self._session = open_session(folder / "model.onnx", spin=True)
+            self._layers = TextEncoder(folder)
             self._tokenizer = loaded.result()
-        self._table = np.load(folder / "tokens.npy", mmap_mode="r")
-        self._positions = np.load(folder / "positions.npy")
+        self._projection, self._bias = (np.load(folder / f"{it}.npy") for it in ("weight", "bias"))
 
-    def encode(self, text: str) -> np.ndarray:
-        ids = self._tokenizer.encode(text)
-        tokens = self._table[ids + [self._tokenizer.padding] * (_CONTEXT - len(ids))]
-        return self._session.run(None, {"tokens": (tokens + self._positions)[None]})[0].ravel()
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        padding = [self._tokenizer.padding] * _CONTEXT
+        ends = self._layers.encode(
+            (self._tokenizer.encode(it) + padding)[:_CONTEXT] for it in texts
+        )
+        # `@` would wake BLAS's threads, which then spin on the cores that search needs.
+        return np.einsum("tc,oc->to", ends, self._projection) + self._bias
 
 
 def _canonical(text: str) -> str:

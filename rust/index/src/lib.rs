@@ -8,6 +8,7 @@ mod groups;
 mod intervals;
 mod key_index;
 mod keys;
+mod mapping;
 mod text_keys;
 mod words;
 
@@ -17,5 +18,6 @@ pub use groups::Groups;
 pub use intervals::{Intervals, Sweep};
 pub use key_index::{KeyIndex, StoredKeys};
 pub use keys::{Key, Keys};
+pub use mapping::map_file;
 pub use mmkg_kernels::Result;
 pub use words::{Corpus, Scores, WordIndex};

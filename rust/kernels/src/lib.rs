@@ -6,6 +6,7 @@ mod blocks;
 mod bounds;
 mod candidates;
 mod chunks;
+mod crew;
 mod exact;
 mod flat;
 mod pairs;
@@ -23,7 +24,10 @@ pub use chunks::{Segment, bound};
 pub use exact::{Measure, Query, prefetch};
 pub use flat::{Buffers, Flat, Storable, past_damage};
 pub use pairs::{PairSide, bound_pairs};
-pub use parallel::{fill_in_parallel, threads, with_pool};
+pub use parallel::{fill_in_parallel, in_parallel, threads, threads_for, with_threads, with_threads_awake};
+pub use products::{
+    LARGEST_WEIGHT, PANEL_WIDTH, TILE_TOKENS, TileInputs, TileSums, input_offset, multiply_panel, pack_panel,
+};
 pub use quantized::Quantized;
 pub use search::{search, search_from_leaders};
 pub use vectors::Vectors;

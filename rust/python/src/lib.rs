@@ -3,6 +3,7 @@
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 
+mod encoder;
 mod errors;
 mod functions;
 mod graph;
@@ -36,11 +37,13 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), message, 1)?;
     }
     module.add("RULES", mmkg_cypher::RULES)?;
+    module.add_class::<encoder::Encoder>()?;
     module.add_class::<table::Table>()?;
     module.add_class::<graph::Graph>()?;
     module.add_class::<graph::Batches>()?;
     module.add_class::<parsed::Parsed>()?;
     module.add_class::<sql::SqlSession>()?;
+    module.add_function(wrap_pyfunction!(encoder::write_encoder, module)?)?;
     module.add_function(wrap_pyfunction!(functions::call_function, module)?)?;
     module.add_function(wrap_pyfunction!(tokens::tokenize, module)?)?;
     module.add_function(wrap_pyfunction!(set_resident_budget, module)?)?;

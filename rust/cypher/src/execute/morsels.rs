@@ -71,7 +71,7 @@ fn compute_on_every_core(results: &mut VecDeque<RecordBatches>, guard: &Arc<Guar
     let work = || {
         let claim = || unclaimed.lock().next();
         while let Some(batches) = claim() {
-            mmkg_kernels::with_pool(false, || compute_ahead(batches, bytes));
+            mmkg_kernels::with_threads(1, || compute_ahead(batches, bytes));
         }
     };
     std::thread::scope(|scope| {

@@ -9,7 +9,6 @@ mod finding;
 mod gather;
 mod keys;
 mod lance_source;
-mod mapping;
 mod parts;
 mod payloads;
 mod resident;

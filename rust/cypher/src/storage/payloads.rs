@@ -15,7 +15,6 @@ use mmkg_kernels::{Buffers, Storable};
 use once_cell::race::OnceBox;
 
 use super::gather::arrange;
-use super::mapping::map;
 use super::parts::part_of;
 use super::{Locations, Table, Weigh};
 use crate::Error;
@@ -76,7 +75,7 @@ impl Payloads {
         let path = &self.locations.paths[number];
         let file = match self.files[number].get() {
             Some(file) => file,
-            None => match map(path) {
+            None => match mmkg_index::map_file(path) {
                 Ok(Some(file)) => self.files[number].get_or_init(|| Box::new(file)),
                 Ok(None) => return Ok(None),
                 // A later version may have merged the file away, and its source knows where to.

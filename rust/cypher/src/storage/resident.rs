@@ -185,7 +185,7 @@ impl<T: Weigh> Resident<T> {
             return Ok(loaded.clone());
         }
         // The query's other threads will be waiting for this.
-        let value = Arc::new(mmkg_kernels::with_pool(true, load)?);
+        let value = Arc::new(mmkg_kernels::with_threads(usize::MAX, load)?);
         let bytes = value.bytes();
         self.bytes.store(bytes, Relaxed);
         let charge = |used: usize| Some(used + bytes).filter(|&total| total <= resident_budget());

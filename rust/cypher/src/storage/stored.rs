@@ -9,8 +9,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use mmkg_index::IndexFile;
 use once_cell::race::OnceBox;
 
-use super::mapping::map;
-
 /// What an index file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
@@ -94,7 +92,7 @@ impl LazyFile {
 
     fn open(&self) -> Option<(PathBuf, IndexFile)> {
         let local = self.remote.as_ref().map_or_else(|| Some(self.path.clone()), |it| it.fetch())?;
-        let file = IndexFile::new(map(&local).ok()??, &file_name(&self.path));
+        let file = IndexFile::new(mmkg_index::map_file(&local).ok()??, &file_name(&self.path));
         if file.is_none() {
             self.discard(&local);
         }

@@ -7,14 +7,14 @@ use std::arch::{asm, is_aarch64_feature_detected};
 use std::mem::transmute;
 
 use super::{
-    Codes, InstructionSet, Register, Rounded, STRIPE_ROWS, Spread, Stripe, TILE_ROWS, compiled_for, multiply,
-    multiply_stripes,
+    Codes, InstructionSet, Register, Rounded, STRIPE_ROWS, Spread, Stripe, TILE_ROWS, TileInputs, TileSums,
+    compiled_for, multiply, multiply_stripes, multiply_tile,
 };
 
 pub(super) fn available() -> impl Iterator<Item = InstructionSet> {
-    let dot_product =
-        is_aarch64_feature_detected!("dotprod").then_some(compiled_for!(Neon<true>, 4 by 4, "dotprod"));
-    dot_product.into_iter().chain([compiled_for!(Neon<false>, 4 by 4)])
+    let dot_product = is_aarch64_feature_detected!("dotprod")
+        .then_some(compiled_for!(Neon<true>, 4 by 4, 4 by 4, "dotprod"));
+    dot_product.into_iter().chain([compiled_for!(Neon<false>, 4 by 4, 4 by 4)])
 }
 
 /// Its intrinsic is not stable.
@@ -49,7 +49,12 @@ impl<const DOT_PRODUCT: bool> Register for Neon<DOT_PRODUCT> {
     }
 
     #[inline(always)]
-    unsafe fn add_products(self, code: Self, query: Self) -> Self {
+    unsafe fn splat(bytes: i32) -> Self {
+        Self(vdupq_n_s32(bytes))
+    }
+
+    #[inline(always)]
+    unsafe fn add_offset_products(self, code: Self, query: Self) -> Self {
         let (code, query) = (vreinterpretq_s8_s32(code.0), vreinterpretq_s8_s32(query.0));
         if DOT_PRODUCT {
             return Self(dot_product(self.0, code, query));

@@ -6,6 +6,7 @@
 mod arm;
 mod by_rows;
 mod interleaved;
+mod panels;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -13,6 +14,10 @@ use crate::exact::length;
 use by_rows::multiply;
 pub(crate) use interleaved::{STRIPE_BYTES, STRIPE_ROWS, Spread, interleave};
 use interleaved::{Stripe, multiply_stripes};
+pub use panels::{
+    LARGEST_WEIGHT, PANEL_WIDTH, TILE_TOKENS, TileInputs, TileSums, input_offset, multiply_panel, pack_panel,
+};
+use panels::{MultiplyPanel, multiply_tile};
 
 /// Queries are padded with zeros to whole lines, and as many bytes must follow a code's start.
 pub(crate) const LINE: usize = 64;
@@ -120,11 +125,14 @@ struct InstructionSet {
     least_step: fn(&[f32]) -> f32,
     by_rows: Multiply,
     by_stripes: unsafe fn(&Spread, &[Stripe]) -> Vec<[f32; STRIPE_ROWS]>,
+    by_panel: MultiplyPanel,
+    code_offset: i32,
 }
 
-/// The kernels on a [`Register`], of which there are enough for so many rows by so many queries at a time.
+/// The kernels on a [`Register`], of which there are enough for so many rows by so many queries at a time,
+/// or for so many of a panel's outputs by so many tokens.
 macro_rules! compiled_for {
-    ($register:ty, $rows:literal by $queries:literal $(, $features:literal)?) => {{
+    ($register:ty, $rows:literal by $queries:literal, $wide:literal by $tall:literal $(, $features:literal)?) => {{
         $(#[target_feature(enable = $features)])?
         unsafe fn by_rows(codes: Codes, queries: &[&Rounded], out: &mut [[i32; TILE_ROWS]]) {
             unsafe { multiply::<$register, $rows, $queries>(codes, queries, out) }
@@ -133,7 +141,12 @@ macro_rules! compiled_for {
         unsafe fn by_stripes(query: &Spread, stripes: &[Stripe]) -> Vec<[f32; STRIPE_ROWS]> {
             unsafe { multiply_stripes::<$register>(query, stripes) }
         }
-        InstructionSet { least_step: <$register>::least_step, by_rows, by_stripes }
+        $(#[target_feature(enable = $features)])?
+        unsafe fn by_panel(panel: &[i8], inputs: &[TileInputs], tokens: usize, sums: &mut TileSums) {
+            unsafe { multiply_tile::<$register, $wide, $tall>(panel, inputs, tokens, sums) }
+        }
+        let (least_step, code_offset) = (<$register>::least_step, <$register>::CODE_OFFSET);
+        InstructionSet { least_step, by_rows, by_stripes, by_panel, code_offset }
     }};
 }
 use compiled_for;
@@ -147,7 +160,7 @@ fn instruction_sets() -> &'static [InstructionSet] {
         found.extend(x86::available());
         #[cfg(target_arch = "aarch64")]
         found.extend(arm::available());
-        found.push(compiled_for!(Portable, 4 by 1));
+        found.push(compiled_for!(Portable, 4 by 1, 2 by 4));
         found
     })
 }
@@ -177,7 +190,19 @@ trait Register: Copy {
         // SAFETY: the caller gives room for the register.
         unsafe { lanes.cast::<Self>().write_unaligned(self) }
     }
-    unsafe fn add_products(self, code: Self, query: Self) -> Self;
+    /// The same four bytes in every lane.
+    unsafe fn splat(bytes: i32) -> Self;
+    /// Its bytes, each with `CODE_OFFSET`.
+    #[inline(always)]
+    unsafe fn offset(self) -> Self {
+        self
+    }
+    unsafe fn add_offset_products(self, code: Self, query: Self) -> Self;
+    #[inline(always)]
+    unsafe fn add_products(self, code: Self, query: Self) -> Self {
+        // SAFETY: the caller has checked the instructions.
+        unsafe { self.add_offset_products(code.offset(), query) }
+    }
     /// Adds the products of so many bytes, which start at a multiple of `RUN_BYTES` in the query.
     #[inline(always)]
     unsafe fn add_run(self, code: *const i8, query: *const i8, _bytes: usize) -> Self {
@@ -204,7 +229,11 @@ impl Register for Portable {
         unsafe { bytes.cast::<Self>().read_unaligned() }
     }
 
-    unsafe fn add_products(self, code: Self, query: Self) -> Self {
+    unsafe fn splat(bytes: i32) -> Self {
+        Self([bytes; 4])
+    }
+
+    unsafe fn add_offset_products(self, code: Self, query: Self) -> Self {
         let bytes = |lane: i32| lane.to_ne_bytes().into_iter().map(|byte| i32::from(byte as i8));
         let products = |at: usize| bytes(code.0[at]).zip(bytes(query.0[at])).map(|(a, b)| a * b).sum::<i32>();
         Self(std::array::from_fn(|at| self.0[at] + products(at)))

@@ -6,21 +6,21 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::{
-    Codes, InstructionSet, Register, Rounded, STRIPE_ROWS, Spread, Stripe, TILE_ROWS, compiled_for, multiply,
-    multiply_stripes,
+    Codes, InstructionSet, Register, Rounded, STRIPE_ROWS, Spread, Stripe, TILE_ROWS, TileInputs, TileSums,
+    compiled_for, multiply, multiply_stripes, multiply_tile,
 };
 
 pub(super) fn available() -> impl Iterator<Item = InstructionSet> {
     let has_avx2 = is_x86_feature_detected!("avx2");
     let has_avx512 = is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512bw");
     let sets = [
-        has_avx512.then_some(compiled_for!(Avx512, 4 by 4, "avx512vnni,avx512bw")),
+        has_avx512.then_some(compiled_for!(Avx512, 4 by 4, 2 by 12, "avx512vnni,avx512bw")),
         (has_avx2 && is_x86_feature_detected!("avxvnni")).then_some(compiled_for!(
             Avx2<true>,
-            4 by 2,
+            4 by 2, 2 by 6,
             "avx2,avxvnni"
         )),
-        has_avx2.then_some(compiled_for!(Avx2<false>, 1 by 8, "avx2")),
+        has_avx2.then_some(compiled_for!(Avx2<false>, 1 by 8, 2 by 4, "avx2")),
     ];
     sets.into_iter().flatten()
 }
@@ -46,8 +46,18 @@ impl Register for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn add_products(self, code: Self, query: Self) -> Self {
-        Self(_mm512_dpbusd_epi32(self.0, _mm512_xor_si512(code.0, _mm512_set1_epi8(i8::MIN)), query.0))
+    unsafe fn splat(bytes: i32) -> Self {
+        Self(_mm512_set1_epi32(bytes))
+    }
+
+    #[inline(always)]
+    unsafe fn offset(self) -> Self {
+        Self(_mm512_xor_si512(self.0, _mm512_set1_epi8(i8::MIN)))
+    }
+
+    #[inline(always)]
+    unsafe fn add_offset_products(self, code: Self, query: Self) -> Self {
+        Self(_mm512_dpbusd_epi32(self.0, code.0, query.0))
     }
 
     #[inline(always)]
@@ -69,11 +79,6 @@ impl Register for Avx512 {
 struct Avx2<const VNNI: bool>(__m256i);
 
 impl<const VNNI: bool> Avx2<VNNI> {
-    #[inline(always)]
-    unsafe fn unsigned(self) -> __m256i {
-        _mm256_xor_si256(self.0, _mm256_set1_epi8(i8::MIN))
-    }
-
     #[inline(always)]
     unsafe fn add_widened(self, narrow: __m256i) -> Self {
         Self(_mm256_add_epi32(self.0, _mm256_madd_epi16(narrow, _mm256_set1_epi16(1))))
@@ -115,10 +120,20 @@ impl<const VNNI: bool> Register for Avx2<VNNI> {
     }
 
     #[inline(always)]
-    unsafe fn add_products(self, code: Self, query: Self) -> Self {
+    unsafe fn splat(bytes: i32) -> Self {
+        Self(_mm256_set1_epi32(bytes))
+    }
+
+    #[inline(always)]
+    unsafe fn offset(self) -> Self {
+        Self(_mm256_xor_si256(self.0, _mm256_set1_epi8(i8::MIN)))
+    }
+
+    #[inline(always)]
+    unsafe fn add_offset_products(self, code: Self, query: Self) -> Self {
         match VNNI {
-            true => Self(_mm256_dpbusd_avx_epi32(self.0, code.unsigned(), query.0)),
-            false => self.add_widened(_mm256_maddubs_epi16(code.unsigned(), query.0)),
+            true => Self(_mm256_dpbusd_avx_epi32(self.0, code.0, query.0)),
+            false => self.add_widened(_mm256_maddubs_epi16(code.0, query.0)),
         }
     }
 
@@ -130,7 +145,7 @@ impl<const VNNI: bool> Register for Avx2<VNNI> {
         let mut sums = _mm256_setzero_si256();
         for register in 0..bytes / 32 {
             let (code, query) = (Self::load(code.add(32 * register)), Self::load(query.add(32 * register)));
-            sums = _mm256_add_epi16(sums, _mm256_maddubs_epi16(code.unsigned(), query.0));
+            sums = _mm256_add_epi16(sums, _mm256_maddubs_epi16(code.offset().0, query.0));
         }
         self.add_widened(sums)
     }

@@ -23,11 +23,11 @@ impl Drop for Mapping {
 }
 
 /// A whole file, or `None` if the process has mapped as many as it should.
-pub(super) fn map(path: &Path) -> io::Result<Option<Buffer>> {
+pub fn map_file(path: &Path) -> io::Result<Option<Buffer>> {
     if MAPPINGS.load(Relaxed) >= MAX_MAPPINGS {
         return Ok(None);
     }
-    // SAFETY: no data or index file changes once it is written, and deleting one leaves its
+    // SAFETY: no data, index or model file changes once it is written, and deleting one leaves its
     // mappings intact.
     let mapping = Arc::new(Mapping(unsafe { Mmap::map(&File::open(path)?)? }));
     MAPPINGS.fetch_add(1, Relaxed);
