@@ -104,8 +104,8 @@ class Table:
         """
     def write_codes(self, path: Path, rows: tuple[int, int], column: str) -> None:
         """Write the quantised vectors of some rows."""
-    def write_payloads(self, path: Path, rows: tuple[int, int], column: str) -> None:
-        """Write where the payloads of some rows lie."""
+    def write_payloads(self, path: Path, rows: tuple[int, int], columns: Sequence[str]) -> None:
+        """Write where the payloads or vectors of some rows lie."""
     def write_words(self, path: Path, rows: tuple[int, int], column: str) -> None:
         """Write the full-text index of some rows."""
     @staticmethod
@@ -230,3 +230,13 @@ def write_encoder(
     `keeps_norms`, each half adds to its normalised input, as in BERT. Without `takes_last_token`,
     a text's vector is the sum of its tokens'.
     """
+
+class Unigram:
+    """The pieces of a SentencePiece unigram model, mapped from a file that `write` wrote."""
+
+    def __init__(self, path: Path) -> None: ...
+    @staticmethod
+    def write(path: Path, pieces: Sequence[tuple[str, int, float]]) -> None:
+        """Write each piece with its id and score."""
+    def split(self, text: str, most: int) -> list[int]:
+        """The ids of a normalised text's first pieces. A run of unknown characters is one 0."""

@@ -156,11 +156,11 @@ def _try_to_write(draft: "Draft", table: _Tables, name: str, file: SideFile) -> 
 def _write(table: _Tables, types: MediaTypes, name: str, file: SideFile, path: Path) -> None:
     rows = file.start, file.end
     if file.kind == CODES:
-        table(name).write_codes(path, rows, INDEXED_COLUMNS[name][CODES])
+        table(name).write_codes(path, rows, *INDEXED_COLUMNS[name][CODES])
     elif file.kind == PAYLOADS:
         table(name).write_payloads(path, rows, INDEXED_COLUMNS[name][PAYLOADS])
     elif file.kind == WORDS:
-        table(name).write_words(path, rows, INDEXED_COLUMNS[name][WORDS])
+        table(name).write_words(path, rows, *INDEXED_COLUMNS[name][WORDS])
     else:
         type_column = "type" if types.of_table(name) else None
         hops = _hops(table, types, name)

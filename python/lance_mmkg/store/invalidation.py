@@ -27,11 +27,11 @@ if TYPE_CHECKING:
     from lance_mmkg.store.commit import Draft
 
 INDEXED_COLUMNS = {
-    MEDIA: {CODES: "embedding", PAYLOADS: "blob_data", WORDS: "text"},
-    ENTITIES: {WORDS: "name"},
-    TEXT_VECTORS: {CODES: "vector"},
+    MEDIA: {CODES: ["embedding"], PAYLOADS: ["blob_data", "embedding"], WORDS: ["text"]},
+    ENTITIES: {WORDS: ["name"]},
+    TEXT_VECTORS: {CODES: ["vector"], PAYLOADS: ["vector"]},
 }
-"""The kinds of index file that a table has besides its tiers, and the column of each."""
+"""The kinds of index file that a table has besides its tiers, and the columns of each."""
 
 
 def renumber(draft: "Draft", name: str) -> None:
@@ -71,7 +71,7 @@ def note_edited(
     draft: "Draft", name: str, column: str, addresses: np.ndarray | None = None
 ) -> None:
     """Say that a column has other values in some rows, or in any. An id or an end never has."""
-    kinds = [kind for kind, indexed in INDEXED_COLUMNS.get(name, {}).items() if indexed == column]
+    kinds = [kind for kind, indexed in INDEXED_COLUMNS.get(name, {}).items() if column in indexed]
     kinds += [TIER] if column in tier_columns(name) else []
     if addresses is None:
         unpin(draft, name, *kinds)

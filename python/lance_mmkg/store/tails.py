@@ -30,7 +30,8 @@ _uncommitted: OrderedDict[str, _Columns] = OrderedDict()  # By data file.
 def note_written(name: str, fragments: Sequence[FragmentMetadata], rows: pa.Table) -> None:
     """Keep the values of rows that have been written as fragments, until those are committed."""
     if len(fragments) == 1 and rows.num_rows <= TAIL_ROWS:
-        indexed = [c for kind, c in INDEXED_COLUMNS.get(name, {}).items() if kind != PAYLOADS]
+        kinds = INDEXED_COLUMNS.get(name, {})
+        indexed = [column for kind in kinds if kind != PAYLOADS for column in kinds[kind]]
         _uncommitted[fragments[0].files[0].path] = {
             column: detached(_plain(rows[column]))
             for column in (*tier_columns(name), *indexed)

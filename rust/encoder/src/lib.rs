@@ -8,10 +8,13 @@
 
 mod attention;
 mod block;
+mod file;
 mod linear;
 mod model;
 mod norm;
 mod pass;
+mod unigram;
 
 pub use model::{Design, Encoder, Layer, Parameters};
 pub use norm::Norm;
+pub use unigram::Unigram;

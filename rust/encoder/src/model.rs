@@ -1,17 +1,15 @@
 //! An encoder's weights, their file, and how texts are shared among threads.
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
 use arrow::buffer::Buffer;
-use mmkg_index::{IndexFile, IndexWriter, map_file};
 use mmkg_kernels::{Buffers, Storable, in_parallel, threads_for, with_threads_awake};
 
-use crate::Norm;
 use crate::block::BLOCK;
 use crate::linear::Linear;
 use crate::pass::Pass;
+use crate::{Norm, file};
 
 const NAME: &str = "encoder";
 /// Texts that have this many tokens together keep a core busy for as long as the weights take to arrive.
@@ -105,16 +103,12 @@ impl Encoder {
 
     /// Writes a file for [`Self::open`].
     pub fn save(&self, path: &Path) -> io::Result<()> {
-        let mut writer = IndexWriter::new(File::create(path)?, NAME);
-        writer.add(&[NAME], self)?;
-        writer.finish()
+        file::save(path, NAME, self)
     }
 
     /// Maps a file, and verifies all of it.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let bytes = map_file(path)?.ok_or_else(|| io::Error::other("too many files are mapped"))?;
-        let damaged = || io::Error::other(format!("{} is damaged; delete its folder", path.display()));
-        IndexFile::new(bytes, NAME).and_then(|file| file.read(&[NAME])).ok_or_else(damaged)
+        file::open(path, NAME)
     }
 
     /// The channels of a token, and of a text's vector.

@@ -1,4 +1,4 @@
-//! The text models' encoder.
+//! The text models' encoder and tokenizer.
 
 use std::path::PathBuf;
 
@@ -66,5 +66,25 @@ impl Encoder {
             py,
             arrow::datatypes::ToByteSlice::to_byte_slice(&vectors.ok_or_else(misshapen)?[..]),
         ))
+    }
+}
+
+#[pyclass(frozen)]
+pub struct Unigram(mmkg_encoder::Unigram);
+
+#[pymethods]
+impl Unigram {
+    #[new]
+    fn open(path: PathBuf) -> PyResult<Self> {
+        Ok(Self(mmkg_encoder::Unigram::open(&path)?))
+    }
+
+    #[staticmethod]
+    fn write(path: PathBuf, pieces: Vec<(String, u32, f32)>) -> PyResult<()> {
+        Ok(mmkg_encoder::Unigram::save(&path, pieces)?)
+    }
+
+    fn split(&self, text: &str, most: usize) -> Vec<u32> {
+        self.0.split(text, most)
     }
 }

@@ -38,6 +38,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     }
     module.add("RULES", mmkg_cypher::RULES)?;
     module.add_class::<encoder::Encoder>()?;
+    module.add_class::<encoder::Unigram>()?;
     module.add_class::<table::Table>()?;
     module.add_class::<graph::Graph>()?;
     module.add_class::<graph::Batches>()?;

@@ -219,8 +219,14 @@ impl Table {
             .map_err(|error| to_python(py, error))
     }
 
-    fn write_payloads(&self, py: Python, path: PathBuf, rows: [usize; 2], column: &str) -> PyResult<()> {
-        py.allow_threads(|| self.0.write_payloads(&path, rows[0]..rows[1], column))
+    fn write_payloads(
+        &self,
+        py: Python,
+        path: PathBuf,
+        rows: [usize; 2],
+        columns: Vec<String>,
+    ) -> PyResult<()> {
+        py.allow_threads(|| self.0.write_payloads(&path, rows[0]..rows[1], &columns))
             .map_err(|error| to_python(py, error))
     }
 

@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::{Criteria, Prior, Reader, Texts};
 use crate::expressions::{Property, per_query, word_scores};
-use crate::storage::{ElementSet, Scoring, element};
+use crate::storage::{ElementSet, Membership, Rows, Scoring, element};
 use crate::value::Value;
 
 /// Stands for no evidence, and gives null.
@@ -146,21 +146,36 @@ impl Scale {
         Arc::new(Float64Array::new(values.into(), Some(NullBuffer::new(known))))
     }
 
-    /// The class that each node has for every query.
-    pub(super) fn fixed_classes(&self, nodes: &UInt64Array) -> Result<Vec<Class>> {
-        let mut classes = vec![0; nodes.len()];
+    /// The flags that are the same for every query, each with its nodes in one table.
+    fn fixed_flags(&self) -> Result<Vec<(Class, Membership)>> {
+        let mut flags = self.texts.iter().flat_map(Texts::owners).map(|it| (HAS_TEXT, it)).collect_vec();
         for (set, flag) in [(&self.sound, SOUND), (&self.screen_text, ON_SCREEN)] {
             for rows in &set.parts {
                 if rows.count()? > 0 {
-                    let members = rows.membership()?;
-                    mark(&mut classes, flag, nodes, |node| members.contains(node));
+                    flags.push((flag, rows.membership()?));
                 }
             }
         }
-        if let Some(texts) = &self.texts {
-            mark(&mut classes, HAS_TEXT, nodes, |node| texts.holder(node).is_some());
+        Ok(flags)
+    }
+
+    /// Some rows, divided by the class that they have for every query.
+    pub(super) fn by_fixed_class(&self, rows: &Rows) -> Result<Vec<(Class, UInt64Array)>> {
+        let (table, count) = (rows.table.number, rows.table.data.num_rows());
+        let mask_of = |members: Membership| members.mask.unwrap_or_else(|| BooleanBuffer::new_set(count));
+        let mut classes = vec![(0, mask_of(rows.membership()?))];
+        for (flag, members) in self.fixed_flags()?.into_iter().filter(|it| it.1.table == table) {
+            let flagged = mask_of(members);
+            let halves = |(class, mask)| [(class, &mask & &!&flagged), (class | flag, &mask & &flagged)];
+            classes = classes.into_iter().flat_map(halves).filter(|it| it.1.count_set_bits() > 0).collect();
         }
-        Ok(classes)
+        let nodes = |mask: BooleanBuffer| {
+            let mut nodes = Vec::with_capacity(mask.count_set_bits());
+            mask.set_slices()
+                .for_each(|(start, end)| nodes.extend(element(table, start)..element(table, end)));
+            nodes.into()
+        };
+        Ok(classes.into_iter().map(|(class, mask)| (class, nodes(mask))).collect())
     }
 
     pub(super) fn favoured(&self, criteria: &Criteria) -> Result<Favoured> {
@@ -180,7 +195,10 @@ impl Scale {
     }
 
     pub(super) fn lines_for(&self, criteria: &Criteria, nodes: &UInt64Array) -> Result<Vec<Line>> {
-        let mut classes = self.fixed_classes(nodes)?;
+        let mut classes = vec![0; nodes.len()];
+        for (flag, members) in self.fixed_flags()? {
+            mark(&mut classes, flag, nodes, |node| members.contains(node));
+        }
         if !criteria.linked.is_empty() {
             mark(&mut classes, LINKED, nodes, |node| criteria.linked.binary_search(&node).is_ok());
         }

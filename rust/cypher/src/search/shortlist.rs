@@ -7,14 +7,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, UInt64Array};
-use arrow::buffer::BooleanBuffer;
-use arrow::compute::filter;
+use arrow::array::UInt64Array;
 use datafusion::error::Result;
 use itertools::Itertools;
 use mmkg_kernels::{Bounds, Candidates, Direction, Floor, Measure};
 
-use super::scale::{Class, FIXED_CLASSES, Favoured, Line, NONE};
+use super::scale::{FIXED_CLASSES, Favoured, Line, NONE};
 use super::{Criteria, Scale};
 use crate::expressions::{CodedElements, Property};
 use crate::storage::{ElementSet, Resident, Weigh, table_of};
@@ -49,7 +47,7 @@ impl Wanted {
     }
 }
 
-/// The nodes of one fixed class.
+/// The nodes of one table and one fixed class.
 struct Stratum {
     class: usize,
     nodes: UInt64Array,
@@ -198,13 +196,12 @@ impl Shortlister {
     }
 
     fn stratify(&self) -> Result<Strata> {
-        let all = self.set.elements()?;
-        let classes = self.scale.fixed_classes(&all)?;
-        let stratum = |class: Class| {
-            let is_member = BooleanBuffer::collect_bool(all.len(), |at| classes[at] == class);
-            let nodes: UInt64Array = filter(&all, &is_member.into())?.as_primitive().clone();
-            Ok(Stratum { class: class.into(), holders: self.holders(&nodes)?, nodes })
-        };
-        (0..FIXED_CLASSES as Class).filter(|it| classes.contains(it)).map(stratum).try_collect().map(Strata)
+        let mut strata = vec![];
+        for rows in &self.set.parts {
+            for (class, nodes) in self.scale.by_fixed_class(rows)? {
+                strata.push(Stratum { class: class.into(), holders: self.holders(&nodes)?, nodes });
+            }
+        }
+        Ok(Strata(strata))
     }
 }

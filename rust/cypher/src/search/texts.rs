@@ -13,7 +13,7 @@ use crate::catalog::Catalog;
 use crate::expressions::Property;
 use crate::fork_safe::ForkSafeMutex;
 use crate::run::Content;
-use crate::storage::{Sentences, row_of, table_of};
+use crate::storage::{Membership, Sentences, row_of, table_of};
 
 /// A [`Search`], with what has been loaded for it.
 pub(crate) struct Searcher {
@@ -64,7 +64,14 @@ pub(crate) struct Texts {
 
 impl Texts {
     pub fn exist(&self) -> bool {
-        self.by_table.iter().flatten().any(|it| it.has_text)
+        self.by_table.iter().flatten().any(|it| it.with_text.set_indices().next().is_some())
+    }
+
+    /// The nodes that have text, by table.
+    pub fn owners(&self) -> impl Iterator<Item = Membership> {
+        let tables = self.by_table.iter().enumerate();
+        tables
+            .filter_map(|(table, it)| Some(Membership { table, mask: Some(it.as_ref()?.with_text.clone()) }))
     }
 
     /// The element that holds a node's vector, if the node has text.

@@ -1,6 +1,7 @@
 //! The node at one end of each edge, found once by its id, and the adjacency that is built from that.
 
 use std::fs::File;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
@@ -40,6 +41,15 @@ impl NodeRows {
         let first = Some(self.first.at(edge)).filter(|&row| row != NO_NODE);
         let later = first.filter(|_| self.has_duplicates()).and_then(|row| self.duplicates.get(&row));
         first.into_iter().chain(later.into_iter().flatten().copied())
+    }
+
+    /// Calls `visit(edge, node)` with what [`Self::of`] gives for each of some edges.
+    pub fn each(&self, edges: Range<usize>, mut visit: impl FnMut(usize, u32)) {
+        if self.has_duplicates() {
+            return edges.for_each(|edge| self.of(edge).for_each(|node| visit(edge, node)));
+        }
+        let firsts = self.first.slice(edges.clone()).iter().zip(edges);
+        firsts.filter(|it| *it.0 != NO_NODE).for_each(|(&node, edge)| visit(edge, node));
     }
 
     pub fn has_duplicates(&self) -> bool {

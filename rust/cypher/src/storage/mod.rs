@@ -28,7 +28,7 @@ pub(crate) use element::{GraphTable, element, row_of, table_of};
 pub use lance_source::LanceSource;
 pub(crate) use resident::{Resident, Weigh};
 pub use resident::{resident_budget, resident_bytes, set_resident_budget};
-pub(crate) use selection::{ElementSet, Only, Rows, Selection};
+pub(crate) use selection::{ElementSet, Membership, Only, Rows, Selection};
 pub(crate) use sentences::Sentences;
 pub use source::{ArrowSource, Locations, Source};
 pub use stored::{FileKind, RemoteFile, Stored, StoredFile};

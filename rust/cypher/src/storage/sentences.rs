@@ -8,9 +8,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, FixedSizeListArray, Float32Array, UInt64Array};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::error::Result;
+use itertools::Itertools;
 use mmkg_kernels::past_damage;
 
 use super::{GraphTable, Source, Table, element};
@@ -33,7 +35,7 @@ pub(crate) struct Sentences {
     /// The tables of those two, each with its column of vectors. There may be no first.
     pub columns: Vec<(Arc<GraphTable>, usize)>,
     first_number: usize,
-    pub has_text: bool,
+    pub with_text: BooleanBuffer,
 }
 
 impl Sentences {
@@ -44,25 +46,21 @@ impl Sentences {
         (embed, dimension): (Embed, usize),
         first_number: usize,
     ) -> Result<Self> {
-        let (mut columns, mut found) = (vec![], vec![]);
+        let (count, mut columns, mut places) = (nodes.data.num_rows(), vec![], vec![]);
         if let (Some(stored), Some(ids)) = (stored, nodes.id_column) {
-            found = past_damage(|| stored.rows_by_node(&nodes.data, ids))?;
+            places = past_damage(|| stored.rows_by_node(&nodes.data, ids))?;
             columns.push((hidden(first_number, stored.clone()), stored.named(VECTOR_COLUMN)?));
         }
+        places.resize(count, NONE);
+        let with_text = nodes.data.with_corpus(column, |corpus| corpus.with_text(count))?;
+        let lacks_vector = BooleanBuffer::collect_bool(count, |row| places[row] == NONE);
+        let unstored = (&lacks_vector & &with_text).set_indices().collect_vec();
         let stored_rows = stored.map_or(0, |it| it.num_rows());
-        let (places, unstored, has_text) = nodes.data.with_corpus(column, |corpus| {
-            let (mut places, mut unstored) = (vec![NONE; nodes.data.num_rows()], vec![]);
-            corpus.rows().for_each(|row| {
-                places[row] = found.get(row).copied().filter(|&place| place != NONE).unwrap_or_else(|| {
-                    unstored.push(row);
-                    (stored_rows + unstored.len() - 1) as u32
-                });
-            });
-            (places, unstored, corpus.has_text())
-        })?;
+        (&!&lacks_vector & &!&with_text).set_indices().for_each(|row| places[row] = NONE);
+        unstored.iter().zip(stored_rows..).for_each(|(&row, place)| places[row] = place as u32);
         let source = Unstored { nodes: nodes.data.clone(), column, rows: unstored, embed, dimension };
         columns.push((hidden(first_number + 1, Arc::new(Table::new(Arc::new(source), None))), 0));
-        Ok(Self { places, stored_rows, columns, first_number, has_text })
+        Ok(Self { places, stored_rows, columns, first_number, with_text })
     }
 
     /// The element that holds a node's vector, if the node has text.
@@ -86,8 +84,8 @@ impl Table {
         let mut rows = vec![NONE; nodes.num_rows()];
         for tier in &self.tiers {
             let owners = self.resolve(tier, self.named(NODE_COLUMN)?, nodes, id_column)?.rows;
-            for at in self.deleted.live(&tier.rows).set_indices() {
-                owners.of(at).for_each(|node| rows[node as usize] = (tier.rows.start + at) as u32);
+            for (start, end) in self.deleted.live(&tier.rows).set_slices() {
+                owners.each(start..end, |at, node| rows[node as usize] = (tier.rows.start + at) as u32);
             }
         }
         Ok(rows)

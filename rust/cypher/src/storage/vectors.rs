@@ -131,8 +131,8 @@ impl Table {
         if !of_floats || self.row_bytes(column) < WIDE_ROW_BYTES {
             return Ok(found);
         }
-        // Locating a part costs as much as several requests for a few rows. So it waits for those, and
-        // each then locates only one part, so that no query pays for many.
+        // Locating a part that has no file costs as much as several requests for a few rows. So it waits
+        // for those, and each then locates only one part, so that no query pays for many.
         let is_large = rows.len() >= LARGE_REQUEST_ROWS;
         let mut may_locate = rows.len().div_ceil(LARGE_REQUEST_ROWS);
         let is_due = |row| {
@@ -143,8 +143,9 @@ impl Table {
         for (place, &row) in found.places.iter_mut().zip(rows) {
             let number = part_of(&self.payloads, row);
             let part = &self.payloads[number];
-            if files[number].is_none() && (part[column].get().is_some() || may_locate > 0 && is_due(row)) {
-                may_locate -= usize::from(part[column].get().is_none() && may_locate > 0);
+            let is_known = || part.is_stored() || part[column].get().is_some();
+            if files[number].is_none() && (is_known() || may_locate > 0 && is_due(row)) {
+                may_locate -= usize::from(!is_known());
                 let file = self.load_payloads(number, column)?;
                 files[number] = Some((found.holders.len() as u32, file.clone()));
                 found.holders.push(Holder::File(file));

@@ -72,16 +72,19 @@ impl Table {
         write(path, |writer| Ok(writer.add(&[column], &self.quantize(self.named(column)?, &rows)?)?))
     }
 
-    /// Writes a [`super::FileKind::Payloads`] file.
-    pub fn write_payloads(&self, path: &Path, rows: Range<usize>, column: &str) -> crate::Result<()> {
+    /// Writes a [`super::FileKind::Payloads`] file, for columns of payloads or vectors.
+    pub fn write_payloads(&self, path: &Path, rows: Range<usize>, columns: &[String]) -> crate::Result<()> {
         write(path, |writer| {
-            let Some(mut locations) = self.source.locate(self.named(column)?, rows.clone())? else {
-                return Ok(());
-            };
-            for path in &mut locations.paths {
-                *path = path.strip_prefix(&self.folder).unwrap_or(path).into();
+            for column in columns {
+                let Some(mut locations) = self.source.locate(self.named(column)?, rows.clone())? else {
+                    continue;
+                };
+                for path in &mut locations.paths {
+                    *path = path.strip_prefix(&self.folder).unwrap_or(path).into();
+                }
+                writer.add(&[column], &locations)?;
             }
-            Ok(writer.add(&[column], &locations)?)
+            Ok(())
         })
     }
 

@@ -4,6 +4,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::BooleanBuffer;
+
 use super::WordIndex;
 use super::terms::Folder;
 use crate::Result;
@@ -83,17 +86,18 @@ impl Corpus {
         Self { parts, deleted, documents: documents as f64, mean_length: length as f64 / documents as f64 }
     }
 
-    /// Whether any row has text.
-    pub fn has_text(&self) -> bool {
-        self.documents > 0.0
-    }
-
-    /// The rows that have text, ascending.
-    pub fn rows(&self) -> impl Iterator<Item = usize> {
-        let parts = self.parts.iter();
-        let rows =
-            parts.flat_map(|(first, index)| index.rows.all().iter().map(move |&it| first + it as usize));
-        rows.filter(|&row| self.is_left(row))
+    /// Which of the column's `count` rows have text.
+    pub fn with_text(&self, count: usize) -> BooleanBuffer {
+        let mut mask = BooleanBufferBuilder::new(count);
+        for (first, index) in &self.parts {
+            for run in index.rows.all().chunk_by(|row, next| row + 1 == *next) {
+                mask.advance(first + run[0] as usize - mask.len());
+                mask.append_n(run.len(), true);
+            }
+        }
+        mask.advance(count - mask.len());
+        self.deleted.iter().cloned().flatten().for_each(|row| mask.set_bit(row, false));
+        mask.finish()
     }
 
     /// The BM25 score of a query's words, and of its phrases in double quotes.

@@ -10,7 +10,8 @@ pub const TILE_TOKENS: usize = 12;
 pub const LARGEST_WEIGHT: i8 = 64;
 /// The weights of four inputs, for every output.
 const GROUP_BYTES: usize = 4 * PANEL_WIDTH;
-const PREFETCH_BYTES: usize = 4096;
+/// A small layer's next panel arrives while the later tiles go through this one.
+const PREFETCH_BYTES: usize = 12 << 10;
 
 /// One block of the inputs of each token. Each has had [`input_offset`] added, and may have wrapped.
 pub type TileInputs = [[i8; PANEL_WIDTH]; TILE_TOKENS];
