@@ -113,8 +113,9 @@ def test_the_command_starts_without_what_it_does_not_use(footage):
     ran = subprocess.run([*command, "budget", "--json"], capture_output=True, text=True, check=True)
     assert json.loads(ran.stdout)[0]["chunk_id"] == "said-1"
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    assert "onnxruntime" in imported
-    assert imported.isdisjoint({"pandas.core", "torch", "ftfy", "lance_mmkg.cli.ingest"})
+    assert "sentencepiece" in imported
+    unused = {"onnxruntime", "pandas.core", "torch", "ftfy", "lance_mmkg.cli.ingest"}
+    assert imported.isdisjoint(unused)
 
 
 def test_the_command_can_still_load_pytorch(footage):

@@ -52,8 +52,11 @@ class SentenceModel:
         the same way, and reach cosines of 0.8 with each other. That part of the query is left
         out, and so is its framing.
         """
-        vector, blank = self.embed_queries([text])[0], _load(self.name)[1]
-        return (vector - blank @ vector @ blank) * self.understands([text])[0]
+        encoder, blank = _load(self.name)
+        if not encoder.can_read(text):
+            return np.zeros(self.dim, np.float32)
+        vector = self.embed_queries([text])[0]
+        return vector - blank @ vector @ blank
 
     def understands(self, texts: Sequence[str]) -> np.ndarray:
         """For each text, whether its vector says anything about its meaning."""

@@ -25,10 +25,10 @@ class Criteria(NamedTuple):
 
     priors: tuple[tuple[Prior, Prior], tuple[Prior, Prior]]
     """By whether a node is sound, and then by whether it is linked."""
-    linked: pa.Array = pa.nulls(0, pa.uint64())
-    """The nodes that are linked to what the query names, as Cypher's `id` gives them."""
-    vector: pa.Array | None = None
-    """What the nodes' vectors are compared with. A cosine counts `slope * (cosine - even)`."""
+    linked: np.ndarray | None = None
+    """The nodes that are linked to what the query names, as uint64s of Cypher's `id`."""
+    vector: np.ndarray | None = None
+    """The float32s to compare the nodes' vectors with. A cosine counts `slope * (cosine - even)`."""
     slope: float = 0
     even: float = 0
     keywords: str = ""

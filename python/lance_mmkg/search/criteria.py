@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from lance_mmkg.errors import InvalidInputError, ModelError
@@ -51,7 +50,7 @@ class _Request:
 
     wording: Wording
     naming: Naming
-    linked: pa.Array
+    linked: np.ndarray | None = None
     is_seen: bool = False
     """Whether a proper name in it is linked to pictures, and so tells which pictures it means."""
     is_heard: bool = False
@@ -63,11 +62,11 @@ class _Request:
         wording = read_query(text)
         naming = with_sounds(run, read_names(run, text, wording.topic), text, wording)
         if not naming.entity_ids:
-            return cls(wording, naming, pa.array([], pa.uint64()))
+            return cls(wording, naming)
         links = linked_media(run, naming.entity_ids)
         known = links["is_sound"].filter(pc.invert(links["is_mention"])).unique().to_pylist()
         seen, heard = (naming.is_proper and is_sound in known for is_sound in (False, True))
-        return cls(wording, naming, links["node"].combine_chunks().cast(pa.uint64()), seen, heard)
+        return cls(wording, naming, links["node"].to_numpy().astype(np.uint64), seen, heard)
 
     def priors(self, shift: float, unlinked: float, *, counts_links: bool) -> tuple[Prior, Prior]:
         """For the nodes that are not linked to what it names, and for those that are."""
@@ -136,7 +135,7 @@ def text_criteria(run: RunQuery, model: SentenceModel | None, query: str) -> Cri
 
 
 def _comparing(criteria: Criteria, vector: np.ndarray, scale: relevance.Scale) -> Criteria:
-    return criteria._replace(vector=pa.array(np.asarray(vector, np.float32)), **scale._asdict())
+    return criteria._replace(vector=np.array(vector, np.float32), **scale._asdict())
 
 
 def _picture_query(

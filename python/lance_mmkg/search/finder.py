@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -49,7 +48,7 @@ def search(
     if entities is not None:
         linked = linked_media(graph.query, resolve_entities(graph.query, entities))
         scope = replace(scope, node_ids=with_screen_text(graph.query, linked["id"]))
-    moments = list(islice(best_moments(Ranking(graph, scope, asked)), top_k))
+    moments = list(best_moments(Ranking(graph, scope, asked), top_k))
     if not moments and include_visual and not graph.embedder and not graph.query(_ANY_TEXT):
         raise ModelError(NO_PICTURE_MODEL)
     return moments

@@ -14,15 +14,16 @@ from lance_mmkg.search.timeline import CLIP, FRAME, SPEECH, HitTimeline, Node, S
 _LONGEST_GAP_SECONDS = 2.5
 # Reading several hits' surroundings costs little more than one's, but some will have been taken.
 _HITS_AT_ONCE = 8
+_SPARE_HITS = 1
 
 
-def best_moments(ranking: Ranking) -> Iterator[Moment]:
-    """Every moment, best first. No node is in two."""
+def best_moments(ranking: Ranking, count: int) -> Iterator[Moment]:
+    """So many moments, best first. No node is in two."""
     taken: set[str] = set()
-    for hit, around in _free_hits(ranking, taken):
+    for hit, around in _free_hits(ranking, taken, count):
         timeline = HitTimeline(ranking.graph, hit.id, around)
         best, nodes = timeline.hit, timeline.of_type(timeline.hit.type)
-        alike = _alike(hit, timeline, ranking.log_odds(around)) if len(nodes) > 1 else set()
+        alike = _alike(hit, timeline, around) if len(nodes) > 1 else set()
         at = nodes.index(best)
         before = _extension(best, nodes[:at][::-1], alike, taken)
         run = [*reversed(before), best, *_extension(best, nodes[at + 1 :], alike, taken)]
@@ -49,21 +50,23 @@ def best_moments(ranking: Ranking) -> Iterator[Moment]:
         yield moment
 
 
-def _free_hits(ranking: Ranking, taken: set[str]) -> Iterator[tuple[Hit, Surroundings]]:
-    """Each hit that is not `taken` when its turn comes, with its surroundings."""
-    free = (hit for hit in ranking if hit.id not in taken)
-    while hits := list(islice(free, _HITS_AT_ONCE)):
-        pairs = zip(hits, ranking.surroundings([hit.id for hit in hits]), strict=True)
-        yield from ((hit, around) for hit, around in pairs if hit.id not in taken)
+def _free_hits(ranking: Ranking, taken: set[str], count: int) -> Iterator[tuple[Hit, Surroundings]]:
+    """So many hits that are not `taken` when their turn comes, with their surroundings."""
+    free = (hit for hit in ranking.hits(count) if hit.id not in taken)
+    while count and (hits := list(islice(free, min(count + _SPARE_HITS, _HITS_AT_ONCE)))):
+        for hit, around in zip(hits, ranking.surroundings([it.id for it in hits]), strict=True):
+            if count and hit.id not in taken:
+                count -= 1
+                yield hit, around
 
 
-def _alike(hit: Hit, timeline: HitTimeline, log_odds: dict[str, float]) -> set[str]:
+def _alike(hit: Hit, timeline: HitTimeline, around: Surroundings) -> set[str]:
     """The nodes around a hit that match about as well, or beyond doubt, or fairly in its shot."""
     enough = min(hit.log_odds - relevance.ALIKE, relevance.ALIKE)
-    shot = {node.id for node in timeline.scenery(timeline.hit.start, timeline.hit.end)}
-    return {
-        id_ for id_, own in log_odds.items() if own >= (min(enough, 0) if id_ in shot else enough)
-    }
+    alike = Ranking.reaching(around, enough)
+    if enough > 0 and (shot := timeline.scenery(timeline.hit.start, timeline.hit.end)):
+        alike |= Ranking.reaching(around, 0).intersection(node.id for node in shot)
+    return alike
 
 
 def _extension(best: Node, outwards: list[Node], alike: set[str], taken: set[str]) -> list[Node]:

@@ -3,7 +3,8 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import inf
+from itertools import islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -12,9 +13,9 @@ from lance_mmkg.search.screens import has_screen_text
 from lance_mmkg.search.timeline import Surroundings, surroundings
 from lance_mmkg.store import GraphStore
 
-# One moment can take dozens of frames, but only a few texts. Pages do not grow with `top_k`, since
-# their sizes decide the order of ties.
-_FIRST_PAGE = {"visual_evidence": 256, "text_evidence": 32}
+# One moment can take dozens of frames, but only a few texts.
+_FIRST_PICTURES = 256
+_SPARE_TEXTS = 6
 
 
 class Hit(NamedTuple):
@@ -54,37 +55,41 @@ class Ranking:
             self._labels["text_evidence"] = (with_sound if scope.audio else pictures) + screens
         self._at_hand: list[str] = []
 
-    def __iter__(self) -> Iterator[Hit]:
-        """Best first. A node comes once for each kind of evidence that it has."""
-        return heapq.merge(*map(self._ranked, self._labels), key=lambda hit: -hit.log_odds)
+    def hits(self, moments: int) -> Iterator[Hit]:
+        """Best first, for about so many moments. A node comes once for each kind of evidence."""
+        pages = {"visual_evidence": _FIRST_PICTURES, "text_evidence": 2 * moments + _SPARE_TEXTS}
+        ranked = [self._ranked(evidence, pages[evidence]) for evidence in self._labels]
+        return heapq.merge(*ranked, key=attrgetter("log_odds"), reverse=True)
 
     def surroundings(self, hit_ids: Sequence[str]) -> list[Surroundings]:
-        """Those of some of its hits, with what `log_odds` reads."""
+        """Those of some of its hits, with what `reaching` reads."""
         values = [self._condition, *(f"{evidence}(n, $query)" for evidence in self._at_hand)]
         return surroundings(self.graph, hit_ids, values, **self._parameters)
 
     @staticmethod
-    def log_odds(around: Surroundings) -> dict[str, float]:
-        """By id, how well each of a hit's surroundings matches, if it is in scope."""
+    def reaching(around: Surroundings, log_odds: float) -> set[str]:
+        """The ids of a hit's surroundings that are in scope, and match at least so well."""
+        in_scope, *kinds = around.values
         return {
-            node[0]: max([-inf, *[it for it in evidence if it is not None]])
-            for node, (in_scope, *evidence) in zip(around.fields, around.values, strict=True)
-            if in_scope
+            node.id
+            for evidence in kinds
+            for node, counts, own in zip(around.nodes, in_scope, evidence, strict=True)
+            if counts and own is not None and own >= log_odds
         }
 
-    def _ranked(self, evidence: str) -> Iterator[Hit]:
+    def _ranked(self, evidence: str, limit: int) -> Iterator[Hit]:
+        # Of equal nodes the oldest comes first, so that each page begins with the one before.
         best = f"""
             MATCH (n:{self._labels[evidence]}) WHERE {self._condition}
-            WITH n, {evidence}(n, $query) AS log_odds ORDER BY log_odds DESC LIMIT $limit
+            WITH n, {evidence}(n, $query) AS log_odds ORDER BY log_odds DESC, n LIMIT $limit
             WITH n, log_odds WHERE log_odds IS NOT NULL RETURN log_odds, n.id"""
-        seen: set[Hit] = set()
-        limit = _FIRST_PAGE[evidence]
-        while True:
-            rows = self.graph.query(best, {**self._parameters, "limit": limit})
-            page = list(map(Hit, rows[0].to_pylist(), rows[1].to_pylist()))
-            if page and not seen:
+        done = 0
+        while (
+            rows := self.graph.query(best, {**self._parameters, "limit": limit})
+        ).num_rows > done:
+            if not done:
                 self._at_hand.append(evidence)
-            yield from (hit for hit in page if hit not in seen)
-            if len(page) < limit:
+            yield from islice(map(Hit, rows[0].to_pylist(), rows[1].to_pylist()), done, None)
+            if rows.num_rows < limit:
                 return
-            seen, limit = {*seen, *page}, limit * 8
+            done, limit = limit, limit * 8

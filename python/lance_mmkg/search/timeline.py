@@ -17,7 +17,7 @@ _SURROUNDINGS = """
     UNWIND $ids AS id MATCH (hit:Media|ScreenText {id: id})
     OPTIONAL MATCH (a:Asset {id: hit.asset_id})
     UNWIND [hit] + temporal_window(hit, seconds=30) AS n
-    WITH hit, a, n WHERE n = hit OR hit.asset_id IS NOT NULL
+    WITH hit, a, n WHERE hit.asset_id IS NOT NULL OR n = hit
     RETURN n = hit, hit.asset_id, a.name,
            n.id, n.type, toFloat(n.start_time), toFloat(n.end_time), coalesce(n.text, '')"""
 
@@ -51,10 +51,9 @@ class Surroundings(NamedTuple):
 
     asset_id: str | None
     asset_name: str | None
-    fields: list[tuple]
-    """Those of a `Node`, for each."""
-    values: list[tuple]
-    """Those that were asked of each."""
+    nodes: list[Node]
+    values: list[list]
+    """For each expression that was asked for, its value at each node."""
 
 
 def surroundings(
@@ -64,10 +63,12 @@ def surroundings(
     rows = graph.query(", ".join([_SURROUNDINGS, *values]), {"ids": hit_ids, **parameters})
     is_hit, asset_ids, asset_names, *columns = (it.to_pylist() for it in rows.columns)
     width = len(Node._fields)
-    fields, asked = (list(zip(*part, strict=True)) for part in (columns[:width], columns[width:]))
+    nodes, asked = list(map(Node, *columns[:width])), columns[width:]
     return [
-        Surroundings(asset_ids[start], asset_names[start], fields[start:end], asked[start:end])
-        for start, end in pairwise([*compress(count(), is_hit), len(fields)])
+        Surroundings(
+            asset_ids[start], asset_names[start], nodes[start:end], [it[start:end] for it in asked]
+        )
+        for start, end in pairwise([*compress(count(), is_hit), len(nodes)])
     ]
 
 
@@ -141,6 +142,5 @@ class HitTimeline(Timeline):
     def __init__(self, graph: GraphStore, hit_id: str, around: Surroundings | None = None) -> None:
         if around is None:
             (around,) = surroundings(graph, [hit_id])
-        nodes = list(map(Node._make, around.fields))
-        super().__init__(nodes, around.asset_id, around.asset_name)
-        self.hit = nodes[0]
+        super().__init__(around.nodes, around.asset_id, around.asset_name)
+        self.hit = around.nodes[0]

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use arrow::buffer::Buffer;
-use mmkg_kernels::{Buffers, Storable, in_parallel, threads_for, with_threads_awake};
+use mmkg_kernels::{Buffers, Storable, in_parallel, threads_for, wake_threads};
 
 use crate::block::BLOCK;
 use crate::linear::Linear;
@@ -135,7 +135,8 @@ impl Encoder {
             in_parallel(threads, groups.into_iter(), |(texts, vectors)| Pass::run(self, texts, 1, vectors));
         } else {
             let threads = threads.min(self.design.heads);
-            with_threads_awake(threads, || Pass::run(self, texts, threads, &mut vectors));
+            wake_threads(threads);
+            Pass::run(self, texts, threads, &mut vectors);
         }
         Some(vectors)
     }

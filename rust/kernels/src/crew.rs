@@ -1,4 +1,4 @@
-//! Threads of the pool that stay awake to help one caller through a few short steps.
+//! Threads of the pool that stay awake to help one caller through its short steps.
 //!
 //! A sleeping thread takes longer to wake than such a step to run. And the caller waits only for helpers
 //! that have begun a step, so a busy pool just leaves it to work alone.
@@ -14,7 +14,7 @@ use parking_lot::{Mutex, RwLock};
 /// The helpers' last pieces of a step mostly end sooner than this, and so are not worth sleeping for.
 const LAST_PIECE: Duration = Duration::from_micros(200);
 /// How long a helper waits for the next step. Work with longer pauses hardly notices it wake again.
-const LONGEST_VIGIL: Duration = Duration::from_millis(1);
+const LONGEST_VIGIL: Duration = Duration::from_micros(300);
 /// Between these, a helper gives way to the pool's other work and to other threads.
 const SPINS: usize = 128;
 const DISMISSED: usize = usize::MAX;

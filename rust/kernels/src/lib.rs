@@ -24,7 +24,7 @@ pub use chunks::{Segment, bound};
 pub use exact::{Measure, Query, prefetch};
 pub use flat::{Buffers, Flat, Storable, past_damage};
 pub use pairs::{PairSide, bound_pairs};
-pub use parallel::{fill_in_parallel, in_parallel, threads, threads_for, with_threads, with_threads_awake};
+pub use parallel::{fill_in_parallel, in_parallel, threads, threads_for, wake_threads, with_threads};
 pub use products::{
     LARGEST_WEIGHT, PANEL_WIDTH, TILE_TOKENS, TileInputs, TileSums, input_offset, multiply_panel, pack_panel,
 };

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::sync::LazyLock;
-use std::thread::LocalKey;
 
 use parking_lot::Mutex;
 
@@ -19,7 +18,8 @@ static POOL_OWNER: LazyLock<u32> = LazyLock::new(std::process::id);
 
 thread_local! {
     static MOST_THREADS: Cell<usize> = const { Cell::new(usize::MAX) };
-    static AWAKE: Cell<Option<Crew>> = const { Cell::new(None) };
+    /// A step takes it away, so that one inside that step gets another.
+    static CREW: Cell<Option<Crew>> = const { Cell::new(None) };
 }
 
 /// The threads that work may use: every core, unless `RAYON_NUM_THREADS` says otherwise.
@@ -30,17 +30,13 @@ pub fn threads() -> usize {
 
 /// Runs `work` on at most so many threads. One is enough for a caller that has every core at work.
 pub fn with_threads<T>(most: usize, work: impl FnOnce() -> T) -> T {
-    with_local(&MOST_THREADS, most, work)
-}
-
-fn with_local<V, T>(local: &'static LocalKey<Cell<V>>, value: V, work: impl FnOnce() -> T) -> T {
-    struct Restore<V: 'static>(&'static LocalKey<Cell<V>>, Cell<V>);
-    impl<V> Drop for Restore<V> {
+    struct Restore(usize);
+    impl Drop for Restore {
         fn drop(&mut self) {
-            self.0.with(|local| local.swap(&self.1));
+            MOST_THREADS.set(self.0);
         }
     }
-    let _outer = Restore(local, local.replace(value).into());
+    let _outer = Restore(MOST_THREADS.replace(most));
     work()
 }
 
@@ -50,11 +46,16 @@ pub fn threads_for(values: usize) -> usize {
     if wanted < 2 || *POOL_OWNER != std::process::id() { 1 } else { wanted.min(threads()) }
 }
 
-/// Runs `work`, which is a few short parallel steps, with so many threads kept awake for them.
-pub fn with_threads_awake<T>(threads: usize, work: impl FnOnce() -> T) -> T {
-    let crew = Crew::default();
+/// Starts to wake the helpers of a step on so many threads, which is about to come.
+pub fn wake_threads(threads: usize) {
+    with_crew(threads, |_| ());
+}
+
+fn with_crew(threads: usize, work: impl FnOnce(&mut Crew)) {
+    let mut crew = CREW.take().unwrap_or_default();
     crew.hire(threads - 1);
-    with_local(&AWAKE, Some(crew), work)
+    work(&mut crew);
+    CREW.set(Some(crew));
 }
 
 /// Calls `work` on each piece, with as many threads as [`threads_for`] has allowed. The caller works too,
@@ -63,11 +64,8 @@ pub fn in_parallel<T>(threads: usize, pieces: impl Iterator<Item = T> + Send, wo
     if threads < 2 {
         return pieces.for_each(work);
     }
-    let (pieces, mut awake, mut own) = (Mutex::new(pieces), AWAKE.take(), None);
-    let crew = awake.as_mut().unwrap_or_else(|| own.insert(Crew::default()));
-    crew.hire(threads - 1);
-    crew.run(|| std::iter::from_fn(|| pieces.lock().next()).for_each(&work));
-    AWAKE.set(awake);
+    let pieces = Mutex::new(pieces);
+    with_crew(threads, |crew| crew.run(|| std::iter::from_fn(|| pieces.lock().next()).for_each(&work)));
 }
 
 /// Calls `fill(first, chunk)` over `out` with [`in_parallel`], where each item costs `width` values of work.

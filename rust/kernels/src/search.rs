@@ -10,7 +10,7 @@ use itertools::{Itertools, izip};
 use parking_lot::Mutex;
 
 use crate::chunks::{Chunk, GROUP_ROWS, add_reaching, are_consecutive, chunks, each, weigh};
-use crate::parallel::{threads_for, with_threads_awake};
+use crate::parallel::{threads_for, wake_threads};
 use crate::products::Products;
 use crate::quantized::Weights;
 use crate::sketch::{BLOCKS, SketchQuery};
@@ -199,14 +199,7 @@ pub fn search(
     candidates: Vec<Candidates>,
 ) -> Result<Vec<Candidates>> {
     let rows: usize = segments.iter().map(|segment| segment.rows.len()).sum();
-    with_threads_awake(threads_for(rows * SKETCH_WORK), || cascade(segments, queries, candidates))
-}
-
-fn cascade(
-    segments: &[Segment],
-    queries: &[Direction],
-    candidates: Vec<Candidates>,
-) -> Result<Vec<Candidates>> {
+    wake_threads(threads_for(rows * SKETCH_WORK));
     let (weights, candidates) =
         (weigh(segments, queries), candidates.into_iter().map(Mutex::new).collect_vec());
     let sketches = match queries {

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayData, AsArray, make_array};
-use arrow::datatypes::{ArrowPrimitiveType, Float32Type, UInt64Type};
-use arrow_pyarrow::PyArrowType;
 use datafusion::error::Result;
 use mmkg_cypher::{Criteria, Evidence, Judge, Prior, Search, Value};
+use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -41,19 +39,14 @@ impl From<PythonSearch<'_>> for Search {
 
 #[derive(FromPyObject)]
 struct PythonCriteria {
-    vector: Option<PyArrowType<ArrayData>>,
+    vector: Option<PyBuffer<f32>>,
     slope: f64,
     even: f64,
     keywords: String,
     keyword_weight: f64,
     phrase: String,
-    linked: PyArrowType<ArrayData>,
+    linked: Option<PyBuffer<u64>>,
     priors: [[(f64, f64); 2]; 2],
-}
-
-fn values<T: ArrowPrimitiveType>(array: PyArrowType<ArrayData>) -> PyResult<Vec<T::Native>> {
-    let values = make_array(array.0).as_primitive_opt::<T>().map(|it| it.values().to_vec());
-    values.ok_or_else(|| PyTypeError::new_err(format!("expected an array of {}", T::DATA_TYPE)))
 }
 
 struct PythonJudge {
@@ -72,13 +65,13 @@ impl Judge for PythonJudge {
             let arguments = (query, evidence == Evidence::Visual, has_text);
             let given: PythonCriteria = self.criteria.bind(py).call1(arguments)?.extract()?;
             Ok(Criteria {
-                vector: given.vector.map(values::<Float32Type>).transpose()?,
+                vector: given.vector.map(|it| it.to_vec(py)).transpose()?,
                 slope: given.slope,
                 even: given.even,
                 keywords: given.keywords,
                 keyword_weight: given.keyword_weight,
                 phrase: given.phrase,
-                linked: values::<UInt64Type>(given.linked)?,
+                linked: given.linked.map_or(Ok(vec![]), |it| it.to_vec(py))?,
                 priors: given.priors.map(|priors| priors.map(|(shift, floor)| Prior { shift, floor })),
             })
         })

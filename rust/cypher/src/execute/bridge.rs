@@ -107,12 +107,14 @@ impl Contexts {
                 .with_memory_pool(Arc::new(Pool { guard: self.guard.clone(), overflow }))
                 .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(disk))
                 .build_arc()?;
-            let config = SessionConfig::new().with_sort_spill_reservation_bytes(0);
+            static CONFIG: OnceBox<SessionConfig> = OnceBox::new();
+            let config =
+                CONFIG.get_or_init(|| SessionConfig::new().with_sort_spill_reservation_bytes(0).into());
             let (scalar, aggregate, window) = Default::default();
             Ok(Box::new(Arc::new(TaskContext::new(
                 None,
                 String::new(),
-                config,
+                config.clone(),
                 scalar,
                 aggregate,
                 window,

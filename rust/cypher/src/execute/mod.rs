@@ -23,6 +23,7 @@ mod morsels;
 mod pieces;
 mod pipeline;
 mod report;
+mod sort;
 mod step;
 
 use bridge::Contexts;

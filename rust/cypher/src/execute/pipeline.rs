@@ -6,14 +6,13 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::physical_expr::LexOrdering;
-use datafusion::physical_plan::sorts::sort::SortExec;
 
 use super::Execution;
 use super::aggregate::Aggregate;
-use super::bridge::Overflow;
 use super::morsels::{in_parallel, morsels};
 use super::pieces::flattened;
 use super::report::Report;
+use super::sort::sort;
 use super::step::{Step, started};
 use crate::operators::{BATCH_ROWS, RecordBatches, Scheduling};
 
@@ -104,9 +103,7 @@ impl Pipeline {
                 measured(Box::new(runs.into_iter().flatten()), &|rows| rows)
             }
             Source::Sort { input, keys, fetch } => measured(input.run(execution), &|rows| {
-                started(execution.settings.contexts.run(rows, &input.schema, Overflow::Spill, |rows| {
-                    Ok(Arc::new(SortExec::new(keys.clone(), rows).with_fetch(*fetch)))
-                }))
+                started(sort(rows, &input.schema, (keys, *fetch), &execution.settings.contexts))
             }),
             Source::Aggregate(aggregate) => aggregate.run(&self.source_report, execution)?,
         })

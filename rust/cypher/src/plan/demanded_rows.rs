@@ -22,6 +22,8 @@ pub(super) struct Demand {
     pub keys: Vec<Expr>,
     /// It holds only if these have a value wherever the score does.
     pub present: Vec<Expr>,
+    /// Of rows with equal scores, those come first in which this is lowest.
+    pub tie_breaker: Option<Expr>,
 }
 
 /// The innermost expression that sorts as this one does.
@@ -60,6 +62,7 @@ impl Demand {
             limit,
             keys: vec![],
             present: vec![],
+            tie_breaker: None,
         }
     }
 
@@ -72,7 +75,8 @@ impl Demand {
     /// The first rows of a sort that has a limit.
     pub fn of_sort(sort: &Sort) -> Option<Self> {
         let demand = Self::of_order(&sort.expr[0], lit(sort.fetch? as i64))?;
-        Some(Self { goal: Goal { needs_ties: sort.expr.len() > 1, ..demand.goal }, ..demand })
+        let tie_breaker = sort.expr.get(1).filter(|key| key.asc).map(|key| in_same_order(&key.expr));
+        Some(Self { goal: Goal { needs_ties: sort.expr.len() > 1, ..demand.goal }, tie_breaker, ..demand })
     }
 
     /// The first rows for each outer row of a subquery.
@@ -143,6 +147,7 @@ impl Demand {
             score: in_same_order(&inlined(self.score)?),
             keys: self.keys.into_iter().map(inlined).try_collect()?,
             present: self.present.into_iter().map(inlined).try_collect()?,
+            tie_breaker: self.tie_breaker.map(inlined).transpose()?.as_ref().map(in_same_order),
             ..self
         };
         let is_random = demand.keys.iter().chain([&demand.score]).any(Expr::is_volatile);

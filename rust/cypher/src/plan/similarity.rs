@@ -259,7 +259,10 @@ fn evidence_scan(input: &LogicalPlan, demand: &Demand) -> Option<Result<LogicalP
     let StoredEvidence { node: element, query, .. } = *evidence.first()?;
     let (node, scan) = scan_of(input, element, query, demand).filter(|_| !query.is_volatile())?;
     let is_likelihood = matches!(Closure::shape_of(&demand.score), Some((Shape::Likelihood, _)));
-    let operator = Arc::new(EvidenceScan::new(&scan.set, &evidence, demand.goal, is_likelihood));
+    // Of many equal nodes, the step gives the first.
+    let needs_ties = demand.goal.needs_ties && demand.tie_breaker.as_ref() != Some(element);
+    let operator =
+        Arc::new(EvidenceScan::new(&scan.set, &evidence, Goal { needs_ties, ..demand.goal }, is_likelihood));
     Some(in_place_of(node, operator, vec![query.clone(), demand.limit.clone()], demand))
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
+use mmkg_kernels::{in_parallel, threads_for};
 
 use super::WordIndex;
 use super::terms::Folder;
@@ -14,6 +15,8 @@ use crate::Result;
 /// BM25's usual parameters.
 const K1: f64 = 1.2;
 const B: f64 = 0.75;
+/// A few words take about as long as so many values of a scan, for each document that might have them.
+const WORK_PER_DOCUMENT: usize = 32;
 
 /// Some rows, ascending, each with a score. Every other row scores 0.
 #[derive(Debug, Default)]
@@ -56,6 +59,13 @@ struct Occurrence<'a> {
     times: u32,
     index: &'a WordIndex,
     document: usize,
+}
+
+/// The rows of one part that have each word, with their scores.
+#[derive(Default)]
+struct Holders {
+    scores: Vec<(usize, f64)>,
+    by_word: Vec<Range<usize>>,
 }
 
 /// The indexes of a column's parts.
@@ -102,62 +112,74 @@ impl Corpus {
 
     /// The BM25 score of a query's words, and of its phrases in double quotes.
     pub fn bm25(&self, query: &str) -> Result<Scores> {
-        let mut scores = vec![];
-        for terms in distinct(Folder::new().query(query)) {
-            let found = self.add_holders(&terms, &mut scores, |it| {
-                let (times, length) = (f64::from(it.times), f64::from(it.index.lengths.at(it.document)));
-                times * (K1 + 1.0) / (times + K1 * (1.0 - B + B * length / self.mean_length))
-            })?;
-            let weight = self.rarity(found.len());
-            found.iter_mut().for_each(|(_, score)| *score *= weight);
-        }
-        Ok(Scores::new(scores))
+        let frequency = |it: Occurrence| {
+            let (times, length) = (f64::from(it.times), f64::from(it.index.lengths.at(it.document)));
+            times * (K1 + 1.0) / (times + K1 * (1.0 - B + B * length / self.mean_length))
+        };
+        self.scores(&distinct(Folder::new().query(query)), frequency, |rarities| rarities)
     }
 
     /// How much of some words each row holds, from 0 to 1. Rare words count most.
     pub fn coverage(&self, words: &str) -> Result<Scores> {
-        let (mut scores, mut total) = (vec![], 0.0);
-        for terms in distinct(Folder::new().words(words)) {
-            let found = self.add_holders(&terms, &mut scores, |_| 1.0)?;
-            let weight = self.rarity(found.len());
-            found.iter_mut().for_each(|(_, score)| *score = weight);
-            total += weight;
-        }
-        scores.iter_mut().for_each(|(_, weight)| *weight /= total);
-        Ok(Scores::new(scores))
+        let shares =
+            |rarities: Vec<f64>| rarities.iter().map(|it| it / rarities.iter().sum::<f64>()).collect();
+        self.scores(&distinct(Folder::new().words(words)), |_| 1.0, shares)
     }
 
     /// 1 for each row that holds a whole phrase. Words such as "the" may differ, which spares reading
     /// their long lists.
     pub fn holding(&self, phrase: &str) -> Result<Scores> {
-        let mut scores = vec![];
-        self.add_holders(&Folder::new().loose_phrase(phrase), &mut scores, |_| 1.0)?;
-        Ok(Scores(scores))
+        self.scores(&[Folder::new().loose_phrase(phrase)], |_| 1.0, |_| vec![1.0])
     }
 
-    /// BM25's inverse document frequency.
-    fn rarity(&self, holders: usize) -> f64 {
-        ((self.documents + 1.0) / (holders as f64 + 0.5)).ln()
-    }
-
-    /// Appends a score for each row that has some terms, and gives those.
-    fn add_holders<'a>(
+    /// Each row's sum over the words that it has, of a `score` times the word's weight. `weigh` gives the
+    /// weights from BM25's inverse document frequencies.
+    fn scores(
         &self,
-        terms: &str,
-        scores: &'a mut Vec<(usize, f64)>,
+        words: &[String],
+        score: impl Fn(Occurrence) -> f64 + Sync,
+        weigh: impl FnOnce(Vec<f64>) -> Vec<f64>,
+    ) -> Result<Scores> {
+        let threads = threads_for(self.documents as usize * WORK_PER_DOCUMENT).min(self.parts.len());
+        let mut found = Vec::from_iter(self.parts.iter().map(|_| Ok(Holders::default())));
+        in_parallel(threads, self.parts.iter().zip(&mut found), |((first, index), found)| {
+            *found = self.holders(*first, index, words, &score);
+        });
+        let mut found = found.into_iter().collect::<Result<Vec<_>>>()?;
+        let rarity = |word: usize| {
+            let holders: usize = found.iter().map(|it| it.by_word[word].len()).sum();
+            ((self.documents + 1.0) / (holders as f64 + 0.5)).ln()
+        };
+        let weights = weigh((0..words.len()).map(rarity).collect());
+        let threads = if words.len() > 1 { threads } else { 1 };
+        in_parallel(threads, found.iter_mut(), |Holders { scores, by_word }| {
+            for (places, weight) in by_word.drain(..).zip(&weights) {
+                scores[places].iter_mut().for_each(|(_, score)| *score *= weight);
+            }
+            *scores = Scores::new(std::mem::take(scores)).0;
+        });
+        Ok(Scores(Vec::from_iter(found.into_iter().map(|it| it.scores)).concat()))
+    }
+
+    fn holders(
+        &self,
+        first: usize,
+        index: &WordIndex,
+        words: &[String],
         score: impl Fn(Occurrence) -> f64,
-    ) -> Result<&'a mut [(usize, f64)]> {
-        let start = scores.len();
-        for (first, index) in &self.parts {
-            let rows = index.rows.all();
+    ) -> Result<Holders> {
+        let (Holders { mut scores, mut by_word }, rows) = (Holders::default(), index.rows.all());
+        for terms in words {
+            let start = scores.len();
             index.find(terms, |document, times| {
                 let row = first + rows[document] as usize;
-                if self.is_left(row) {
+                if self.deleted.is_empty() || self.is_left(row) {
                     scores.push((row, score(Occurrence { times, index, document })));
                 }
             })?;
+            by_word.push(start..scores.len());
         }
-        Ok(&mut scores[start..])
+        Ok(Holders { scores, by_word })
     }
 
     fn is_left(&self, row: usize) -> bool {
