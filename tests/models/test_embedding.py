@@ -162,6 +162,15 @@ def test_sentences_are_near_by_meaning_whatever_their_batch():
     np.testing.assert_allclose(SentenceModel().embed(["a dog runs"])[0], dog, atol=1e-5)
 
 
+@pytest.mark.parametrize("embed", [SentenceModel().embed_queries, MODEL.embed_texts])
+def test_a_texts_vector_depends_on_neither_its_batch_nor_the_threads(monkeypatch, embed):
+    texts = [*SUBJECTS, *AWKWARD_TEXTS, "tax law " * 400]
+    together = embed(texts)
+    for threads in ("1", "2"):
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        np.testing.assert_array_equal(np.concatenate([embed([it]) for it in texts]), together)
+
+
 def test_passages_as_a_gpu_embeds_them_match_queries_in_int8(monkeypatch):
     texts = SUBJECTS + AWKWARD_TEXTS + ["<pad> is only text here", "tax law " * 400]
     monkeypatch.setenv("MMKG_PRECISION", "float32")

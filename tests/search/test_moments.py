@@ -31,6 +31,18 @@ def spans(moments):
     return [(m.video_id, m.timestamp_start, m.timestamp_end) for m in moments]
 
 
+def test_equal_hits_come_as_they_were_stored_whatever_top_k_is(graph):
+    # The first forty make one moment, and so use up a page of hits.
+    times = [*range(40), *range(100, 60_000, 100)]
+    said = [node(f"s{t}", "AUDIO_SEGMENT", t, t + 1, "a", text="rain") for t in times]
+    vectors = np.tile(SentenceModel().embed(["rain"]), (len(said), 1))
+    texts = {"node_id": [it["id"] for it in said], "text": ["rain"] * len(said), "vector": vectors}
+    graph.append(media=said, text_vectors=texts, text_model=SentenceModel.name)
+    due = [0, 32, *times[40:]]
+    for top_k in (1, 2, 5, 9, 70):
+        assert [moment.timestamp_start for moment in graph.search("rain", top_k)] == due[:top_k]
+
+
 def test_neighbouring_hits_are_one_moment_even_across_a_cut(graph):
     graph.append(media=video("a", 40, matching={8, 9, 10, 11, 33}) + video("b", 10, matching={9}))
     moments = sorted(graph.search("thing", top_k=3), key=lambda m: m.node_ids)

@@ -29,6 +29,8 @@ SCORES = ["text_evidence(n, $q)", "visual_evidence(n, $q)", "relevance(n, $q)"]
 SHAPES = [
     "MATCH (n:Media|ScreenText) RETURN n.id, {0} AS s ORDER BY s DESC LIMIT 1",
     "MATCH (n:Media|ScreenText) RETURN n.id, {0} AS s ORDER BY s DESC, n.id DESC LIMIT 40",
+    "MATCH (n:Media|ScreenText) RETURN n.id, {0} AS s ORDER BY s DESC, n LIMIT 40",
+    "MATCH (n:Media|ScreenText) RETURN n.id, {0} AS s ORDER BY s DESC, n DESC LIMIT 40",
     "MATCH (n:AudioSegment) RETURN {0} AS s ORDER BY s DESC LIMIT 700",
     "MATCH (n) RETURN {0} AS s ORDER BY s DESC SKIP 5000 LIMIT 9000",
     "MATCH (n:Frame) WITH n, {0} AS s WHERE s > 0.2 RETURN n.id ORDER BY s DESC, n.id LIMIT 9",
@@ -85,11 +87,11 @@ def test_each_query_gets_its_own_shortlist(graph):
     assert graph.query(cypher, given) == graph.query(cypher, given, **UNPRUNED)
 
 
+@pytest.mark.parametrize("then", ["", ", n"])
 @pytest.mark.parametrize("query", ["the harvest failed", "une mauvaise récolte", "zzqk", "?!"])
-def test_few_nodes_are_scored_in_full(graph, query):
-    profile = graph.profile(
-        "MATCH (n:Media) RETURN n.id ORDER BY text_evidence(n, $q) DESC LIMIT 10", {"q": query}
-    )
+def test_few_nodes_are_scored_in_full(graph, query, then):
+    cypher = f"MATCH (n:Media) RETURN n.id ORDER BY text_evidence(n, $q) DESC{then} LIMIT 10"
+    profile = graph.profile(cypher, {"q": query})
     assert 10 <= int(re.search(r"EvidenceScan.*; gave (\d+) in", profile)[1]) < 200
 
 

@@ -68,7 +68,7 @@ def test_an_update_writes_no_payload_and_keeps_the_indexes_true(empty):
     empty.update("MediaNodes", [{"id": "b-f1", "embedding": vector, "end_time": 7.5}])
     assert set(files) <= set(data_files(empty, "MediaNodes"))
     replaced = sorted(file.name.split("-")[:2] for file in indexes - set(pinned_files(empty)))
-    assert replaced == [["codes", "1501"], ["tier", "1501"]]
+    assert replaced == [["codes", "1501"], ["payloads", "1501"], ["tier", "1501"]]
     for graph in (empty, MediaGraph.open(empty.uri)):
         assert_true(graph, "b")
         assert graph.nearest(vector, 1)["id"].to_pylist() == ["b-f1"]

@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from lance_mmkg import MediaGraph, payload_buffers
+from lance_mmkg.models import SentenceModel
 from lance_mmkg.query.lance_source import LanceSource
 from lance_mmkg.store import index_files
 from lance_mmkg.store.location import Location
 from lance_mmkg.store.retention import retire
 from lance_mmkg.store.side_files import INDEX_KINDS
-from lance_mmkg.store.vectors import replace_embeddings
+from lance_mmkg.store.vectors import replace_embeddings, replace_text_vectors
 from support import writers
 from support.files import files_holding, flip
 from support.indexed import answers, assert_true, pinned_files, true_answers
@@ -23,6 +24,7 @@ from support.rows import DIM, asset, payload
 
 NOW = timedelta(0)
 BEFORE = "MATCH (:Frame {id: $id})<-[:NEXT_FRAME*1..2]-(m:Frame) RETURN m.id, m.blob_data"
+NEAREST = "MATCH (n:Frame) RETURN n.id ORDER BY visual_similarity(n, $q) DESC LIMIT 1"
 WINDOW = "MATCH (n:Frame {id: $id}) UNWIND temporal_window(n, before=2) AS m WITH m WHERE m:Frame RETURN m.id, m.blob_data"  # noqa: E501
 
 
@@ -136,17 +138,75 @@ def test_a_lookup_opens_no_table_and_copies_no_payload(long, tmp_path, monkeypat
     assert is_mapped(moved, found)
 
 
-def test_a_similarity_reads_only_the_vectors_that_may_win_and_then_maps_them(empty, reads):
+def vector_reads(folder, reads):
+    """The requests for vectors that a new graph's first eight queries make."""
     rows = asset("a", frames=9000, size=1, dim=64)
-    graph = MediaGraph.create(f"{empty.uri}-wide", 64)
+    graph = MediaGraph.create(folder, 64)
     graph.append(**rows)
     reads.clear()
-    query = "MATCH (n:Frame) RETURN n.id ORDER BY visual_similarity(n, $q) DESC LIMIT 1"
     for row in range(77, 85):
-        found = graph.query(query, {"q": rows["media"]["embedding"][row]})
+        found = graph.query(NEAREST, {"q": rows["media"]["embedding"][row]})
         assert found[0].to_pylist() == [f"a-f{row}"]
-    of_vectors = [(method, count) for method, column, count in reads if column == "embedding"]
-    assert of_vectors == [("take", 1)] * 3 + [("locate", 9001)]
+    return [(method, count) for method, column, count in reads if column == "embedding"]
+
+
+def test_a_first_similarity_finds_its_vectors_in_the_mapped_file(tmp_path, reads):
+    assert vector_reads(tmp_path, reads) == []
+
+
+def test_with_no_file_of_places_it_reads_those_that_may_win_and_then_maps_them(
+    tmp_path, reads, monkeypatch
+):
+    monkeypatch.setattr(index_files, "index_kinds", lambda _: ["tier", "codes"])
+    assert vector_reads(tmp_path, reads) == [("take", 1)] * 3 + [("locate", 9001)]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_stored_places_give_each_versions_own_vectors(tmp_path, small_files, seed):
+    graph, draw = MediaGraph.create(tmp_path, 384), np.random.default_rng(seed)
+    query, history = draw.normal(size=384).astype(np.float32), []
+
+    def vectors(keys):
+        return list(draw.normal(size=(len(keys), 384)).astype(np.float32))
+
+    def add(name):
+        rows = asset(name, frames=int(draw.choice([4, 30])), size=1, dim=384)
+        ids = list(rows["media"]["id"])
+        rows["media"]["text"] = ids
+        texts = {"node_id": ids, "text": ids, "vector": vectors(ids)}
+        graph.append(**rows, text_vectors=texts, text_model=SentenceModel.name)
+
+    def renew_texts(draft):
+        replace_text_vectors(draft, SentenceModel.name, vectors, pa.table({}))
+
+    def assert_own(handle):
+        for table, key, column, function, given in (
+            ("MediaNodes", "id", "embedding", "visual_similarity", query),
+            ("TextVectors", "node_id", "vector", "text_similarity", "rain"),
+        ):
+            stored = handle.table(table).to_table([key, column], filter=f"{column} IS NOT NULL")
+            matrix = np.stack(stored[column].to_numpy())
+            unit = SentenceModel().embed(["rain"])[0] if given is not query else query
+            cosines = matrix @ unit / np.linalg.norm(matrix, axis=1) / np.linalg.norm(unit)
+            cypher = f"UNWIND $ids AS id MATCH (n:Media {{id: id}}) RETURN {function}(n, $q)"
+            found = handle.query(cypher, {"ids": stored[key], "q": given})[0]
+            np.testing.assert_allclose(found, cosines, atol=1e-5)
+
+    add("first")
+    changes = [
+        lambda: add(f"a{graph.version}"),
+        lambda: graph._commit(lambda draft: replace_embeddings(draft, "another", 384, vectors)),
+        lambda: graph._commit(renew_texts),
+        lambda: graph.delete(graph.query("MATCH (n:Frame) RETURN n.id LIMIT 1")[0].to_pylist()),
+        graph.compact,
+    ]
+    for change in draw.permutation([0] * 8 + [1, 2, 3, 4] * 2):
+        changes[change]()
+        history.append(graph.version)
+        assert_own(graph)
+        assert_own(MediaGraph.open(graph.uri))
+        assert_own(MediaGraph.open(graph.uri, int(draw.choice(history))))
+    assert any("TextVectors" in str(file) for file in pinned_files(graph, "payloads*"))
 
 
 def test_a_delete_or_a_text_edit_keeps_every_number_and_every_index_but_of_words(long, reads):
