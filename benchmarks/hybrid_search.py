@@ -17,18 +17,22 @@ import csv
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from lance_mmkg.models import SentenceModel
+
+if TYPE_CHECKING:
+    from lance_mmkg import MediaGraph
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -38,12 +42,14 @@ Search = Callable[[str], list[str]]
 OURS, STOCK, EXACT = "lance-mmkg", "LanceDB IVF_SQ", "LanceDB exact, with our encoder"
 STACKS = (OURS, STOCK, "LanceDB IVF_SQ, with our encoder", EXACT)
 ALL_WORDS = "all words"
+COLUMNS = ("Warm", "Less the embedding", "After a commit", "First query", "Whole process")
 TOP_K = 5
 VOCABULARY = 30_000
 COMMON = "the of and to a in that it is was we for on with as they at be this have".split()  # noqa: SIM905
 SEGMENTS_PER_FILE = 500
 TURN_QUERIES = 10
 REAL_QUERIES = 200
+NEW_PASSAGES = 20
 # One side's idle threads would slow the next.
 PAUSE_SECONDS = 0.15
 
@@ -91,18 +97,15 @@ def read_meetings(folder: Path) -> tuple[list[str], dict[str, list[str]]]:
     return list(filter(None, said)), queries
 
 
-def as_table(texts: list[str], vectors: np.ndarray) -> pa.Table:
+def as_table(texts: list[str], vectors: np.ndarray, first: int = 0) -> pa.Table:
     matrix = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
-    return pa.table({"id": [f"s{n}" for n in range(len(texts))], "text": texts, "vector": matrix})
+    ids = [f"s{first + n}" for n in range(len(texts))]
+    return pa.table({"id": ids, "text": texts, "vector": matrix})
 
 
-def build(folder: Path, passages: pa.Table) -> None:
-    import lancedb
-    from lance_mmkg import MediaGraph
-
-    file, place = np.divmod(np.arange(len(passages)), SEGMENTS_PER_FILE)
-    start = time.perf_counter()
-    MediaGraph.create(folder / "graph").append(
+def append(graph: "MediaGraph", passages: pa.Table, first: int = 0) -> None:
+    file, place = np.divmod(first + np.arange(len(passages)), SEGMENTS_PER_FILE)
+    graph.append(
         media={
             "id": passages["id"],
             "text": passages["text"],
@@ -114,6 +117,14 @@ def build(folder: Path, passages: pa.Table) -> None:
         text_vectors=passages.rename_columns({"id": "node_id"}),
         text_model=SentenceModel.name,
     )
+
+
+def build(folder: Path, passages: pa.Table) -> None:
+    import lancedb
+    from lance_mmkg import MediaGraph
+
+    start = time.perf_counter()
+    append(MediaGraph.create(folder / "graph"), passages)
     ours = time.perf_counter()
     table = lancedb.connect(folder).create_table("passages", passages)
     table.create_index("text", config=lancedb.index.FTS())
@@ -153,12 +164,15 @@ def load_encoder(stack: str) -> Callable[[list[str]], Any]:
     return encode
 
 
-def open_stack(folder: Path, stack: str) -> Search:
+def open_stack(folder: Path, stack: str) -> tuple[Search, Callable[[pa.Table, int], object]]:
+    """Its search, and what adds passages after so many others."""
     if stack == OURS:
         from lance_mmkg import MediaGraph
 
         graph = MediaGraph.open(folder / "graph")
-        return lambda query: [moment.content for moment in graph.search(query, TOP_K)]
+        return lambda query: [it.content for it in graph.search(query, TOP_K)], partial(
+            append, graph
+        )
     import lancedb
 
     table, encode = lancedb.connect(folder).open_table("passages"), load_encoder(stack)
@@ -169,7 +183,7 @@ def open_stack(folder: Path, stack: str) -> Search:
         hybrid = hybrid.bypass_vector_index() if stack == EXACT else hybrid
         return hybrid.to_arrow()["text"].to_pylist()
 
-    return search
+    return search, lambda passages, _: table.add(passages)
 
 
 def timed(search: Search, kind: str, query: str) -> tuple[float, float]:
@@ -186,18 +200,45 @@ def first_answer(folder: Path, stack: str, kind: str, query: str) -> None:
     """Print the seconds from opening to the answer. Libraries and the model are loaded before."""
     __import__("lance_mmkg.search" if stack == OURS else "lancedb")
     load_encoder(stack)
-    print(timed(lambda text: open_stack(folder, stack)(text), kind, query)[0])
+    print(timed(lambda text: open_stack(folder, stack)[0](text), kind, query)[0])
 
 
 def warm_seconds(folder: Path, kind: str, queries: list[str]) -> dict[str, np.ndarray]:
     """The medians of what `timed` gives. The stacks take turns, and the first is not counted."""
-    searches = {stack: open_stack(folder, stack) for stack in STACKS}
+    searches = {stack: open_stack(folder, stack)[0] for stack in STACKS}
     seconds: dict[str, list[tuple[float, float]]] = {stack: [] for stack in STACKS}
     for first in range(0, len(queries), TURN_QUERIES):
         for stack, search in searches.items():
             time.sleep(PAUSE_SECONDS)
             seconds[stack] += [timed(search, kind, it) for it in queries[first:][:TURN_QUERIES]]
     return {stack: np.median(times[TURN_QUERIES:], axis=0) for stack, times in seconds.items()}
+
+
+def seconds_after_commit(folder: Path, stack: str, kind: str, queries: list[str]) -> float:
+    """The median of searches that each follow a few new passages, in a copy of the folder."""
+    with tempfile.TemporaryDirectory() as copy:
+        search, add = open_stack(Path(shutil.copytree(folder, copy, dirs_exist_ok=True)), stack)
+        seconds = []
+        for turn, query in enumerate(queries[:TURN_QUERIES]):
+            texts, first = (
+                [f"note {turn} of {n}" for n in range(NEW_PASSAGES)],
+                10**9 + turn * NEW_PASSAGES,
+            )
+            add(as_table(texts, SentenceModel().embed(texts), first), first)
+            time.sleep(PAUSE_SECONDS)
+            seconds.append(timed(search, kind, query)[0])
+    return float(np.median(seconds[2:]))
+
+
+def check_exact(folder: Path, queries: list[str]) -> None:
+    """Our best moment is the best passage when every one is scored in full."""
+    from lance_mmkg import MediaGraph
+
+    graph = MediaGraph.open(folder / "graph")
+    best = "MATCH (n:Media) RETURN n.id ORDER BY text_evidence(n, $q) DESC, n LIMIT 1"
+    for query in queries:
+        due = graph.query(best, {"q": query}, disabled_rules=["similarity_scan"])[0][0].as_py()
+        assert graph.search(query, TOP_K)[0].chunk_id == due, query
 
 
 def cold_seconds(folder: Path, stack: str, kind: str, query: str) -> tuple[float, float]:
@@ -213,11 +254,13 @@ def measure(folder: Path, kind: str, queries: list[str], processes: int) -> None
         [cold_seconds(folder, it, kind, query) for it in STACKS] for query in queries[:processes]
     ]
     cold = dict(zip(STACKS, np.median(turns, axis=0), strict=True))
-    print(f"\n| {kind}, ms | Warm | Less the embedding | First query | Whole process |")
-    print("|---" * 5 + "|")
-    ours = [*warm[OURS], *cold[OURS]]
+    after = {stack: seconds_after_commit(folder, stack, kind, queries) for stack in STACKS}
+    check_exact(folder, queries)
+    print(f"\n| {kind}, ms | {' | '.join(COLUMNS)} |")
+    print("|---" * 6 + "|")
+    rows = {stack: [*warm[stack], after[stack], *cold[stack]] for stack in STACKS}
     for stack in STACKS:
-        figures = zip([*warm[stack], *cold[stack]], ours, strict=True)
+        figures = zip(rows[stack], rows[OURS], strict=True)
         cells = (
             f"{1e3 * own:.1f}" + f" ({own / our:.2f}x)" * (stack != OURS) for own, our in figures
         )

@@ -28,7 +28,7 @@ class Criteria(NamedTuple):
     linked: np.ndarray | None = None
     """The nodes that are linked to what the query names, as uint64s of Cypher's `id`."""
     vector: np.ndarray | None = None
-    """The float32s to compare the nodes' vectors with. A cosine counts `slope * (cosine - even)`."""
+    """What the nodes' vectors are compared with. A cosine counts `slope * (cosine - even)`."""
     slope: float = 0
     even: float = 0
     keywords: str = ""

@@ -47,7 +47,7 @@ def search(
     scope = Scope(include_visual, include_audio, resolve_videos(graph, video_ids))
     if entities is not None:
         linked = linked_media(graph.query, resolve_entities(graph.query, entities))
-        scope = replace(scope, node_ids=with_screen_text(graph.query, linked["id"]))
+        scope = replace(scope, node_ids=with_screen_text(graph.query, linked["id"].to_pylist()))
     moments = list(best_moments(Ranking(graph, scope, asked), top_k))
     if not moments and include_visual and not graph.embedder and not graph.query(_ANY_TEXT):
         raise ModelError(NO_PICTURE_MODEL)
@@ -60,6 +60,6 @@ def resolve_videos(graph: GraphStore, video_ids: Sequence[Id] | None) -> list[st
         return None
     wanted = as_ids(video_ids)
     # Appended nodes may have an asset id that has no row in Assets.
-    in_use = "MATCH (n:Media) WHERE n.asset_id IN $ids RETURN DISTINCT n.asset_id AS id"
+    in_use = "UNWIND $ids AS id WITH id WHERE EXISTS { MATCH (:Media {asset_id: id}) } RETURN id"
     known = set(graph.query(in_use, {"ids": wanted})["id"].to_pylist()) if wanted else set()
     return [video if video in known else graph.resolve_asset(video) for video in wanted]

@@ -7,8 +7,6 @@ from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from lance_mmkg.search.screens import has_screen_text
 from lance_mmkg.search.timeline import Surroundings, surroundings
 from lance_mmkg.store import GraphStore
@@ -30,7 +28,7 @@ class Scope:
     visual: bool
     audio: bool
     asset_ids: Sequence[str] | None = None
-    node_ids: pa.ChunkedArray | None = None
+    node_ids: Sequence[str] | None = None
 
 
 class Ranking:

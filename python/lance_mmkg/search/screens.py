@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import pyarrow as pa
-
 from lance_mmkg.query.search_models import RunQuery
 from lance_mmkg.search.timeline import Node
 
@@ -36,7 +34,8 @@ def shown_during(lines: Sequence[Node], start: float, end: float) -> list[Node]:
     return [line for line in lines if line.overlaps(start, end)]
 
 
-def with_screen_text(run: RunQuery, node_ids: pa.ChunkedArray) -> pa.ChunkedArray:
+def with_screen_text(run: RunQuery, node_ids: list[str]) -> list[str]:
     """Some nodes, and the lines that are on screen in the frames among them."""
-    lines = run(_IN_FRAMES, {"ids": node_ids})[0].cast(node_ids.type)
-    return pa.chunked_array([*node_ids.chunks, *lines.chunks], node_ids.type)
+    if not has_screen_text(run):
+        return node_ids
+    return node_ids + run(_IN_FRAMES, {"ids": node_ids})[0].to_pylist()

@@ -7,8 +7,6 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
 from lance_mmkg import _native
 from lance_mmkg.errors import MmkgError
 from lance_mmkg.query.media import media_config
@@ -28,7 +26,6 @@ from lance_mmkg.store.side_files import (
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.store.sources import PinnedSource
 from lance_mmkg.store.stored import index_kinds
-from lance_mmkg.store.tails import scan_tail
 
 if TYPE_CHECKING:
     from lance_mmkg.store.commit import Draft
@@ -49,13 +46,6 @@ _Tables = Callable[[str], _native.Table]
 _Hop = tuple[list[str], list[tuple[str, _native.Table, str]]]
 
 
-class _WriterSource(PinnedSource):
-    """Does not read back what this process has just written."""
-
-    def scan(self, column: str, start: int, length: int) -> pa.Table:
-        return scan_tail(self.dataset, self._name, super().scan, column, start, length)
-
-
 def write_index_files(draft: "Draft", thoroughly: bool = False) -> None:
     """Write and pin the files that are due, or `thoroughly` all that make queries any quicker."""
     current = draft.current
@@ -71,7 +61,7 @@ def write_index_files(draft: "Draft", thoroughly: bool = False) -> None:
 
     @cache
     def table(name: str) -> _native.Table:
-        return _WriterSource(current, name, numberings[name], draft.pinned(name)).table()
+        return PinnedSource(current, name, numberings[name], draft.pinned(name)).table()
 
     for name in order:
         count_deleted, version = numberings[name].count_deleted, current.version + 1

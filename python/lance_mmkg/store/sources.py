@@ -15,6 +15,7 @@ from lance_mmkg.store.record import FORMAT_VERSION
 from lance_mmkg.store.schema import TABLES, missing_columns, schemas
 from lance_mmkg.store.snapshot import Snapshot
 from lance_mmkg.store.stored import Stored
+from lance_mmkg.store.tails import scan_tail
 
 
 class PinnedSource(LanceSource):
@@ -40,8 +41,9 @@ class PinnedSource(LanceSource):
         return pa.schema([*super().schema, *missing_columns(self._name, self.dataset.schema)])
 
     def scan(self, column: str, start: int, length: int) -> pa.Table:
-        nulls = self._nulls(column, length)
-        return super().scan(column, start, length) if nulls is None else nulls
+        if (nulls := self._nulls(column, length)) is not None:
+            return nulls
+        return scan_tail(self.dataset, self._name, super().scan, column, start, length)
 
     def take(self, column: str, rows: pa.UInt64Array) -> pa.Table:
         nulls = self._nulls(column, len(rows))

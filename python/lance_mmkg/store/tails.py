@@ -1,4 +1,4 @@
-"""The last values of the columns that commits check and index, so that they need not be read back.
+"""The last values of the columns that are checked and indexed, so that they need not be read back.
 
 They are kept for one version of a table, and carried forward to the next unless that deletes rows.
 """

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use ahash::AHashSet;
 use arrow::array::{Array, AsArray, UInt32Array};
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDFImpl};
@@ -80,6 +81,9 @@ impl fmt::Display for Lookup {
 
 impl Operator for Lookup {
     fn expand(&self, arguments: &[ColumnarValue], rows: usize, _: &Arc<Guard>) -> Result<Expansions> {
+        if self.set.count()? == 0 {
+            return Ok(Box::new(std::iter::empty()));
+        }
         let in_set = self.set.tester()?;
         let mut indexes = vec![];
         for (table, column) in &self.property.columns {
@@ -96,16 +100,19 @@ impl Operator for Lookup {
                 Some(lists) => lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize,
                 None => row..row + 1,
             };
-            let (mut found, sought) = (vec![], places.len());
-            for key in places.filter_map(|at| keys.get(at)).sorted_unstable().dedup() {
+            let (mut found, sought, mut seen) = (vec![], places.len(), AHashSet::new());
+            let is_new = |key: &_| sought == 1 || seen.insert(*key);
+            for key in places.filter_map(|at| keys.get(at)).filter(is_new) {
                 for (table, index) in &indexes {
-                    found.extend(index.rows(key).map(|row| element(*table, row)));
+                    index.rows(key).for_each(|row| found.push(element(*table, row)));
                 }
             }
-            // As a scan would give them.
-            found.sort_unstable();
-            out.extend(found.iter().filter(|&&element| in_set(element)));
-            sought + found.len()
+            let work = sought + found.len();
+            found.retain(|&element| in_set(element));
+            // As a scan would give them. This sort merges the keys' runs.
+            found.sort();
+            out.extend(found);
+            work
         })
     }
 }

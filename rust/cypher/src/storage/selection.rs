@@ -10,6 +10,7 @@ use itertools::Itertools;
 use mmkg_index::{IndexFile, Key, Keys};
 use once_cell::race::OnceBox;
 
+use super::gather::ROWS_PER_REQUEST;
 use super::{GraphTable, Resident, Table, Tier, element, row_of, table_of};
 
 /// Keeps the rows whose text column holds one of some values.
@@ -26,9 +27,12 @@ impl Only {
             let (mask, nulls) = take(&by_value, dictionary.keys(), None)?.as_boolean().clone().into_parts();
             return Ok(nulls.map_or(mask.clone(), |nulls| &mask & nulls.inner()));
         }
-        let keys = Keys::new(array)?;
+        Ok(self.among(&Keys::new(array)?))
+    }
+
+    fn among(&self, keys: &Keys) -> BooleanBuffer {
         let holds = |row| self.values.iter().any(|value| keys.get(row) == Some(Key::Text(value)));
-        Ok(BooleanBuffer::collect_bool(array.len(), holds))
+        BooleanBuffer::collect_bool(keys.count(), holds)
     }
 
     fn excludes(&self, other: &Self) -> bool {
@@ -59,13 +63,21 @@ impl Table {
             for group in selection {
                 let mut any = BooleanBuffer::new_unset(rows);
                 for only in group {
-                    let chunks = self.scan_encoded(only.column, tier.rows.clone())?;
-                    any = &any | &joined(rows, chunks.iter().map(|chunk| only.mask(chunk)))?;
+                    any = &any | &self.passing(tier, only)?;
                 }
                 all = &all & &any;
             }
             Ok(all)
         })
+    }
+
+    /// A short tier's column is kept, since one request costs more than its rows do, and labels are many.
+    fn passing(&self, tier: &Tier, only: &Only) -> Result<BooleanBuffer> {
+        if tier.rows.len() <= ROWS_PER_REQUEST {
+            return Ok(only.among(self.key_index(tier, only.column)?.keys()));
+        }
+        let chunks = self.scan_encoded(only.column, tier.rows.clone())?;
+        joined(tier.rows.len(), chunks.iter().map(|chunk| only.mask(chunk)))
     }
 
     /// A file's column of types, and those of its types that are selected. `None` if the selection

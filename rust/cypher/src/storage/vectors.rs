@@ -136,8 +136,10 @@ impl Table {
         let is_large = rows.len() >= LARGE_REQUEST_ROWS;
         let mut may_locate = rows.len().div_ceil(LARGE_REQUEST_ROWS);
         let is_due = |row| {
-            is_large
-                || self.segments[self.segment_of(row)][column].requested.load(Relaxed) >= 3 * ROWS_PER_REQUEST
+            let segment = &self.segments[self.segment_of(row)];
+            // The few rows that the last commits added lie in many files, and are sooner loaded.
+            let is_new = segment.rows.start > 0 && segment.rows.len() < ROWS_PER_REQUEST;
+            !is_new && (is_large || segment[column].requested.load(Relaxed) >= 3 * ROWS_PER_REQUEST)
         };
         let mut files = vec![None; self.payloads.len()];
         for (place, &row) in found.places.iter_mut().zip(rows) {
