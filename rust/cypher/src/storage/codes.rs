@@ -11,7 +11,7 @@ use datafusion::error::Result;
 use itertools::Itertools;
 use mmkg_kernels::{Quantized, Segment, Vectors};
 
-use super::gather::converted;
+use super::gather::{ROWS_PER_REQUEST, converted};
 use super::parts::part_of;
 use super::resident::has_room_for_vectors;
 use super::table::CodePart;
@@ -24,6 +24,8 @@ pub(super) struct Codes {
     quantized: Resident<Quantized>,
     /// Rows scored exactly, which count towards quantising them all.
     scored: AtomicUsize,
+    /// See [`Table::newest_vectors`].
+    full: Resident<ArrayRef>,
 }
 
 impl Table {
@@ -58,6 +60,21 @@ impl Table {
             first += here.len();
         }
         Ok(segments)
+    }
+
+    /// The first row and the vectors of the few rows after a store's last file of codes, if any of `rows` is
+    /// one. Each small commit put its own in another data file, so they are sooner read than located.
+    pub(super) fn newest_vectors(&self, column: usize, rows: &[usize]) -> Result<Option<(usize, ArrayRef)>> {
+        let [.., before, last] = &self.codes[..] else { return Ok(None) };
+        let is_few = before.is_stored() && !last.is_stored() && last.rows.len() < ROWS_PER_REQUEST;
+        if !(is_few
+            && self.coded_dimension(column).is_some()
+            && rows.iter().any(|row| last.rows.contains(row)))
+        {
+            return Ok(None);
+        }
+        let vectors = last[column].full.get_or_load(|| self.scan(column, last.rows.clone()))?;
+        Ok(Some((last.rows.start, Arc::unwrap_or_clone(vectors))))
     }
 
     /// Notes that some rows were scored from their full vectors.

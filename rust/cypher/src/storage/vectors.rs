@@ -85,6 +85,19 @@ impl Table {
     /// The vectors at some rows, which are about to be scored.
     pub(crate) fn vectors(&self, column: usize, rows: &[usize]) -> Result<VectorRows> {
         self.count_scored(column, rows);
+        let Some((first, newest)) = self.newest_vectors(column, rows)? else {
+            return self.find_vectors(column, rows);
+        };
+        let older = Vec::from_iter(rows.iter().copied().filter(|&row| row < first));
+        let mut found =
+            VectorRows::new(Vectors::new(&newest)?, rows.iter().map(|row| row.saturating_sub(first)));
+        let places = found.adopt(self.find_vectors(column, &older)?);
+        let gaps = found.places.iter_mut().zip(rows).filter(|it| *it.1 < first);
+        gaps.zip(places).for_each(|((gap, _), place)| *gap = place);
+        Ok(found)
+    }
+
+    fn find_vectors(&self, column: usize, rows: &[usize]) -> Result<VectorRows> {
         let mut found = self.mapped_vectors(column, rows)?;
         let missing: Vec<_> =
             rows.iter().zip(&found.places).filter(|it| it.1.is_none()).map(|it| *it.0).collect();
@@ -136,10 +149,8 @@ impl Table {
         let is_large = rows.len() >= LARGE_REQUEST_ROWS;
         let mut may_locate = rows.len().div_ceil(LARGE_REQUEST_ROWS);
         let is_due = |row| {
-            let segment = &self.segments[self.segment_of(row)];
-            // The few rows that the last commits added lie in many files, and are sooner loaded.
-            let is_new = segment.rows.start > 0 && segment.rows.len() < ROWS_PER_REQUEST;
-            !is_new && (is_large || segment[column].requested.load(Relaxed) >= 3 * ROWS_PER_REQUEST)
+            is_large
+                || self.segments[self.segment_of(row)][column].requested.load(Relaxed) >= 3 * ROWS_PER_REQUEST
         };
         let mut files = vec![None; self.payloads.len()];
         for (place, &row) in found.places.iter_mut().zip(rows) {
