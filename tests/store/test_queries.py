@@ -78,7 +78,9 @@ def test_payloads_are_mapped_after_compaction_and_old_files_let_go(graph):
 def test_a_lost_file_is_the_stores_error(graph):
     for path in Path(graph.uri, "Entities.lance", "data").iterdir():
         path.unlink()
-    for read in (graph.query, lambda cypher: graph.stream(cypher).read_all()):
+    # The writer still has its newest names in memory.
+    reader = MediaGraph.open(graph.uri)
+    for read in (reader.query, lambda cypher: reader.stream(cypher).read_all()):
         with pytest.raises(StoreError, match="check --repair"):
             read("MATCH (p:Person) RETURN p.name")
 

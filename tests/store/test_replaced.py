@@ -51,8 +51,15 @@ def test_no_call_answers_from_the_other_graph(empty, rival, names):
 
 def test_a_handle_that_has_opened_its_tables_says_why_their_files_are_gone(empty, rival):
     empty.append(**asset("a"))
+    reader, due = MediaGraph.open(empty.uri), READS["nearest"](MediaGraph.open(empty.uri))
+    assert all(reader.table(name).count_rows() for name in ("Assets", "MediaNodes"))
     replace(empty, rival, "x")
     for name in ("query", "assets", "payloads", "nearest"):
+        with pytest.raises(StoreError, match="was replaced"):
+            READS[name](reader)
+    # The writer still has its newest ids and vectors in memory, but nothing else.
+    assert READS["nearest"](empty) == due
+    for name in ("query", "assets", "payloads"):
         with pytest.raises(StoreError, match="was replaced"):
             READS[name](empty)
 
