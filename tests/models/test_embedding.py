@@ -183,9 +183,14 @@ def test_passages_as_a_gpu_embeds_them_match_queries_in_int8(monkeypatch):
 
 FORKING = """
 import os, signal, sys
+import numpy as np
 from lance_mmkg.models import SentenceModel, picture_model
 
-embed = lambda: (SentenceModel().embed_queries(["rain"]), picture_model().embed_texts(["rain"]))
+embed = lambda: (
+    SentenceModel().embed_queries(["rain"]),
+    picture_model().embed_texts(["rain"]),
+    picture_model().embed_images([np.zeros((32, 32, 3), np.uint8)]),
+)
 before = embed()
 if not (child := os.fork()):
     signal.alarm(60)
