@@ -9,6 +9,7 @@ from pathlib import Path
 from lance_mmkg import _native
 
 UNKNOWN = 0
+# In characters. Text past what the wanted pieces can cover is not split.
 _LONGEST_PIECE = 16
 
 

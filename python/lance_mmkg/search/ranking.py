@@ -82,10 +82,9 @@ class Ranking:
             WITH n, {evidence}(n, $query) AS log_odds ORDER BY log_odds DESC, n LIMIT $limit
             WITH n, log_odds WHERE log_odds IS NOT NULL RETURN log_odds, n.id"""
         done = 0
-        while (
-            rows := self.graph.query(best, {**self._parameters, "limit": limit})
-        ).num_rows > done:
-            if not done:
+        while True:
+            rows = self.graph.query(best, {**self._parameters, "limit": limit})
+            if rows.num_rows and not done:
                 self._at_hand.append(evidence)
             yield from islice(map(Hit, rows[0].to_pylist(), rows[1].to_pylist()), done, None)
             if rows.num_rows < limit:
